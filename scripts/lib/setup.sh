@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# Set-up that the scripts share. Source it from the project's root.
+
+drivers=${SPVLOAD_DRIVERS_DIR:-$PWD/.drivers}
+target=${CARGO_TARGET_DIR:-$PWD/target}
+export SPVLOAD_DRIVERS_DIR=$drivers
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+
+# Installs Debian packages as root, and names the missing ones otherwise.
+need_packages() {
+    local package missing=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || die "system packages are missing. Run: sudo apt-get install ${missing[*]}"
+    say "downloading system packages: ${missing[*]}"
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_rust() {
+    command -v cargo >/dev/null || die "cargo is not on PATH. Install Rust 1.89 or later."
+    command -v cc >/dev/null || need_packages gcc libc6-dev
+}
+
+# need_venv NAME PACKAGE...: a Python environment at $drivers/NAME.
+need_venv() {
+    local home=$drivers/$1
+    shift
+    [[ $(cat "$home/installed" 2>/dev/null) == "$*" ]] && return 0
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    say "downloading from PyPI into $home: $*"
+    python3 -m venv --clear "$home"
+    "$home/bin/pip" install --quiet --disable-pip-version-check "$@"
+    echo "$*" >"$home/installed"
+}
+
+# Each driver gets a folder of its own, to be named in OCL_ICD_VENDORS.
+write_icd() {
+    mkdir -p "$drivers/icd/$1"
+    echo "$2" >"$drivers/icd/$1/$1.icd"
+}
+
+install_intel() {
+    [[ $(uname -m) == x86_64 ]] ||
+        die "Intel's CPU runtime needs x86-64. Install an OpenCL driver that takes SPIR-V, such as PoCL 7."
+    need_venv intel intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
+    write_icd intel "$drivers/intel/lib/libintelocl.so"
+}
+
+# Also brings llvm-spirv 19 and a recent spirv-val, which Debian 12 lacks.
+install_pocl() {
+    if [[ ! -e $drivers/pocl/installed ]]; then
+        local conda
+        conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+            die "PoCL 7.1 comes from conda-forge. Put micromamba, mamba or conda on PATH."
+        say "downloading from conda-forge into $drivers/pocl: pocl-cpu=7.1"
+        rm -rf "$drivers/pocl"
+        "$conda" create --yes --quiet --prefix "$drivers/pocl" --override-channels -c conda-forge \
+            pocl-cpu=7.1 llvm-spirv-19 spirv-tools >/dev/null
+        touch "$drivers/pocl/installed"
+    fi
+    write_icd pocl "$(cat "$drivers"/pocl/etc/OpenCL/vendors/pocl*.icd)"
+    mkdir -p "$drivers/bin"
+    ln -sf ../pocl/bin/llvm-spirv-19 "$drivers/bin/llvm-spirv"
+    ln -sf ../pocl/bin/spirv-val ../pocl/bin/spirv-as "$drivers/bin"
+    export PATH=$drivers/bin:$PATH
+}
+
+# Clover has only clCreateProgramWithILKHR, and Rusticl 22.3 takes no SPIR-V.
+install_mesa() {
+    need_packages mesa-opencl-icd
+    write_icd clover libMesaOpenCL.so.1
+    write_icd rusticl libRusticlOpenCL.so.1
+}
+
+install_hip_compiler() {
+    need_packages clang-19 clang-tools-19 llvm-19 g++
+    install_pocl
+}
+
+# choose_driver SPVLOAD FEATURE...: keeps an installed driver whose first SPIR-V device has the
+# features, or else installs Intel's. Sets $driver to "system" or "intel".
+choose_driver() {
+    local spvload=$1
+    shift
+    driver=system
+    if { "$spvload" devices --json 2>/dev/null || true; } | python3 -c '
+import json, sys
+able = [d for d in json.load(sys.stdin)["devices"] if d["takes_spirv"]]
+sys.exit(not (able and set(sys.argv[1:]) <= set(able[0]["features"])))' "$@"; then
+        say "using the installed OpenCL driver"
+        return 0
+    fi
+    say "no suitable OpenCL driver is installed: using Intel's CPU runtime (about 1 GB on disk)"
+    install_intel
+    driver=intel
+    export OCL_ICD_VENDORS=$drivers/icd/intel
+    PATH=$PATH:/sbin ldconfig -p | grep 'libOpenCL\.so\.1' >/dev/null ||
+        export OPENCL_DYLIB_PATH=$drivers/intel/lib/libOpenCL.so.1
+    export driver target
+}
