@@ -1,0 +1,157 @@
+//! The names that drivers supply. This predicts and explains; only a driver decides.
+
+/// Prefixes reserved to compilers, whether or not the name is mangled.
+const RESERVED_PREFIXES: &[&str] = &[
+    "__spirv_",
+    "llvm.",
+    "llvm_",
+    "__builtin_",
+    "__devicelib_",
+    "__imf_",
+    "__read_pipe",
+    "__write_pipe",
+    "__reserve_",
+    "__commit_",
+    "__get_pipe_",
+    "__enqueue_kernel",
+    "__get_kernel_",
+    "__work_group_",
+    "__sub_group_",
+];
+
+const UNMANGLED: &[&str] =
+    &["printf", "__to_global", "__to_local", "__to_private", "__translate_sampler_initializer"];
+
+/// Families of overloaded OpenCL C functions.
+const FAMILIES: &[&str] = &[
+    "intel_",
+    "arm_",
+    "amd_",
+    "qcom_",
+    "img_",
+    "sub_group_",
+    "work_group_",
+    "get_sub_group_",
+    "get_image_",
+    "read_image",
+    "write_image",
+    "async_work_group_",
+    "dot_4x8packed_",
+    "dot_acc_sat",
+    "bitfield_",
+    "clock_read_",
+    "ndrange_",
+];
+
+const FUNCTIONS: &str = "\
+    get_work_dim get_global_size get_global_id get_local_size get_enqueued_local_size get_local_id \
+    get_num_groups get_group_id get_global_offset get_global_linear_id get_local_linear_id \
+    get_max_sub_group_size get_num_sub_groups get_enqueued_num_sub_groups \
+    acos acosh acospi asin asinh asinpi atan atan2 atanh atanpi atan2pi cbrt ceil copysign cos cosh \
+    cospi erfc erf exp exp2 exp10 expm1 fabs fdim floor fma fmax fmin fmod fract frexp hypot ilogb \
+    ldexp lgamma lgamma_r log log2 log10 log1p logb mad maxmag minmag modf nan nextafter pow pown \
+    powr remainder remquo rint rootn round rsqrt sin sincos sinh sinpi sqrt tan tanh tanpi tgamma \
+    trunc abs abs_diff add_sat hadd rhadd clamp clz ctz mad_hi mad_sat max min mul_hi rotate sub_sat \
+    upsample popcount mad24 mul24 bit_reverse degrees mix radians step smoothstep sign cross dot \
+    distance length normalize fast_distance fast_length fast_normalize isequal isnotequal isgreater \
+    isgreaterequal isless islessequal islessgreater isfinite isinf isnan isnormal isordered \
+    isunordered signbit any all bitselect select barrier mem_fence read_mem_fence write_mem_fence \
+    get_fence to_global to_local to_private wait_group_events prefetch shuffle shuffle2 printf \
+    enqueue_marker retain_event release_event create_user_event is_valid_event set_user_event_status \
+    capture_event_profiling_info get_default_queue is_valid_reserve_id";
+
+const FAST_MATHS: &str = "cos divide exp exp2 exp10 log log2 log10 powr recip rsqrt sin sqrt tan";
+
+const ATOMICS: &str = "\
+    add sub xchg inc dec cmpxchg min max and or xor init work_item_fence store load exchange \
+    compare_exchange_strong compare_exchange_weak fetch_add fetch_sub fetch_or fetch_xor fetch_and \
+    fetch_min fetch_max flag_test_and_set flag_clear";
+
+const SCALARS: &str = "char uchar short ushort int uint long ulong half float double";
+
+/// The first letters of the mangled types that built-ins take: scalars, vectors and pointers.
+/// A reference, or a class by value, marks a user's overload.
+const PARAMETER_STARTS: &[u8] = b"vbcahstijlmxyfdDP";
+
+pub(super) fn is_built_in(symbol: &str) -> bool {
+    let has_prefix = |name: &str, list: &[&str]| list.iter().any(|prefix| name.starts_with(prefix));
+    match split_mangled(symbol) {
+        None => has_prefix(symbol, RESERVED_PREFIXES) || UNMANGLED.contains(&symbol),
+        Some((name, _)) if has_prefix(name, RESERVED_PREFIXES) || has_prefix(name, FAMILIES) => true,
+        Some((name, parameters)) => is_opencl_function(name) && has_opencl_parameters(parameters),
+    }
+}
+
+/// The name and the mangled parameters of a function at global scope.
+fn split_mangled(symbol: &str) -> Option<(&str, &str)> {
+    let rest = symbol.strip_prefix("_Z")?;
+    let (length, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+    rest.split_at_checked(length.parse().ok()?)
+}
+
+fn has_opencl_parameters(parameters: &str) -> bool {
+    parameters.contains("ocl_")
+        || parameters.bytes().next().is_some_and(|first| PARAMETER_STARTS.contains(&first))
+}
+
+fn is_opencl_function(name: &str) -> bool {
+    let listed = |list: &str, word: &str| list.split_ascii_whitespace().any(|entry| entry == word);
+    let after = |prefixes: &[&str]| prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
+    if let Some(operation) = after(&["native_", "half_"]) {
+        listed(FAST_MATHS, operation)
+    } else if let Some(operation) = after(&["atomic_", "atom_"]) {
+        listed(ATOMICS, operation.strip_suffix("_explicit").unwrap_or(operation))
+    } else if let Some(target) = after(&["convert_"]) {
+        listed(SCALARS, without_width_and_mode(target))
+    } else if let Some(form) = after(&["vload", "vstore"]) {
+        matches!(without_width_and_mode(form), "" | "_half" | "a_half")
+    } else {
+        listed(FUNCTIONS, name)
+    }
+}
+
+fn without_width_and_mode(text: &str) -> &str {
+    let modes = ["_rte", "_rtz", "_rtp", "_rtn", "_sat"];
+    let text = modes.iter().fold(text, |text, mode| text.strip_suffix(mode).unwrap_or(text));
+    text.trim_end_matches(|c: char| c.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_built_in;
+
+    #[test]
+    fn opencl_vendor_and_compiler_names_are_built_in() {
+        for symbol in [
+            "_Z13get_global_idj",
+            "_Z4sqrtf",
+            "_Z20convert_int4_sat_rteDv4_f",
+            "_Z17vstorea_half4_rtzDv4_fmPU3AS1Dh",
+            "_Z25atomic_fetch_add_explicitPU3AS4VU7_Atomicii12memory_order",
+            "_Z23intel_sub_group_shuffleij",
+            "_Z22__spirv_ControlBarrieriii",
+            "llvm.memcpy.p1i8.p1i8.i64",
+            "printf",
+        ] {
+            assert!(is_built_in(symbol), "{symbol}");
+        }
+    }
+
+    #[test]
+    fn look_alikes_are_not() {
+        for symbol in [
+            "sqrt",
+            "sqrtf",
+            "_Z13convert_unitsf",
+            "_Z11atomic_pushPi",
+            "_Z3dot4Vec3S_",
+            "_Z6lengthRK4Vec3",
+            "_Z3maxIiET_S0_S0_",
+            "_ZN2ns4sqrtEf",
+            "_Z99999999999999999999999x",
+            "_Z1é",
+        ] {
+            assert!(!is_built_in(symbol), "{symbol}");
+        }
+    }
+}

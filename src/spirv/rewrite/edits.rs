@@ -1,0 +1,88 @@
+//! The small edits that driver quirks are made of. None changes an id, so they also work on
+//! modules with unknown instructions.
+
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, FunctionParameterAttribute, LinkageType, Op};
+use sha2::{Digest, Sha256};
+
+use super::draft::{Draft, Inst, string_operands};
+use crate::spirv::HashSet;
+use crate::text::hex;
+
+/// The name that a kernel gets where the driver would demangle its own. It depends on nothing
+/// but that name, so equal slices of two modules stay equal.
+fn plain_kernel_name(name: &[u8]) -> Option<Vec<u8>> {
+    name.starts_with(b"_Z").then(|| format!("spvload_{}", hex(&Sha256::digest(name)[..16])).into_bytes())
+}
+
+impl Draft {
+    /// Drops debug names and exports that equal a kernel's name.
+    pub(crate) fn drop_kernel_aliases(&mut self) {
+        let kernels: HashSet<Vec<u8>> = self.entry_points.iter().map(|entry| entry.string(2)).collect();
+        self.names.retain(|inst| inst.op() != Op::Name || !kernels.contains(&inst.string(1)));
+        self.drop_linkage(|name, kind| kind != Some(LinkageType::Import) && kernels.contains(name));
+    }
+
+    /// Makes `LinkOnceODR` definitions internal, which they can be once linking is over.
+    pub(crate) fn drop_link_once(&mut self) {
+        self.drop_linkage(|_, kind| kind == Some(LinkageType::LinkOnceODR));
+        self.extensions.retain(|name| name != b"SPV_KHR_linkonce_odr");
+    }
+
+    pub(super) fn drop_linkage(&mut self, unwanted: impl Fn(&[u8], Option<LinkageType>) -> bool) {
+        self.annotations.retain(|inst| !inst.linkage().is_some_and(|(name, kind)| unwanted(&name, kind)));
+    }
+
+    pub(crate) fn raise_version(&mut self, minor: u8) {
+        self.version = self.version.max(u32::from_le_bytes([0, minor, 1, 0]));
+    }
+
+    /// Removes those of the given variables that nothing refers to.
+    pub(crate) fn drop_variables(&mut self, ids: impl IntoIterator<Item = u32>) {
+        let mut ids: HashSet<u32> = ids.into_iter().collect();
+        for id in self.globals.iter().chain(self.functions.iter().flatten()).flat_map(Inst::references) {
+            ids.remove(&id);
+        }
+        self.remove_definitions(&ids);
+        for entry in &mut self.entry_points {
+            entry
+                .operands
+                .retain(|operand| !matches!(operand, super::draft::Operand::Id(id) if ids.contains(id)));
+        }
+    }
+
+    /// Removes globals and functions, with their names and decorations.
+    pub(super) fn remove_definitions(&mut self, ids: &HashSet<u32>) {
+        self.globals.retain(|inst| !inst.id.is_some_and(|id| ids.contains(&id)));
+        self.functions.retain(|function| !ids.contains(&super::draft::function_id(function)));
+        self.names.retain(|inst| !ids.contains(&inst.word(0)));
+        self.annotations.retain(|inst| !ids.contains(&inst.word(0)));
+    }
+
+    pub(crate) fn drop_access_attributes(&mut self) {
+        let unwanted = [FunctionParameterAttribute::NoWrite, FunctionParameterAttribute::NoReadWrite];
+        self.annotations.retain(|inst| {
+            !(inst.is_decoration(Decoration::FuncParamAttr)
+                && unwanted.iter().any(|&attribute| attribute as u32 == inst.word(2)))
+        });
+    }
+
+    /// Drops the capability together with the execution modes that need it.
+    pub(crate) fn drop_subgroup_dispatch(&mut self) {
+        let needing = ExecutionMode::SubgroupSize as u32..=ExecutionMode::SubgroupsPerWorkgroupId as u32;
+        self.modes.retain(|mode| !needing.contains(&mode.word(1)));
+        self.capabilities.retain(|&capability| capability != Capability::SubgroupDispatch as u32);
+    }
+
+    pub(crate) fn give_kernels_plain_names(&mut self) {
+        for entry in &mut self.entry_points {
+            let name = entry.string(2);
+            if let Some(plain) = plain_kernel_name(&name) {
+                entry.operands.splice(2..3 + name.len() / 4, string_operands(&plain));
+            }
+        }
+        // A driver may name a kernel after its function, which keeps the old name.
+        let functions: HashSet<u32> = self.entry_points.iter().map(|entry| entry.word(1)).collect();
+        self.names.retain(|inst| !functions.contains(&inst.word(0)));
+        self.annotations.retain(|inst| !(functions.contains(&inst.word(0)) && inst.linkage().is_some()));
+    }
+}

@@ -1,0 +1,26 @@
+//! Changes to a module: linking, slicing, hosting variables, and the edits behind quirks.
+
+mod draft;
+mod edits;
+mod link;
+mod order;
+mod prune;
+mod slice;
+mod variables;
+
+pub(crate) use draft::Draft;
+pub(crate) use link::link;
+pub(crate) use slice::Slicer;
+pub use variables::BIND_KERNEL;
+pub(crate) use variables::{HostedVariable, host_variables};
+
+/// Why a module could not be rewritten.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct RewriteError(String);
+
+type Result<T> = std::result::Result<T, RewriteError>;
+
+fn refuse<T>(reason: impl Into<String>) -> Result<T> {
+    Err(RewriteError(reason.into()))
+}

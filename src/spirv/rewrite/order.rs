@@ -1,0 +1,80 @@
+//! Restores the two things that moving code breaks: declarations come before their uses, and
+//! entry points list the variables that they reach.
+
+use rspirv::spirv::{Op, StorageClass};
+
+use super::draft::{Draft, Inst, Operand, function_id};
+use crate::spirv::{HashMap, HashSet};
+
+const VERSION_1_4: u32 = 0x0001_0400;
+
+impl Draft {
+    /// Sorts the global section so that each declaration follows its parts, and otherwise keeps
+    /// its order. Only pointers can close a cycle, and those are declared forward.
+    pub(super) fn order_globals(&mut self) {
+        let is_forward = |inst: &Inst| inst.op() == Op::TypeForwardPointer;
+        let (forward, globals): (Vec<Inst>, Vec<Inst>) =
+            std::mem::take(&mut self.globals).into_iter().partition(is_forward);
+        let declared_forward: HashSet<u32> = forward.iter().map(|inst| inst.word(0)).collect();
+        let position: HashMap<u32, usize> =
+            globals.iter().enumerate().filter_map(|(at, inst)| Some((inst.id?, at))).collect();
+        let (types, values): (Vec<usize>, Vec<usize>) =
+            (0..globals.len()).partition(|&at| globals[at].is_type());
+
+        let mut ordered: Vec<usize> = Vec::with_capacity(globals.len());
+        let mut entered = vec![false; globals.len()];
+        for root in types.into_iter().chain(values) {
+            let mut stack: Vec<(usize, bool)> = vec![(root, false)];
+            while let Some((at, parts_done)) = stack.pop() {
+                if parts_done {
+                    ordered.push(at);
+                } else if !std::mem::replace(&mut entered[at], true) {
+                    stack.push((at, true));
+                    let start = stack.len();
+                    // Only a struct may name a pointer that is still to be declared.
+                    let may_wait = globals[at].op() == Op::TypeStruct;
+                    let parts =
+                        globals[at].references().filter(|id| !(may_wait && declared_forward.contains(id)));
+                    stack.extend(parts.filter_map(|id| position.get(&id)).map(|&part| (part, false)));
+                    stack[start..].reverse();
+                }
+            }
+        }
+        let mut globals: Vec<Option<Inst>> = globals.into_iter().map(Some).collect();
+        self.globals = forward;
+        self.globals.extend(ordered.into_iter().filter_map(|at| globals[at].take()));
+    }
+
+    /// Lists the input variables of each entry point, and from SPIR-V 1.4 on all its variables.
+    pub(super) fn refresh_interfaces(&mut self) {
+        let mut uses: HashMap<u32, Vec<u32>> = HashMap::default();
+        let mut listed: HashSet<u32> = HashSet::default();
+        for inst in self.globals.iter().filter(|inst| !inst.is_type()) {
+            let is_variable = matches!(inst.op(), Op::Variable | Op::UntypedVariableKHR);
+            if is_variable && (self.version >= VERSION_1_4 || inst.word(0) == StorageClass::Input as u32) {
+                listed.extend(inst.id);
+            }
+            if is_variable || inst.references().count() > 1 {
+                uses.extend(inst.id.map(|id| (id, inst.references().collect())));
+            }
+        }
+        uses.extend(self.functions.iter().map(|function| (function_id(function), Vec::new())));
+        for function in &self.functions {
+            let mut seen: HashSet<u32> = HashSet::default();
+            let used = function.iter().flat_map(Inst::references);
+            let used = used.filter(|id| uses.contains_key(id) && seen.insert(*id)).collect();
+            uses.insert(function_id(function), used);
+        }
+        for entry in &mut self.entry_points {
+            let mut seen: HashSet<u32> = HashSet::default();
+            let mut pending = vec![entry.word(1)];
+            entry.operands.truncate(3 + entry.string(2).len() / 4);
+            while let Some(id) = pending.pop() {
+                if seen.insert(id) {
+                    entry.operands.extend(listed.contains(&id).then_some(Operand::Id(id)));
+                    pending.extend(uses.get(&id).into_iter().flatten().rev());
+                }
+            }
+        }
+    }
+}
