@@ -1,0 +1,157 @@
+//! Compressed offload bundles. They are read as streams, and only our payloads are kept.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
+
+use super::bundle::{Directory, read_number};
+use super::window::{Reader, Window};
+use super::{MAX_DECOMPRESSED, MAX_MODULE_SIZE, MODULE_TOO_LARGE, Problem, Result, Search, damaged};
+
+pub(super) const MAGIC: &[u8] = b"CCOB";
+const OVER_BUDGET: Problem =
+    Problem::OverLimit("the file decompresses to more than the limit of 4 GiB; split it");
+/// Clang turns on zstd's long-distance matching, whose window is 128 MiB.
+const LARGEST_WINDOW: u64 = 1 << 27;
+
+struct Header {
+    is_zstd: bool,
+    /// With the header. Version 1 does not give it.
+    length: Option<u64>,
+    decompressed: u64,
+}
+
+impl Header {
+    fn read(stream: &mut Reader<'_>) -> Result<Self> {
+        read_number(stream, MAGIC.len())?;
+        let (version, method) = (read_number(stream, 2)?, read_number(stream, 2)?);
+        let (length, decompressed) = match version {
+            1 => (None, read_number(stream, 4)?),
+            2 => (Some(read_number(stream, 4)?), read_number(stream, 4)?),
+            3 => (Some(read_number(stream, 8)?), read_number(stream, 8)?),
+            _ => {
+                return Err(damaged(format!(
+                    "the compressed bundle has version {version}, and only 1 to 3 are known"
+                )));
+            }
+        };
+        let _hash = read_number(stream, 8)?;
+        if method > 1 {
+            return Err(damaged(format!(
+                "the bundle's compression method {method} is neither zlib nor zstd"
+            )));
+        }
+        if length.is_some_and(|length| length <= stream.position) {
+            return Err(damaged("the compressed bundle is shorter than its header"));
+        }
+        Ok(Self { is_zstd: method == 1, length, decompressed })
+    }
+
+    fn decoder<'a>(&self, stream: impl BufRead + 'a) -> Result<Box<dyn Read + 'a>> {
+        if !self.is_zstd {
+            return Ok(Box::new(flate2::bufread::ZlibDecoder::new(stream)));
+        }
+        let mut frames = FrameDecoder::new();
+        frames.set_max_window_size(LARGEST_WINDOW.max(self.decompressed.min(MAX_MODULE_SIZE)));
+        match StreamingDecoder::new_with_decoder(stream, frames) {
+            Ok(decoder) => Ok(Box::new(decoder)),
+            Err(error) => Err(corrupt(io::Error::other(error.to_string()))),
+        }
+    }
+}
+
+fn corrupt(error: io::Error) -> Problem {
+    damaged(format!("the bundle cannot be decompressed ({error})"))
+}
+
+/// Copies exactly `length` bytes. The sink grows only as bytes really come.
+fn copy(stream: &mut dyn Read, length: u64, sink: &mut impl io::Write) -> Result<()> {
+    match io::copy(&mut stream.take(length), sink).map_err(corrupt)? {
+        copied if copied == length => Ok(()),
+        _ => Err(damaged("the bundle decompresses to less than its header says")),
+    }
+}
+
+/// Reads to the stream's end, which is also where its checksum is tested.
+fn finish(stream: &mut dyn Read, left: u64) -> Result<()> {
+    copy(stream, left, &mut io::sink())?;
+    match stream.read(&mut [0]).map_err(corrupt)? {
+        0 => Ok(()),
+        _ => Err(damaged("the bundle decompresses to more than its header says")),
+    }
+}
+
+/// The bundle's length, found without reading a byte past it.
+pub(super) fn length(rest: Window<'_>) -> Result<u64> {
+    let mut reader = rest.reader();
+    let header = Header::read(&mut reader)?;
+    match header.length {
+        Some(length) if length > MAX_DECOMPRESSED => Err(OVER_BUDGET),
+        Some(length) => Ok(length),
+        None => {
+            // Only decompressing finds the end, and a buffer would read past it.
+            let mut stream = BufReader::with_capacity(1, reader);
+            if header.is_zstd {
+                finish(&mut header.decoder(&mut stream)?, header.decompressed)?;
+            } else {
+                skip_zlib(&mut stream, header.decompressed)?;
+            }
+            Ok(stream.get_ref().position)
+        }
+    }
+}
+
+fn skip_zlib(stream: &mut dyn Read, decompressed: u64) -> Result<()> {
+    let mut inflater = flate2::Decompress::new(true);
+    let (mut byte, mut scratch) = ([0], vec![0; 1 << 16]);
+    while inflater.total_out() <= decompressed {
+        stream.read_exact(&mut byte).map_err(corrupt)?;
+        let status = inflater.decompress(&byte, &mut scratch, flate2::FlushDecompress::None);
+        if status.map_err(|error| corrupt(error.into()))? == flate2::Status::StreamEnd {
+            return Ok(());
+        }
+    }
+    Err(damaged("the bundle decompresses to more than its header says"))
+}
+
+/// Reports the modules of the bundle that `rest` starts with, and returns the bundle's length.
+pub(super) fn search(search: &mut Search<'_>, rest: Window<'_>) -> Result<u64> {
+    let mut reader = rest.reader();
+    let header = Header::read(&mut reader)?;
+    let body = rest.part(0, header.length.unwrap_or(rest.length))?.from(reader.position);
+    let mut stream = BufReader::new(body.reader());
+    let outcome = unpack(&header, &mut stream, &mut search.budget);
+    let used = reader.position + stream.get_ref().position - stream.buffer().len() as u64;
+    match (outcome, header.length) {
+        (Ok(found), _) => found.into_iter().for_each(|module| search.report(module)),
+        (Err(problem), Some(_)) => search.report(Err(problem)),
+        (Err(problem), None) => return Err(problem),
+    }
+    Ok(header.length.unwrap_or(used))
+}
+
+fn unpack(header: &Header, stream: impl BufRead, budget: &mut u64) -> Result<Vec<Result<Vec<u8>>>> {
+    *budget = budget.checked_sub(header.decompressed).ok_or(OVER_BUDGET)?;
+    let mut decoder = header.decoder(stream)?;
+    let directory = Directory::read(&mut decoder, header.decompressed)?;
+    if directory.ours.iter().any(|&(_, size)| size > MAX_MODULE_SIZE) {
+        return Err(MODULE_TOO_LARGE);
+    }
+    let mut found: Vec<Result<Vec<u8>>> = directory.without_ours().map(Err).into_iter().collect();
+    if directory.ours.is_empty() && header.length.is_some() {
+        return Ok(found);
+    }
+    let mut position = directory.size;
+    for &(offset, size) in &directory.ours {
+        let mut module: Vec<u8> = Vec::new();
+        copy(&mut decoder, offset - position, &mut io::sink())?;
+        copy(&mut decoder, size.min(4), &mut module)?;
+        // What does not start like SPIR-V needs only enough to say what it is.
+        let kept = if crate::spirv::has_magic(&module) { size } else { size.min(4096) };
+        copy(&mut decoder, kept - module.len() as u64, &mut module)?;
+        position = offset + kept;
+        found.push(Ok(module));
+    }
+    finish(&mut decoder, header.decompressed.saturating_sub(position))?;
+    Ok(found)
+}

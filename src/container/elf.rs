@@ -1,0 +1,85 @@
+//! Executables, shared libraries and objects. Only headers and device code are read.
+
+use object::elf::{FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{Endianness, ReadCache};
+
+use super::window::Window;
+use super::{Problem, Result, Search, bundle, damaged, next_aligned_bundle, read_module};
+
+/// Real section names are short, but a table of them is as long as its header claims.
+const LARGEST_TABLE: u64 = 256 << 20;
+
+pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
+    let is_64_bit = file.read(4, 1)? == [2];
+    let sections = if is_64_bit {
+        device_sections::<FileHeader64<Endianness>>(file)
+    } else {
+        device_sections::<FileHeader32<Endianness>>(file)
+    };
+    let Some(sections) = sections? else {
+        return search_without_sections(search, file);
+    };
+    for Section { name, offset, size } in sections {
+        // An object compiled with -fgpu-rdc has one section a target, named after it.
+        let target = name.strip_prefix(bundle::MAGIC).map(String::from_utf8_lossy);
+        let outcome = file.part(offset, size).and_then(|section| match target {
+            None if name == b".hip_fatbin" => search.bundles(section),
+            None => Err(Problem::Foreign(
+                "its device code is in the new offload driver's form; compile with --no-offload-new-driver",
+            )),
+            Some(id) if id.starts_with("host-") => Ok(()),
+            Some(id) if bundle::is_ours(&id) => read_module(section).map(|module| search.report(Ok(module))),
+            Some(id) => Err(Problem::OtherTargets(vec![id.into_owned()])),
+        });
+        if let Err(problem) = outcome {
+            search.report(Err(problem));
+        }
+    }
+    Ok(())
+}
+
+struct Section {
+    name: Vec<u8>,
+    offset: u64,
+    size: u64,
+}
+
+/// `None` if the file has no section table.
+fn device_sections<Elf: FileHeader<Endian = Endianness>>(file: Window<'_>) -> Result<Option<Vec<Section>>> {
+    let broken = |error: object::Error| damaged(format!("the ELF file cannot be read ({error})"));
+    let data = ReadCache::new(file.reader());
+    let header = Elf::parse(&data).map_err(broken)?;
+    let endian = header.endian().map_err(broken)?;
+    let count = header.shnum(endian, &data).map_err(broken)? as u64;
+    if count.saturating_mul(size_of::<Elf::SectionHeader>() as u64) > LARGEST_TABLE {
+        return Err(damaged(format!("the ELF file claims {count} sections")));
+    }
+    let table = header.sections(endian, &data).map_err(broken)?;
+    let wanted = |section: &Elf::SectionHeader| {
+        // A name too long to read is not one of ours.
+        let name = table.section_name(endian, section).ok()?;
+        let (offset, size) = section.file_range(endian)?;
+        (name == b".hip_fatbin" || name == b".llvm.offloading" || name.starts_with(bundle::MAGIC))
+            .then(|| Section { name: name.to_vec(), offset, size })
+    };
+    let mut sections: Vec<Section> = table.iter().filter_map(wanted).collect();
+    sections.sort_by_key(|section| section.offset);
+    if sections.windows(2).any(|pair| pair[0].offset.saturating_add(pair[0].size) > pair[1].offset) {
+        return Err(damaged("the ELF file's sections overlap"));
+    }
+    Ok((!table.is_empty()).then_some(sections))
+}
+
+/// Bundles are aligned to pages, so they can be found even when the section table is stripped.
+fn search_without_sections(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
+    let mut from: u64 = 0;
+    while let Some(start) = next_aligned_bundle(file, from)? {
+        from = start
+            + search.bundle(file.from(start)).unwrap_or_else(|problem| {
+                search.report(Err(problem));
+                1
+            });
+    }
+    Ok(())
+}
