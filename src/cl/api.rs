@@ -1,0 +1,146 @@
+//! Finds the OpenCL library, and resolves one list of symbols in it.
+
+use std::error::Error as _;
+use std::ffi::{OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+
+use super::Raw;
+
+const USUAL_NAMES: &[&str] =
+    &["libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so", "libPVROCL.so"];
+
+type Out = *mut c_void;
+type In = *const c_void;
+type Status = *mut i32;
+type Destructor = unsafe extern "C" fn(Raw, Out);
+
+macro_rules! symbols {
+    (
+        required { $($name:ident($($arg:ty),*) -> $result:ty;)* }
+        optional { $($late:ident($($late_arg:ty),*) -> $late_result:ty;)* }
+    ) => {
+        #[allow(non_snake_case)]
+        pub(super) struct Api {
+            library: Library,
+            $(pub $name: unsafe extern "C" fn($($arg),*) -> $result,)*
+            $(pub $late: Option<unsafe extern "C" fn($($late_arg),*) -> $late_result>,)*
+        }
+
+        impl Api {
+            /// The error is the first required symbol that is missing.
+            fn resolve(library: Library) -> Result<Self, &'static str> {
+                // SAFETY: each signature is the one in the OpenCL headers, and the library is
+                // kept beside the pointers.
+                unsafe {
+                    Ok(Self {
+                        $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)*
+                        $($late: library.get(stringify!($late)).ok().map(|found| *found),)*
+                        library,
+                    })
+                }
+            }
+        }
+    };
+}
+
+symbols! {
+    required {
+        clGetPlatformIDs(u32, *mut Raw, *mut u32) -> i32;
+        clGetPlatformInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clGetDeviceIDs(Raw, u64, u32, *mut Raw, *mut u32) -> i32;
+        clGetDeviceInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clGetExtensionFunctionAddressForPlatform(Raw, *const c_char) -> Out;
+        clCreateContext(*const isize, u32, *const Raw, In, Out, Status) -> Raw;
+        clGetContextInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clRetainContext(Raw) -> i32;
+        clReleaseContext(Raw) -> i32;
+        clCreateProgramWithBinary(Raw, u32, *const Raw, *const usize, *const *const u8, Status, Status) -> Raw;
+        clBuildProgram(Raw, u32, *const Raw, *const c_char, In, Out) -> i32;
+        clGetProgramInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clGetProgramBuildInfo(Raw, Raw, u32, usize, Out, *mut usize) -> i32;
+        clReleaseProgram(Raw) -> i32;
+        clCreateKernel(Raw, *const c_char, Status) -> Raw;
+        clCreateKernelsInProgram(Raw, u32, *mut Raw, *mut u32) -> i32;
+        clGetKernelInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clGetKernelWorkGroupInfo(Raw, Raw, u32, usize, Out, *mut usize) -> i32;
+        clSetKernelArg(Raw, u32, usize, In) -> i32;
+        clReleaseKernel(Raw) -> i32;
+        clCreateCommandQueue(Raw, Raw, u64, Status) -> Raw;
+        clGetCommandQueueInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clRetainCommandQueue(Raw) -> i32;
+        clReleaseCommandQueue(Raw) -> i32;
+        clEnqueueNDRangeKernel(Raw, Raw, u32, *const usize, *const usize, *const usize, u32, *const Raw, *mut Raw) -> i32;
+        clEnqueueMarkerWithWaitList(Raw, u32, *const Raw, *mut Raw) -> i32;
+        clEnqueueReadBuffer(Raw, Raw, u32, usize, usize, Out, u32, *const Raw, *mut Raw) -> i32;
+        clEnqueueWriteBuffer(Raw, Raw, u32, usize, usize, In, u32, *const Raw, *mut Raw) -> i32;
+        clFlush(Raw) -> i32;
+        clFinish(Raw) -> i32;
+        clWaitForEvents(u32, *const Raw) -> i32;
+        clGetEventInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clRetainEvent(Raw) -> i32;
+        clReleaseEvent(Raw) -> i32;
+        clCreateBuffer(Raw, u64, usize, In, Status) -> Raw;
+        clSetMemObjectDestructorCallback(Raw, Destructor, Out) -> i32;
+        clReleaseMemObject(Raw) -> i32;
+    }
+    optional {
+        clCreateProgramWithIL(Raw, In, usize, Status) -> Raw;
+        clSVMAlloc(Raw, u64, usize, u32) -> Out;
+        clSVMFree(Raw, Out) -> ();
+        clEnqueueSVMMemcpy(Raw, u32, Out, In, usize, u32, *const Raw, *mut Raw) -> i32;
+        clSetKernelArgSVMPointer(Raw, u32, In) -> i32;
+        clSetKernelExecInfo(Raw, u32, usize, In) -> i32;
+        clGetKernelSubGroupInfo(Raw, Raw, u32, usize, In, usize, Out, *mut usize) -> i32;
+    }
+}
+
+/// The table, or why there is none. The library stays loaded for good: drivers keep threads.
+pub(super) fn api() -> Result<&'static Api, &'static str> {
+    static API: OnceLock<Result<Api, String>> = OnceLock::new();
+    API.get_or_init(load).as_ref().map_err(String::as_str)
+}
+
+pub(crate) fn symbol(name: &str) -> Result<Option<*mut c_void>, &'static str> {
+    // SAFETY: the address is only handed on, never called here.
+    Ok(unsafe { api()?.library.get::<*mut c_void>(name) }.ok().map(|found| found.into_raw()))
+}
+
+fn load() -> Result<Api, String> {
+    // A library that the user chose is never replaced by another behind their back.
+    if let Some(paths) = std::env::var_os("OPENCL_DYLIB_PATH").filter(|paths| !paths.is_empty()) {
+        let paths = paths.as_bytes().split(|&byte| byte == b';').filter(|path| !path.is_empty());
+        return first_usable(paths.map(OsStr::from_bytes)).map_err(|causes| {
+            format!("OPENCL_DYLIB_PATH names no usable OpenCL library: {}", causes.join("; "))
+        });
+    }
+    let in_process = match Api::resolve(Library::this()) {
+        Ok(api) => return Ok(api),
+        Err("clGetPlatformIDs") => String::new(),
+        Err(missing) => format!("the OpenCL in this process lacks {missing}; "),
+    };
+    first_usable(USUAL_NAMES.iter().map(OsStr::new)).map_err(|mut causes| {
+        // That the rarer names do not exist either is no news.
+        let mut position = 0..;
+        causes.retain(|cause| position.next() == Some(0) || !cause.contains("No such file"));
+        format!(
+            "no usable OpenCL library: {in_process}{}; install an ICD loader (Debian: ocl-icd-libopencl1) or set OPENCL_DYLIB_PATH",
+            causes.join("; ")
+        )
+    })
+}
+
+fn first_usable<'a>(names: impl Iterator<Item = &'a OsStr>) -> Result<Api, Vec<String>> {
+    let mut causes: Vec<String> = Vec::new();
+    for name in names {
+        // SAFETY: loading runs the library's initialisers, which is what using OpenCL means.
+        match unsafe { Library::open(Some(name), RTLD_NOW | RTLD_LOCAL) }.map(Api::resolve) {
+            Ok(Ok(api)) => return Ok(api),
+            Ok(Err(missing)) => causes.push(format!("{} lacks {missing}", name.display())),
+            Err(error) => causes.push(error.source().map_or_else(|| error.to_string(), ToString::to_string)),
+        }
+    }
+    Err(causes)
+}

@@ -1,0 +1,97 @@
+//! A context as one of its devices sees it.
+
+use std::ffi::{c_char, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use super::api::api;
+use super::handle::{self, Owned};
+use super::memory::PointerCalls;
+use super::{Borrowed, ClResult, Device, OpenError, Raw, check};
+
+const CL_CONTEXT_DEVICES: u32 = 0x1081;
+const CL_CONTEXT_PLATFORM: isize = 0x1084;
+const PRINTF_CALLBACK_ARM: isize = 0x40B0;
+const PRINTF_BUFFER_SIZE_ARM: isize = 0x40B1;
+
+/// Where kernels' `printf` output goes on drivers that do not write it themselves.
+pub(crate) type PrintfSink = fn(&[u8]);
+
+pub(crate) struct Context {
+    pub(super) handle: Owned,
+    pub(super) pointers: PointerCalls,
+    pub device: Arc<Device>,
+}
+
+impl Context {
+    pub fn create(device: Arc<Device>, printf: Option<PrintfSink>) -> ClResult<Self> {
+        let api = device.api;
+        let mut properties: Vec<isize> = vec![CL_CONTEXT_PLATFORM, device.platform as isize];
+        let sink = printf.filter(|_| device.info.has("cl_arm_printf"));
+        if sink.is_some() {
+            properties.extend([
+                PRINTF_CALLBACK_ARM,
+                forward_printf as *const () as isize,
+                PRINTF_BUFFER_SIZE_ARM,
+                1 << 20,
+            ]);
+        }
+        properties.push(0);
+        // Arm hands the context's user data to the printf callback, but OpenCL wants an error
+        // callback whenever there is user data.
+        let (on_error, user_data): (*const c_void, *mut c_void) =
+            sink.map_or((null(), null_mut()), |sink| (ignore_error as *const c_void, sink as *mut c_void));
+        // SAFETY: the property list ends in 0, and the callbacks have the signatures asked for.
+        let handle = unsafe {
+            Owned::create(api, "clCreateContext", api.clReleaseContext, |status| {
+                (api.clCreateContext)(properties.as_ptr(), 1, &device.raw, on_error, user_data, status)
+            })
+        }?;
+        handle::notice_exit_before_the_driver();
+        Ok(Self::new(handle, device))
+    }
+
+    /// One view of the caller's context for each of its devices.
+    pub fn adopt(context: Borrowed<'_>) -> Result<Vec<Self>, OpenError> {
+        let (api, raw) = (api().map_err(OpenError::NoLibrary)?, context.raw());
+        // SAFETY: the context is valid, and `list` passes a buffer of the stated size.
+        let ids: Vec<Raw> = handle::list("clGetContextInfo", |size, out, needed| unsafe {
+            (api.clGetContextInfo)(raw, CL_CONTEXT_DEVICES, size, out, needed)
+        })?;
+        handle::notice_exit_before_the_driver();
+        // SAFETY: the context keeps its devices alive, and each view has its own reference to it.
+        let view = |&id: &Raw| unsafe {
+            let device = Arc::new(Device::new(api, id)?);
+            check("clRetainContext", (api.clRetainContext)(raw))?;
+            Ok(Self::new(Owned::new(api, raw, api.clReleaseContext), device))
+        };
+        Ok(ids.iter().map(view).collect::<ClResult<Vec<Self>>>()?)
+    }
+
+    fn new(handle: Owned, device: Arc<Device>) -> Self {
+        Self { pointers: PointerCalls::of(&device), handle, device }
+    }
+
+    pub fn raw(&self) -> Raw {
+        self.handle.raw
+    }
+
+    /// The context as an opencl3 object with a reference of its own.
+    pub fn to_opencl3(&self) -> ClResult<opencl3::context::Context> {
+        // SAFETY: the context is valid. opencl3 does not retain what it wraps, so we do.
+        check("clRetainContext", unsafe { (self.handle.api.clRetainContext)(self.raw()) })?;
+        Ok(opencl3::context::Context::new(self.raw(), &[self.device.raw]))
+    }
+}
+
+extern "C" fn ignore_error(_: *const c_char, _: *const c_void, _: usize, _: *mut c_void) {}
+
+unsafe extern "C" fn forward_printf(text: *const u8, length: usize, _complete: usize, sink: *mut c_void) {
+    if !text.is_null() && !sink.is_null() {
+        // SAFETY: the user data is the sink given to `create`, and the driver vouches for the text.
+        let (sink, text) = unsafe {
+            (std::mem::transmute::<*mut c_void, PrintfSink>(sink), std::slice::from_raw_parts(text, length))
+        };
+        let _ = std::panic::catch_unwind(|| sink(text));
+    }
+}

@@ -1,0 +1,194 @@
+//! Identifies the code of a driver, which can change while its version string does not.
+//!
+//! The identity covers the driver's own library, the libraries that it links to, and the
+//! compilers that it is known to open later. It leaves out paths, times, and whatever the host
+//! program loaded, so that it is the same in every program and on identical nodes.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{Endianness, ReadCache};
+use sha2::{Digest, Sha256};
+
+use super::Device;
+
+#[cfg(target_pointer_width = "64")]
+type Elf = object::elf::FileHeader64<Endianness>;
+#[cfg(target_pointer_width = "32")]
+type Elf = object::elf::FileHeader32<Endianness>;
+
+/// Libraries that generate no code, and of which a host may bring its own copy.
+const GENERAL: &[&str] = &[
+    "ld-",
+    "libc.",
+    "libc-",
+    "libm.",
+    "libm-",
+    "libdl",
+    "librt",
+    "libpthread",
+    "libstdc++",
+    "libc++",
+    "libgcc_s",
+    "libatomic",
+    "libz.",
+    "libzstd",
+    "liblzma",
+    "libxml2",
+    "libicu",
+    "libiconv",
+    "libtinfo",
+    "libedit",
+    "libffi",
+    "libbsd",
+    "libmd.",
+    "libtbb",
+    "libhwloc",
+    "libudev",
+    "libnuma",
+    "libturbojpeg",
+    "libOpenCL.",
+    "libexpat",
+    "libelf",
+    "libX",
+    "libxcb",
+    "libwayland",
+    "libimf",
+    "libsvml",
+    "libirng",
+    "libintlc",
+];
+
+/// By the start of the driver's file name: a folder relative to it, and the files there that it
+/// opens on demand.
+const OPENED_LATER: &[(&str, &str, &[&str])] = &[
+    ("libigdrcl", "..", &["libigc.so", "libigdfcl.so", "libopencl-clang"]),
+    ("libigdrcl", "/usr/local/lib", &["libigc.so", "libigdfcl.so", "libopencl-clang"]),
+    ("libintelocl", ".", &["clbltfnshared.rtl", "cllibrary.rtl"]),
+    ("libpocl", "pocl", &["libpocl-devices-"]),
+    ("libMesaOpenCL", "gallium-pipe", &["pipe_"]),
+    ("libPVROCL", ".", &["libufwriter", "libusc"]),
+];
+
+/// Hashing a compiler whole would cost more than most builds. Any rebuild moves what is sampled.
+const SAMPLES: u64 = 16;
+const SAMPLE_SIZE: u64 = 1024;
+
+pub(crate) fn driver_identity(device: &Device) -> io::Result<[u8; 32]> {
+    let maps = std::fs::read("/proc/self/maps")?;
+    let mappings: Vec<Mapping<'_>> = maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect();
+    let holding = |address: usize| mappings.iter().find(|mapping| mapping.range.contains(&address));
+    let root = code_addresses(device)
+        .into_iter()
+        .find_map(holding)
+        .ok_or_else(|| io::Error::other("its library was not found"))?;
+
+    let mut files: Vec<PathBuf> = vec![root.path.to_owned()];
+    let mut hash = Sha256::new();
+    let mut next: usize = 0;
+    // A library replaced since it was loaded shows as "name (deleted)", and fails to open.
+    while let Some(path) = files.get(next).cloned() {
+        next += 1;
+        for needed in fingerprint(&File::open(&path)?, &mut hash)? {
+            let stem = format!("{}.so", needed.split(".so").next().unwrap_or_default());
+            let loaded =
+                mappings.iter().map(|mapping| mapping.path).find(|path| name_starts_with(path, &[&stem]));
+            files.extend(
+                loaded
+                    .filter(|&path| {
+                        !name_starts_with(path, GENERAL) && !files.iter().any(|known| known == path)
+                    })
+                    .map(Path::to_owned),
+            );
+        }
+    }
+    for path in opened_later(root.path) {
+        fingerprint(&File::open(path)?, &mut hash)?;
+    }
+    Ok(hash.finalize().into())
+}
+
+/// Addresses that are likely to be in the driver's own library, best first.
+fn code_addresses(device: &Device) -> Vec<usize> {
+    const BUILD_PROGRAM: usize = 30;
+    let mut addresses: Vec<usize> = Vec::new();
+    if device.info.is_icd {
+        // SAFETY: cl_khr_icd has every object start with a pointer to its driver's dispatch
+        // table, in which OpenCL 1.0 already has this entry.
+        unsafe {
+            let table = *device.platform.cast::<*const usize>();
+            if !table.is_null() {
+                addresses.extend([*table.add(BUILD_PROGRAM), table as usize]);
+            }
+        }
+    } else {
+        addresses.push(device.api.clBuildProgram as usize);
+    }
+    addresses
+}
+
+struct Mapping<'a> {
+    range: std::ops::Range<usize>,
+    path: &'a Path,
+}
+
+impl<'a> Mapping<'a> {
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (start, end) = str::from_utf8(fields).ok()?.split(' ').next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        Some(Self { range, path: Path::new(std::ffi::OsStr::from_bytes(path)) })
+    }
+}
+
+fn name_starts_with(path: &Path, prefixes: &[&str]) -> bool {
+    path.file_name()
+        .is_some_and(|name| prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())))
+}
+
+fn opened_later(driver: &Path) -> Vec<PathBuf> {
+    let mut found: Vec<PathBuf> = Vec::new();
+    for (_, folder, names) in OPENED_LATER.iter().filter(|(prefix, ..)| name_starts_with(driver, &[prefix])) {
+        let entries =
+            std::fs::read_dir(driver.with_file_name("").join(folder)).into_iter().flatten().flatten();
+        let files = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+        found.extend(files.map(|entry| entry.path()).filter(|path| name_starts_with(path, names)));
+    }
+    found.sort();
+    found
+}
+
+/// Adds a file's size, build id and samples to `hash`, and returns the libraries that it needs.
+fn fingerprint(file: &File, hash: &mut Sha256) -> io::Result<Vec<String>> {
+    let size = file.metadata()?.len();
+    hash.update(size.to_le_bytes());
+    let mut sample = vec![0; SAMPLE_SIZE.min(size) as usize];
+    let last = size - sample.len() as u64;
+    for step in 0..=SAMPLES {
+        file.read_exact_at(&mut sample, last * step / SAMPLES)?;
+        hash.update(&sample);
+    }
+    Ok(read_elf(file, hash).unwrap_or_default())
+}
+
+fn read_elf(file: &File, hash: &mut Sha256) -> object::Result<Vec<String>> {
+    let data = ReadCache::new(file);
+    let header = Elf::parse(&data)?;
+    let endian = header.endian()?;
+    let sections = header.sections(endian, &data)?;
+    for section in sections.iter() {
+        hash.update(object::bytes_of(section));
+        if let Some(mut notes) = section.notes(endian, &data)? {
+            while let Some(note) = notes.next()? {
+                hash.update(note.desc());
+            }
+        }
+    }
+    let table = sections.dynamic_table(endian, &data)?;
+    let needed = table.iter().filter(|entry| entry.tag == object::elf::DT_NEEDED);
+    needed.map(|entry| Ok(String::from_utf8_lossy(table.string(entry)?).into_owned())).collect()
+}

@@ -1,0 +1,157 @@
+//! Programs, each built for one device.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use opencl3::program::{
+    CL_PROGRAM_BINARIES, CL_PROGRAM_BINARY_SIZES, CL_PROGRAM_BUILD_LOG, CL_PROGRAM_DEVICES,
+};
+
+use super::handle::{self, Owned, Query};
+use super::{ClError, ClResult, Context, Kernel, Raw, check};
+
+type CreateWithIl = unsafe extern "C" fn(Raw, *const c_void, usize, *mut i32) -> Raw;
+
+pub(crate) struct Program {
+    handle: Owned,
+    context: Arc<Context>,
+}
+
+impl Program {
+    /// `spirv` must have passed the scanner: drivers crash on a malformed module.
+    pub fn from_spirv(context: &Arc<Context>, spirv: &[u8]) -> ClResult<Self> {
+        let (api, device) = (context.handle.api, &context.device);
+        // An ICD loader exports the core call even for a driver that lacks it.
+        let core = api.clCreateProgramWithIL.filter(|_| device.info.opencl_version() >= (2, 1));
+        // SAFETY: the extension's function has the core call's signature.
+        let create = core.or_else(|| unsafe {
+            device.extension::<CreateWithIl>("cl_khr_il_program", c"clCreateProgramWithILKHR")
+        });
+        let create = create.ok_or(ClError::unsupported("clCreateProgramWithIL"))?;
+        // Drivers read the module as words.
+        let aligned: Option<Vec<u32>> = (!spirv.as_ptr().cast::<u32>().is_aligned())
+            .then(|| spirv.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word)).collect());
+        let start: *const c_void =
+            aligned.as_ref().map_or(spirv.as_ptr().cast(), |words| words.as_ptr().cast());
+        // SAFETY: the context is valid, and the driver copies the bytes.
+        let handle = unsafe {
+            Owned::create(api, "clCreateProgramWithIL", api.clReleaseProgram, |status| {
+                create(context.raw(), start, spirv.len(), status)
+            })
+        }?;
+        Ok(Self { handle, context: context.clone() })
+    }
+
+    /// `binary` must be exactly what this driver once gave: drivers crash on a damaged one.
+    pub fn from_binary(context: &Arc<Context>, binary: &[u8]) -> ClResult<Self> {
+        let api = context.handle.api;
+        let mut binary_status: i32 = 0;
+        // SAFETY: each array has the one element that is stated.
+        let handle = unsafe {
+            Owned::create(api, "clCreateProgramWithBinary", api.clReleaseProgram, |status| {
+                let device = &context.device.raw;
+                (api.clCreateProgramWithBinary)(
+                    context.raw(),
+                    1,
+                    device,
+                    &binary.len(),
+                    &binary.as_ptr(),
+                    &mut binary_status,
+                    status,
+                )
+            })
+        }?;
+        check("clCreateProgramWithBinary", binary_status)?;
+        Ok(Self { handle, context: context.clone() })
+    }
+
+    pub fn raw(&self) -> Raw {
+        self.handle.raw
+    }
+
+    pub fn build(&self, options: &CStr) -> ClResult<()> {
+        let device = &self.context.device.raw;
+        // SAFETY: the handles are valid, and without a callback the call blocks.
+        let status = unsafe {
+            (self.handle.api.clBuildProgram)(self.raw(), 1, device, options.as_ptr(), null(), null_mut())
+        };
+        handle::notice_exit_before_the_driver();
+        check("clBuildProgram", status)
+    }
+
+    /// The build log, or nothing if the driver will not give it.
+    pub fn log(&self) -> Vec<u8> {
+        let device = self.context.device.raw;
+        // SAFETY: the handles are valid, and `bytes` passes a buffer of the stated size.
+        let log = handle::bytes("clGetProgramBuildInfo", |size, out, needed| unsafe {
+            (self.handle.api.clGetProgramBuildInfo)(
+                self.raw(),
+                device,
+                CL_PROGRAM_BUILD_LOG,
+                size,
+                out,
+                needed,
+            )
+        });
+        log.unwrap_or_default()
+    }
+
+    fn query(&self, name: u32) -> impl Query {
+        // SAFETY: the program is valid, and callers pass a buffer of the stated size.
+        move |size, out, needed| unsafe {
+            (self.handle.api.clGetProgramInfo)(self.raw(), name, size, out, needed)
+        }
+    }
+
+    /// The binary for our device. The driver lists one for each device of the context.
+    pub fn binary(&self) -> ClResult<Vec<u8>> {
+        const CALL: &str = "clGetProgramInfo";
+        let devices: Vec<Raw> = handle::list(CALL, self.query(CL_PROGRAM_DEVICES))?;
+        let mut sizes: Vec<usize> = vec![0; devices.len()];
+        check(
+            CALL,
+            self.query(CL_PROGRAM_BINARY_SIZES)(size_of_val(&*sizes), sizes.as_mut_ptr().cast(), null_mut()),
+        )?;
+        let mut binaries =
+            sizes.into_iter().map(|size| handle::zeroed(CALL, size)).collect::<ClResult<Vec<Vec<u8>>>>()?;
+        let mut starts: Vec<*mut u8> = binaries
+            .iter_mut()
+            .map(|binary| if binary.is_empty() { null_mut() } else { binary.as_mut_ptr() })
+            .collect();
+        check(
+            CALL,
+            self.query(CL_PROGRAM_BINARIES)(size_of_val(&*starts), starts.as_mut_ptr().cast(), null_mut()),
+        )?;
+        let ours = devices.into_iter().zip(binaries).find(|(device, _)| *device == self.context.device.raw);
+        ours.map(|(_, binary)| binary).filter(|binary| !binary.is_empty()).ok_or(ClError::unsupported(CALL))
+    }
+
+    pub fn kernel(&self, name: &CStr) -> ClResult<Kernel> {
+        let api = self.handle.api;
+        // SAFETY: the program is valid, and the name ends in NUL.
+        let handle = unsafe {
+            Owned::create(api, "clCreateKernel", api.clReleaseKernel, |status| {
+                (api.clCreateKernel)(self.raw(), name.as_ptr(), status)
+            })
+        }?;
+        Ok(Kernel { handle, context: self.context.clone() })
+    }
+
+    /// The kernels that the driver has. `CL_PROGRAM_KERNEL_NAMES` cannot tell, since a name may
+    /// hold its separator.
+    pub fn kernel_names(&self) -> ClResult<Vec<String>> {
+        let api = self.handle.api;
+        // SAFETY: the program is valid, and `handles` passes a buffer of the stated length.
+        let created = handle::handles("clCreateKernelsInProgram", |n, kernels, count| unsafe {
+            (api.clCreateKernelsInProgram)(self.raw(), n, kernels, count)
+        })?;
+        // SAFETY: each of these references is ours.
+        let own = |raw: Raw| Kernel {
+            handle: unsafe { Owned::new(api, raw, api.clReleaseKernel) },
+            context: self.context.clone(),
+        };
+        let kernels: Vec<Kernel> = created.into_iter().map(own).collect();
+        kernels.iter().map(Kernel::name).collect()
+    }
+}
