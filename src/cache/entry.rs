@@ -1,0 +1,131 @@
+//! The bytes of an entry: a header, a label for people, and the driver's binary.
+
+use sha2::{Digest, Sha256};
+
+use super::Key;
+
+const MAGIC: &[u8; 8] = b"SPVLOAD\0";
+pub(super) const VERSION: u32 = 1;
+pub(super) const HEADER_SIZE: usize = 96;
+pub(super) const LONGEST_LABEL: usize = 1024;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Unusable {
+    /// Another release wrote it, and may still want it.
+    OtherVersion,
+    Damaged,
+}
+
+pub(super) struct Header {
+    key: Key,
+    label_size: usize,
+    payload_size: u64,
+    checksum: [u8; 32],
+}
+
+impl Header {
+    pub fn parse(mut bytes: &[u8]) -> Result<Self, Unusable> {
+        fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], Unusable> {
+            let (field, rest) = bytes.split_first_chunk().ok_or(Unusable::Damaged)?;
+            *bytes = rest;
+            Ok(*field)
+        }
+        let magic: [u8; 8] = take(&mut bytes)?;
+        let version = u32::from_le_bytes(take(&mut bytes)?);
+        // The complement tells a flipped bit from another version.
+        if &magic != MAGIC || u32::from_le_bytes(take(&mut bytes)?) != !version {
+            return Err(Unusable::Damaged);
+        }
+        if version != VERSION {
+            return Err(Unusable::OtherVersion);
+        }
+        let key = Key(take(&mut bytes)?);
+        let label_size = u64::from_le_bytes(take(&mut bytes)?);
+        let payload_size = u64::from_le_bytes(take(&mut bytes)?);
+        if label_size > LONGEST_LABEL as u64 {
+            return Err(Unusable::Damaged);
+        }
+        Ok(Self { key, label_size: label_size as usize, payload_size, checksum: take(&mut bytes)? })
+    }
+
+    /// Whether this is the header of an entry for `key` in a file of this size.
+    pub fn fits(&self, key: &Key, file_size: u64) -> bool {
+        self.key == *key && self.payload_size.checked_add(self.payload_offset() as u64) == Some(file_size)
+    }
+
+    pub fn payload_offset(&self) -> usize {
+        HEADER_SIZE + self.label_size
+    }
+
+    pub fn label<'a>(&self, entry: &'a [u8]) -> &'a [u8] {
+        entry.get(HEADER_SIZE..self.payload_offset()).unwrap_or_default()
+    }
+}
+
+/// All that comes before the payload.
+pub(crate) fn encode_head(key: &Key, label: &str, payload: &[u8]) -> Vec<u8> {
+    let label = &label.as_bytes()[..label.len().min(LONGEST_LABEL)];
+    let checksum = Sha256::new().chain_update(label).chain_update(payload).finalize();
+    let sizes = [label.len(), payload.len()].map(|size| (size as u64).to_le_bytes());
+    [
+        MAGIC,
+        &VERSION.to_le_bytes()[..],
+        &(!VERSION).to_le_bytes(),
+        &key.0,
+        sizes.as_flattened(),
+        &checksum,
+        label,
+    ]
+    .concat()
+}
+
+/// The payload, if every byte of the entry is as it was written for `key`.
+pub(crate) fn decode<'a>(key: &Key, entry: &'a [u8]) -> Result<&'a [u8], Unusable> {
+    let header = Header::parse(entry)?;
+    let whole =
+        header.fits(key, entry.len() as u64) && Sha256::digest(&entry[HEADER_SIZE..])[..] == header.checksum;
+    if whole { Ok(&entry[header.payload_offset()..]) } else { Err(Unusable::Damaged) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: Key = Key([0xAB; 32]);
+
+    fn entry() -> Vec<u8> {
+        [encode_head(&KEY, "a.spv", b"code"), b"code".to_vec()].concat()
+    }
+
+    #[test]
+    fn the_format_is_pinned() {
+        let golden = concat!(
+            "5350564c4f414400",
+            "01000000",
+            "feffffff",
+            "abababababababababababababababababababababababababababababababab",
+            "0500000000000000",
+            "0400000000000000",
+            "1ffeedb1aca86e015be299f77d4325704066ebe41521c39014bfc82edf8434b9",
+            "612e737076",
+            "636f6465",
+        );
+        assert_eq!(crate::text::hex(&entry()), golden);
+        assert_eq!(decode(&KEY, &entry()), Ok(&b"code"[..]));
+    }
+
+    #[test]
+    fn every_flipped_bit_and_every_other_length_is_damage() {
+        let good = entry();
+        for bit in 0..good.len() * 8 {
+            let mut bad = good.clone();
+            bad[bit / 8] ^= 1 << (bit % 8);
+            assert_eq!(decode(&KEY, &bad), Err(Unusable::Damaged), "bit {bit}");
+        }
+        for length in 0..good.len() {
+            assert_eq!(decode(&KEY, &good[..length]), Err(Unusable::Damaged));
+        }
+        assert_eq!(decode(&KEY, &[&good[..], &[0]].concat()), Err(Unusable::Damaged));
+        assert_eq!(decode(&Key([0; 32]), &good), Err(Unusable::Damaged));
+    }
+}

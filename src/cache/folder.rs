@@ -1,0 +1,108 @@
+//! The folder: whether it may be trusted, and which names in it are ours.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+use super::{Cache, Key, entry};
+use crate::text::escape;
+
+pub(super) const LEDGER: &str = "spvload.usage";
+pub(super) const TEMPORARY_SUFFIX: &str = ".spvload-tmp";
+const LOCK_SUFFIX: &str = ".spvload-lock";
+const ENTRY_SUFFIX: &str = ".spvload-v";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OurFile {
+    /// Of any version.
+    Entry,
+    /// A lock or a half-written entry.
+    Transient,
+}
+
+impl OurFile {
+    pub fn named(name: &str) -> Option<Self> {
+        let (key, rest) = name.split_at_checked(64)?;
+        key.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')).then_some(())?;
+        if rest.strip_prefix(ENTRY_SUFFIX).is_some_and(|version| version.parse::<u32>().is_ok()) {
+            Some(Self::Entry)
+        } else {
+            (rest == LOCK_SUFFIX || rest.ends_with(TEMPORARY_SUFFIX)).then_some(Self::Transient)
+        }
+    }
+}
+
+/// Opens a regular file only: a link could lead out of the folder, and a FIFO would block.
+pub(super) fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let file = options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).mode(0o644).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+impl Cache {
+    pub(super) fn entry_path(&self, key: &Key) -> PathBuf {
+        self.folder.join(format!("{}{ENTRY_SUFFIX}{}", key.hex(), entry::VERSION))
+    }
+
+    pub(super) fn lock_path(&self, key: &Key) -> PathBuf {
+        self.folder.join(format!("{}{LOCK_SUFFIX}", key.hex()))
+    }
+
+    /// Whether the folder exists and may be used.
+    pub(super) fn is_readable(&self) -> bool {
+        if let Some(&trusted) = self.trusted.get() {
+            return trusted;
+        }
+        let Ok(found) = fs::metadata(&self.folder) else { return false };
+        *self.trusted.get_or_init(|| match self.objection(&found) {
+            Some(objection) => {
+                self.warn(objection);
+                false
+            }
+            None => true,
+        })
+    }
+
+    /// Like [`is_readable`](Self::is_readable), but creates the folder. It may have been
+    /// removed since the last time, and then another user could have made it.
+    pub(super) fn is_prepared(&self) -> bool {
+        let found = fs::metadata(&self.folder).or_else(|_| {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            fs::metadata(&self.folder)
+        });
+        match found {
+            Ok(found) => self.is_readable() && self.objection(&found).is_none(),
+            Err(error) => {
+                self.warn(format_args!(
+                    "cannot be created: {error}; set SPVLOAD_CACHE_DIR to another folder"
+                ));
+                false
+            }
+        }
+    }
+
+    /// Entries are native code, so whoever can write them can run code in this process.
+    fn objection(&self, found: &fs::Metadata) -> Option<&'static str> {
+        if !found.is_dir() {
+            Some("is not a folder; set SPVLOAD_CACHE_DIR to one")
+        } else if self.trust_shared {
+            None
+        } else if found.mode() & 0o002 != 0 {
+            Some(
+                "is not used, because any user can write to it; run chmod o-w on it, or set SPVLOAD_CACHE_TRUST=1",
+            )
+        } else if found.uid() != 0 && found.uid() != rustix::process::geteuid().as_raw() {
+            Some("is not used, because another user owns it; choose your own, or set SPVLOAD_CACHE_TRUST=1")
+        } else {
+            None
+        }
+    }
+
+    /// Only the first trouble is a warning.
+    pub(super) fn warn(&self, trouble: impl std::fmt::Display) {
+        let level =
+            if self.warned.swap(true, Ordering::Relaxed) { log::Level::Debug } else { log::Level::Warn };
+        log::log!(level, "the cache at {} {trouble}", escape(&self.folder.to_string_lossy()));
+    }
+}

@@ -1,0 +1,48 @@
+//! The disk cache of verified programs. It knows nothing of OpenCL, and can only help: whatever
+//! is wrong with it, a load goes on as a miss. `docs/cache.md` describes the files.
+#![forbid(unsafe_code)]
+
+mod entry;
+mod folder;
+mod key;
+mod lock;
+mod store;
+mod upkeep;
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+
+pub(crate) use entry::{decode, encode_head};
+pub(crate) use key::{Key, KeyBuilder};
+pub(crate) use store::Storable;
+pub use upkeep::{CacheEntry, Removed};
+
+/// A cache folder, as [`Loader::cache`](crate::Loader::cache) gives it.
+#[derive(Debug)]
+pub struct Cache {
+    folder: PathBuf,
+    limit: u64,
+    /// Whether to use a folder that others could write to.
+    trust_shared: bool,
+    /// Set once the folder has been found: whether it may be used.
+    trusted: OnceLock<bool>,
+    warned: AtomicBool,
+}
+
+impl Cache {
+    /// Touches no file.
+    pub(crate) fn new(folder: PathBuf, limit: u64, trust_shared: bool) -> Self {
+        Self { folder, limit, trust_shared, trusted: OnceLock::new(), warned: AtomicBool::new(false) }
+    }
+
+    /// The folder, which need not exist yet.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The size limit in bytes.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+}

@@ -1,0 +1,177 @@
+//! Keeps the folder under its limit, and lists and clears it.
+//!
+//! A store does not scan the folder. It appends one byte to a ledger for each KiB that it adds,
+//! so the ledger's length is the cache's size, and no lock is needed to update it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::Cache;
+use super::entry::{HEADER_SIZE, Header, LONGEST_LABEL};
+use super::folder::{self, LEDGER, OurFile};
+
+const UNIT: u64 = 1024;
+/// Leftovers are swept whenever this many units have been added, even under the limit.
+const SWEEP_EVERY: u64 = 32 * 1024;
+/// A writer creates its file and then locks it, so a new one may be unlocked and alive.
+const GRACE: Duration = Duration::from_secs(2);
+/// Where there are no locks, only age tells that a writer is dead.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+/// One stored program.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CacheEntry {
+    /// The key, in hexadecimal.
+    pub key: String,
+    /// The file's size in bytes.
+    pub size: u64,
+    /// When it was last stored or loaded.
+    pub last_used: SystemTime,
+    path: PathBuf,
+}
+
+impl CacheEntry {
+    /// The module and device that it was stored for, if this release can read it.
+    pub fn label(&self) -> Option<String> {
+        let mut head: Vec<u8> = Vec::new();
+        let file = folder::open(&self.path, File::options().read(true)).ok()?;
+        file.take((HEADER_SIZE + LONGEST_LABEL) as u64).read_to_end(&mut head).ok()?;
+        Some(String::from_utf8_lossy(Header::parse(&head).ok()?.label(&head)).into_owned())
+    }
+}
+
+/// What a clean-up removed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Removed {
+    /// The number of entries.
+    pub entries: u64,
+    /// The number of lock and temporary files that dead processes had left.
+    pub leftovers: u64,
+    /// The entries' size in bytes.
+    pub bytes: u64,
+}
+
+impl Cache {
+    /// The entries, the most recently used first.
+    pub fn entries(&self) -> io::Result<Vec<CacheEntry>> {
+        Ok(self.scan()?.0)
+    }
+
+    /// Removes leftovers, and the least recently used entries until the rest fit the limit.
+    pub fn prune(&self) -> io::Result<Removed> {
+        self.shrink(self.limit, self.limit, Duration::ZERO)
+    }
+
+    /// Removes every entry and leftover, and no file of anyone else's.
+    pub fn clear(&self) -> io::Result<Removed> {
+        let removed = self.shrink(0, 0, Duration::ZERO)?;
+        remove(&self.folder.join(LEDGER))?;
+        Ok(removed)
+    }
+
+    /// Evicts to below the limit, so that the next stores need no scan.
+    pub(super) fn make_room(&self) -> io::Result<Removed> {
+        self.shrink(self.limit, self.limit - self.limit / 8, GRACE)
+    }
+
+    fn ledger(&self) -> io::Result<File> {
+        folder::open(&self.folder.join(LEDGER), File::options().create(true).append(true))
+    }
+
+    /// Adds to the ledger, and says whether the folder should be scanned.
+    pub(super) fn count(&self, size: u64) -> bool {
+        let added = size.div_ceil(UNIT);
+        let total = self.ledger().and_then(|mut ledger| {
+            ledger.write_all(&vec![0; added as usize])?;
+            Ok(ledger.metadata()?.len())
+        });
+        // A new ledger says nothing about entries that were there before it.
+        total.map_or(true, |total| total <= added || total * UNIT > self.limit || total % SWEEP_EVERY < added)
+    }
+
+    fn scan(&self) -> io::Result<(Vec<CacheEntry>, Vec<PathBuf>)> {
+        let (mut entries, mut transient): (Vec<CacheEntry>, Vec<PathBuf>) = Default::default();
+        let listing = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((entries, transient)),
+            other => other?,
+        };
+        for file in listing {
+            let file = file?;
+            let name = file.file_name();
+            let Some((name, kind)) = name.to_str().and_then(|name| Some((name, OurFile::named(name)?)))
+            else {
+                continue;
+            };
+            // Another process may have removed it just now.
+            let Some(found) = file.metadata().ok().filter(fs::Metadata::is_file) else { continue };
+            match kind {
+                OurFile::Transient => transient.push(file.path()),
+                OurFile::Entry => entries.push(CacheEntry {
+                    key: name[..64].to_owned(),
+                    size: found.len(),
+                    last_used: found.modified()?,
+                    path: file.path(),
+                }),
+            }
+        }
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.last_used));
+        Ok((entries, transient))
+    }
+
+    /// If the entries exceed `limit`, removes the oldest until they fit `target`.
+    fn shrink(&self, limit: u64, target: u64, grace: Duration) -> io::Result<Removed> {
+        let counted = || fs::metadata(self.folder.join(LEDGER)).map_or(0, |found| found.len());
+        let counted_before = counted();
+        let (mut entries, transient) = self.scan()?;
+        let mut removed = Removed::default();
+        for path in transient.iter().filter(|path| is_abandoned(path, grace)) {
+            removed.leftovers += u64::from(remove(path)?);
+        }
+        let units = |entry: &CacheEntry| entry.size.div_ceil(UNIT).max(1);
+        let mut total: u64 = entries.iter().map(units).sum();
+        let target = if total * UNIT > limit { target } else { limit };
+        // The newest entry stays if it fits the limit at all.
+        while let Some(oldest) =
+            entries.pop().filter(|last| total * UNIT > target && (!entries.is_empty() || last.size >= limit))
+        {
+            total -= units(&oldest);
+            if remove(&oldest.path)? {
+                removed.entries += 1;
+                removed.bytes += oldest.size;
+            }
+        }
+        // What others added during the scan stays counted.
+        let total = total + counted().saturating_sub(counted_before);
+        if total != counted() {
+            self.ledger()?.set_len(total)?;
+        }
+        Ok(removed)
+    }
+}
+
+fn is_abandoned(path: &Path, grace: Duration) -> bool {
+    let Ok(file) = folder::open(path, File::options().append(true)) else { return false };
+    let age = file
+        .metadata()
+        .and_then(|found| found.modified())
+        .ok()
+        .and_then(|time| time.elapsed().ok())
+        .unwrap_or_default();
+    match file.try_lock() {
+        Ok(()) => age >= grace,
+        Err(TryLockError::WouldBlock) => false,
+        Err(TryLockError::Error(_)) => age >= ABANDONED,
+    }
+}
+
+/// Whether the file was there.
+fn remove(path: &Path) -> io::Result<bool> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        other => other.map(|()| true),
+    }
+}
