@@ -1,0 +1,54 @@
+//! Loads SPIR-V on OpenCL, and does not take the driver's word for it.
+//!
+//! A [`Loader`] makes [`Module`]s, and a module gives [`Kernel`]s. All three are cheap handles
+//! that can be cloned and shared between threads. A module is built for a device at its first use
+//! there, and checked: every kernel that it declares must exist. Only a program that passed is
+//! cached. A module that failed gives [`ErrorKind::SharedObjectInitFailed`] at every later
+//! launch, with a [`Diagnosis`].
+//!
+//! ```
+//! use spvload::opencl3::{command_queue::CommandQueue, memory::*, types::CL_BLOCKING};
+//! use spvload::{Arg, Launch, Loader};
+//!
+//! let loader = Loader::new()?;
+//! let context = loader.default_device()?.context()?;
+//! let queue = CommandQueue::create_default(&context, 0)?;
+//! let fill = loader.load_file("spirv/fixtures/basic.spv")?.kernel("fill")?;
+//!
+//! let mut numbers = [0u32; 4];
+//! // SAFETY: the kernel writes one element for each of the 4 work-items.
+//! unsafe {
+//!     let buffer = Buffer::<u32>::create(&context, CL_MEM_READ_WRITE, 4, std::ptr::null_mut())?;
+//!     fill.launch(&Launch::new(&queue, [4]), &[Arg::buffer(&buffer), Arg::value(&10u32)])?;
+//!     queue.enqueue_read_buffer(&buffer, CL_BLOCKING, 0, &mut numbers, &[])?;
+//! }
+//! assert_eq!(numbers, [10, 11, 12, 13]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The library never prints. Warnings go to the [`log`] crate.
+#![deny(unsafe_code)]
+
+mod cache;
+mod cl;
+mod container;
+mod error;
+#[doc(hidden)]
+pub mod internal;
+mod loader;
+pub mod spirv;
+mod sync;
+pub mod text;
+#[doc(hidden)]
+pub mod worker;
+
+/// The version of opencl3 whose contexts, queues, buffers and events this crate takes.
+pub use opencl3;
+
+pub use cache::{Cache, CacheEntry, Removed};
+pub use cl::{Allocation, Allocator, PointerKind};
+pub use error::{Error, ErrorKind, Result};
+pub use loader::{
+    Arg, Attributes, BuildMode, Cause, Counters, Device, Diagnosis, Feature, Kernel, Launch, Loader,
+    LoaderBuilder, Module, Quirk, Registry, Source, Variable, is_helper_kernel, is_supplied,
+};

@@ -1,0 +1,233 @@
+//! Gets a verified program for given SPIR-V: from memory, from disk, or from a build.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use lru::LruCache;
+
+use super::verify::{Failure, Verified, verify};
+use crate::cache::{Cache, Key, KeyBuilder, Storable};
+use crate::cl;
+use crate::loader::Device;
+use crate::loader::builder::Settings;
+use crate::spirv::Spirv;
+use crate::sync::lock;
+
+/// What a loader has done. Each counts programs, so per-kernel builds count slices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Builds from SPIR-V, whether or not they passed.
+    pub builds: u64,
+    /// Programs taken over from another load of the same bytes.
+    pub memory_hits: u64,
+    /// Programs loaded from the disk cache and verified again.
+    pub disk_hits: u64,
+    /// Builds that the disk cache was on for, and could not spare.
+    pub disk_misses: u64,
+    /// Builds that were rejected or failed the check.
+    pub failures: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Use,
+    /// Store the program even where fetching its binary is slow.
+    WarmUp,
+}
+
+pub(super) struct Request<'a> {
+    pub settings: &'a Settings,
+    pub device: &'a Device,
+    pub context: &'a Arc<cl::Context>,
+    /// After every rewrite, so its hash covers whatever was linked in or changed.
+    pub spirv: &'a Spirv<'a>,
+    pub options: CString,
+    pub quirks: &'a [&'static str],
+    pub label: &'a str,
+}
+
+impl Request<'_> {
+    fn key(&self, start: KeyBuilder) -> Key {
+        start.field(self.spirv.sha256()).field(self.options.as_bytes()).field(self.quirks.join(",")).finish()
+    }
+
+    fn memory_key(&self) -> Key {
+        let handles = [self.context.raw(), self.device.id()].map(|handle| (handle as usize).to_le_bytes());
+        self.key(KeyBuilder::default().field(handles.as_flattened()))
+    }
+
+    fn disk(&self) -> Option<(&Cache, Key)> {
+        Some((self.settings.cache.as_ref()?, self.key(self.device.disk_key()?)))
+    }
+
+    pub fn store(&self, program: &Verified, purpose: Purpose) {
+        if let Some((cache, key)) = self.disk() {
+            cache.store(&key, self.label, &Entry { request: self, program, purpose });
+        }
+    }
+
+    pub fn program_from(&self, binary: &[u8]) -> Result<Verified, Failure> {
+        let program = cl::Program::from_binary(self.context, binary)
+            .map_err(|error| Failure::refused(error, Vec::new()))?;
+        verify(build(program, &self.options)?, self.spirv)
+    }
+}
+
+/// A verified program on its way to the disk cache.
+struct Entry<'a> {
+    request: &'a Request<'a>,
+    program: &'a Verified,
+    purpose: Purpose,
+}
+
+impl Storable for Entry<'_> {
+    /// The kernels exist by now. Before they do, Mali's binary holds no compiled code.
+    fn payload(&self) -> Option<Vec<u8>> {
+        let binary = self
+            .program
+            .program()
+            .binary()
+            .inspect_err(|error| log::debug!("no binary to cache: {error}"))
+            .ok()?;
+        // A warm-up has time to learn whether the driver can read its own binary.
+        (self.purpose == Purpose::Use || self.request.program_from(&binary).is_ok()).then_some(binary)
+    }
+}
+
+pub(super) fn build(program: cl::Program, options: &CString) -> Result<cl::Program, Failure> {
+    match program.build(options) {
+        Ok(()) => Ok(program),
+        Err(error) => Err(Failure::refused(error, program.log())),
+    }
+}
+
+pub(super) fn build_spirv(
+    context: &Arc<cl::Context>,
+    spirv: &Spirv<'_>,
+    options: &CString,
+) -> Result<Verified, Failure> {
+    let program = cl::Program::from_spirv(context, spirv.bytes())
+        .map_err(|error| Failure::refused(error, Vec::new()))?;
+    verify(build(program, options)?, spirv)
+}
+
+type Outcome = Result<Arc<Verified>, Failure>;
+
+pub(crate) struct Programs {
+    /// Never held across a driver call.
+    memory: Mutex<Memory>,
+    counters: Mutex<Counters>,
+}
+
+struct Memory {
+    verified: Option<LruCache<Key, Arc<Verified>>>,
+    /// So that two modules with the same bytes do not both build.
+    under_way: HashMap<Key, Arc<OnceLock<Outcome>>>,
+}
+
+impl Programs {
+    pub fn new(capacity: usize) -> Self {
+        let verified = NonZeroUsize::new(capacity).map(LruCache::sparse);
+        Self {
+            memory: Mutex::new(Memory { verified, under_way: HashMap::new() }),
+            counters: Mutex::default(),
+        }
+    }
+
+    pub fn counters(&self) -> Counters {
+        *lock(&self.counters)
+    }
+
+    fn share(&self, request: &Request<'_>, program: Arc<Verified>, purpose: Purpose) -> Arc<Verified> {
+        lock(&self.counters).memory_hits += 1;
+        if purpose == Purpose::WarmUp {
+            request.store(&program, purpose);
+        }
+        program
+    }
+
+    pub(super) fn obtain(&self, request: &Request<'_>, purpose: Purpose) -> Outcome {
+        // A program holds its variables, so sharing one would share them.
+        if request.spirv.has_state() {
+            return self.load_or_build(request, purpose);
+        }
+        let key = request.memory_key();
+        let mut memory = lock(&self.memory);
+        if let Some(program) = memory.verified.as_mut().and_then(|verified| verified.get(&key).cloned()) {
+            drop(memory);
+            return Ok(self.share(request, program, purpose));
+        }
+        let cell = memory.under_way.entry(key).or_default().clone();
+        drop(memory);
+        let mut did_the_work = false;
+        let outcome = cell.get_or_init(|| {
+            did_the_work = true;
+            self.load_or_build(request, purpose)
+        });
+        if !did_the_work {
+            return outcome.clone().map(|program| self.share(request, program, purpose));
+        }
+        let mut memory = lock(&self.memory);
+        memory.under_way.remove(&key);
+        let evicted = memory
+            .verified
+            .as_mut()
+            .zip(outcome.as_ref().ok())
+            .and_then(|(lru, program)| lru.push(key, program.clone()));
+        drop(memory);
+        drop(evicted);
+        outcome.clone()
+    }
+
+    fn load_or_build(&self, request: &Request<'_>, purpose: Purpose) -> Outcome {
+        let Some((cache, key)) = request.disk() else { return self.build(request) };
+        if let Some(program) = self.load(request, cache, &key) {
+            return Ok(program);
+        }
+        // PoCL compiles every kernel to give a binary, which can cost 140 times the build.
+        let stores = purpose == Purpose::WarmUp
+            || request.settings.isolation.is_some()
+            || !request.device.info().is_pocl();
+        let _turn = stores.then(|| cache.lock(&key));
+        if stores && let Some(program) = self.load(request, cache, &key) {
+            return Ok(program);
+        }
+        lock(&self.counters).disk_misses += 1;
+        let program = self.build(request)?;
+        if stores {
+            request.store(&program, purpose);
+        }
+        Ok(program)
+    }
+
+    /// A hit is verified like a build, and an entry that fails is dropped.
+    fn load(&self, request: &Request<'_>, cache: &Cache, key: &Key) -> Option<Arc<Verified>> {
+        match request.program_from(&cache.load(key)?) {
+            Ok(program) => {
+                lock(&self.counters).disk_hits += 1;
+                return Some(Arc::new(program));
+            }
+            Err(Failure::Module(_)) => cache.remove(key),
+            Err(Failure::Other(_)) => {}
+        }
+        log::info!(
+            "the cached program for {} did not pass, so it is built again",
+            crate::text::escape(request.label)
+        );
+        None
+    }
+
+    fn build(&self, request: &Request<'_>) -> Outcome {
+        lock(&self.counters).builds += 1;
+        log::debug!("building {} with options {:?}", crate::text::escape(request.label), request.options);
+        let outcome = match &request.settings.isolation {
+            Some(isolation) => isolation.build(request),
+            None => build_spirv(request.context, request.spirv, &request.options),
+        };
+        lock(&self.counters).failures += u64::from(matches!(outcome, Err(Failure::Module(_))));
+        outcome.map(Arc::new)
+    }
+}

@@ -1,0 +1,165 @@
+//! Rewrites that steer round known driver bugs, chosen by the device met at run time.
+
+use rspirv::spirv::Capability;
+
+use crate::cl::DeviceInfo;
+use crate::loader::conventions;
+use crate::spirv::Spirv;
+use crate::spirv::rewrite::Draft;
+use crate::{Device, Error, ErrorKind, Result};
+
+const NON_UNIFORM: std::ops::RangeInclusive<u32> =
+    Capability::GroupNonUniform as u32..=Capability::GroupNonUniformQuad as u32;
+
+pub(super) const SUBGROUP_SIZE: &str = "subgroup-size";
+
+/// A rewrite that some drivers need.
+#[derive(Debug)]
+pub struct Quirk {
+    name: &'static str,
+    drivers: &'static str,
+    reason: &'static str,
+    rewrite: &'static str,
+    is_for: fn(&DeviceInfo) -> bool,
+    /// Whether it could change the module. One that needs no quirk reaches the driver as it is.
+    pub(super) concerns: fn(&Spirv<'_>) -> bool,
+    pub(super) apply: fn(&mut Draft, &Spirv<'_>),
+}
+
+fn is_mali(device: &DeviceInfo) -> bool {
+    device.name.contains("Mali") || device.name.contains("Immortalis")
+}
+
+static QUIRKS: [Quirk; 7] = [
+    Quirk {
+        name: "kernel-aliases",
+        drivers: "Intel",
+        reason: "a kernel is renamed, or its arguments are doubled, when an export shares its name",
+        rewrite: "drop each OpName and export that equals an entry point's name",
+        is_for: |device| device.platform.contains("Intel"),
+        concerns: |module| {
+            module.nodes().iter().any(|node| module.kernel_index(&module.name_of(node)).is_some())
+        },
+        apply: |draft, _| draft.drop_kernel_aliases(),
+    },
+    Quirk {
+        name: "link-once",
+        drivers: "those without cl_khr_spirv_linkonce_odr",
+        reason: "they may refuse the extension that inline functions and templates use",
+        rewrite: "make LinkOnceODR definitions internal",
+        is_for: |device| !device.has("cl_khr_spirv_linkonce_odr"),
+        concerns: |module| module.extensions().iter().any(|name| name == "SPV_KHR_linkonce_odr"),
+        apply: |draft, _| draft.drop_link_once(),
+    },
+    Quirk {
+        name: "non-uniform-version",
+        drivers: "all",
+        reason: "translators emit GroupNonUniform in modules older than the 1.3 that it needs",
+        rewrite: "raise the version to 1.3",
+        is_for: |_| true,
+        concerns: |module| module.version() < (1, 3) && module.has_capability_in(&NON_UNIFORM),
+        apply: |draft, _| draft.raise_version(3),
+    },
+    Quirk {
+        name: "metadata-variables",
+        drivers: "all",
+        reason: "chipStar's notes to the runtime are program-scope variables, which some drivers lack",
+        rewrite: "remove them once they have been read",
+        is_for: |_| true,
+        concerns: |module| conventions::notes(module).next().is_some(),
+        apply: |draft, module| draft.drop_variables(conventions::notes(module)),
+    },
+    Quirk {
+        name: "access-attributes",
+        drivers: "Arm Mali",
+        reason: "the driver refuses valid modules that have them",
+        rewrite: "drop the NoWrite and NoReadWrite parameter attributes",
+        is_for: is_mali,
+        concerns: |_| true,
+        apply: |draft, _| draft.drop_access_attributes(),
+    },
+    Quirk {
+        name: SUBGROUP_SIZE,
+        drivers: "Arm Mali",
+        reason: "the driver refuses the SubgroupDispatch capability",
+        rewrite: "drop it with SubgroupSize, and refuse a kernel whose warp functions then get another size",
+        is_for: is_mali,
+        concerns: |module| module.declares(Capability::SubgroupDispatch),
+        apply: |draft, _| draft.drop_subgroup_dispatch(),
+    },
+    Quirk {
+        name: "plain-kernel-names",
+        drivers: "PowerVR",
+        reason: "the driver demangles kernel names, so overloads collide and none is found",
+        rewrite: "give mangled kernels plain names, and map them back",
+        is_for: |device| device.name.contains("PowerVR") || device.vendor.contains("Imagination"),
+        concerns: |module| module.kernels().iter().any(|kernel| kernel.name().starts_with("_Z")),
+        apply: |draft, _| draft.give_kernels_plain_names(),
+    },
+];
+
+impl Quirk {
+    /// Every quirk, in the order in which they are applied.
+    pub fn all() -> &'static [Self] {
+        &QUIRKS
+    }
+
+    /// The name that switches it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The drivers that it is on for, in words.
+    pub fn drivers(&self) -> &'static str {
+        self.drivers
+    }
+
+    /// What goes wrong without it.
+    pub fn reason(&self) -> &'static str {
+        self.reason
+    }
+
+    /// What it changes.
+    pub fn rewrite(&self) -> &'static str {
+        self.rewrite
+    }
+
+    /// Whether it is on for a device unless it is switched off.
+    pub fn is_default_for(&self, device: &Device) -> bool {
+        (self.is_for)(device.info())
+    }
+}
+
+/// For each quirk, whether the user has forced it on or off.
+pub(crate) struct QuirkChoice([Option<bool>; QUIRKS.len()]);
+
+impl QuirkChoice {
+    pub fn parse(list: &str, origin: &str) -> Result<Self> {
+        let mut forced = [None; QUIRKS.len()];
+        for item in list.split([',', ' ']).filter(|item| !item.is_empty()).map(str::to_ascii_lowercase) {
+            let (on, name) = (!item.starts_with('-'), item.trim_start_matches(['-', '+']));
+            match (name, QUIRKS.iter().position(|quirk| quirk.name == name)) {
+                ("all", _) => forced.fill(Some(on)),
+                ("none", _) => forced.fill(Some(false)),
+                (_, Some(index)) => forced[index] = Some(on),
+                (_, None) => {
+                    let known: Vec<&str> = QUIRKS.iter().map(Quirk::name).collect();
+                    let message = format!(
+                        "{origin} names {name:?}, which is no quirk; choose from all, none, {}",
+                        known.join(", ")
+                    );
+                    return Err(Error::new(ErrorKind::InvalidValue, message));
+                }
+            }
+        }
+        Ok(Self(forced))
+    }
+
+    pub fn for_device(&self, device: &DeviceInfo) -> impl Iterator<Item = &'static Quirk> {
+        let chosen = QUIRKS
+            .iter()
+            .zip(self.0)
+            .filter(|(quirk, forced)| forced.unwrap_or_else(|| (quirk.is_for)(device)));
+        chosen.map(|(quirk, _)| quirk)
+    }
+}

@@ -1,0 +1,149 @@
+//! Finds the likely cause of a failure: in the log, in the imports, and in what the device lacks.
+
+use std::collections::HashSet;
+
+use rspirv::spirv::Capability;
+
+use super::build::is_supplied;
+use super::{Cause, Device, Diagnosis, Feature, is_helper_kernel};
+use crate::spirv::Spirv;
+use crate::text::escape;
+
+const LONGEST_LINE: usize = 240;
+const LAST_LINES: usize = 4;
+
+/// The log's error lines, or else its last lines. Drivers bury the cause under pages of remarks.
+/// The full form has the error lines and then all the rest.
+pub(super) fn log_excerpt(log: &[u8], cause: Cause, full: bool) -> Vec<String> {
+    let log = String::from_utf8_lossy(log);
+    let mut seen: HashSet<&str> = HashSet::new();
+    let lines = log.lines().map(str::trim).filter(|line| !line.is_empty() && seen.insert(line));
+    let (mut shown, rest): (Vec<&str>, Vec<&str>) = lines.partition(|line| is_error_line(line));
+    if full {
+        shown.extend(rest);
+    } else if cause == Cause::LinkFailed {
+        shown.clear();
+    } else if shown.is_empty() && cause != Cause::KernelsDropped {
+        shown.extend(&rest[rest.len().saturating_sub(LAST_LINES)..]);
+    }
+    let label = if cause == Cause::DriverDied { "output" } else { "log" };
+    let show = |line: &str| match line.char_indices().nth(LONGEST_LINE).filter(|_| !full) {
+        Some((end, _)) => format!("{label}: {}…", escape(&line[..end])),
+        None => format!("{label}: {}", escape(line)),
+    };
+    shown.into_iter().map(show).collect()
+}
+
+fn is_error_line(line: &str) -> bool {
+    let line = line.to_ascii_lowercase();
+    let signs = [
+        "error",
+        "undefined",
+        "unresolved",
+        "unimplemented",
+        "cannot find",
+        "not found",
+        "unsupported",
+        "invalid",
+        "fatal",
+    ];
+    // Remarks quote kernel names, which may hold any of these words.
+    let is_remark = ["kernel \"", "kernel <", "remark", "link "].iter().any(|start| line.starts_with(start));
+    !is_remark && signs.iter().any(|sign| line.contains(sign))
+}
+
+/// Adds what the scan knows to what the driver said. `whole` still has all its names, `built` is
+/// what the driver saw, and `kernels` are those that were in it.
+pub(super) fn blame(
+    diagnosis: &mut Diagnosis,
+    whole: &Spirv<'_>,
+    built: &Spirv<'_>,
+    kernels: &[&str],
+    device: &Device,
+) {
+    let nothing_was_built = diagnosis.cause != Cause::KernelsDropped;
+    let suspects: HashSet<&str> = if nothing_was_built {
+        kernels.iter().copied().collect()
+    } else {
+        diagnosis.missing.iter().map(String::as_str).collect()
+    };
+    let mut unresolved = whole.unresolved();
+    unresolved.iter_mut().for_each(|import| import.retain_kernels(|kernel| suspects.contains(kernel)));
+    unresolved.retain(|import| !import.chains().is_empty() && !is_supplied(import.symbol()));
+    if nothing_was_built {
+        let blamed: HashSet<&str> =
+            unresolved.iter().flat_map(|import| import.chains()).map(|chain| chain.kernel()).collect();
+        let missing = kernels.iter().filter(|kernel| {
+            if blamed.is_empty() { !is_helper_kernel(kernel) } else { blamed.contains(*kernel) }
+        });
+        diagnosis.missing = missing.map(|&kernel| kernel.to_owned()).collect();
+    }
+    let missing_helpers = diagnosis.missing.iter().filter(|kernel| is_helper_kernel(kernel)).count();
+    diagnosis.declared = kernels.iter().filter(|kernel| !is_helper_kernel(kernel)).count() + missing_helpers;
+    diagnosis.unresolved = unresolved;
+    diagnosis.lacking = lacking(built, device);
+}
+
+const FEATURES: &[(Capability, Feature, &str)] = &[
+    (Capability::Float64, Feature::Doubles, "cl_khr_fp64"),
+    (Capability::Float16, Feature::Halves, "cl_khr_fp16"),
+    (Capability::Int64Atomics, Feature::Atomics64, "cl_khr_int64_base_atomics"),
+    (Capability::SubgroupDispatch, Feature::Subgroups, "cl_khr_subgroups"),
+    (Capability::GroupNonUniform, Feature::Subgroups, "cl_khr_subgroups"),
+    (Capability::GenericPointer, Feature::GenericPointers, "__opencl_c_generic_address_space"),
+];
+
+const EXTENSIONS: &[(Capability, &str)] = &[
+    (Capability::GroupNonUniformVote, "cl_khr_subgroup_non_uniform_vote"),
+    (Capability::GroupNonUniformBallot, "cl_khr_subgroup_ballot"),
+    (Capability::GroupNonUniformArithmetic, "cl_khr_subgroup_non_uniform_arithmetic"),
+    (Capability::GroupNonUniformShuffle, "cl_khr_subgroup_shuffle"),
+    (Capability::GroupNonUniformShuffleRelative, "cl_khr_subgroup_shuffle_relative"),
+    (Capability::GroupNonUniformClustered, "cl_khr_subgroup_clustered_reduce"),
+    (Capability::SubgroupShuffleINTEL, "cl_intel_subgroups"),
+    (Capability::SubgroupBufferBlockIOINTEL, "cl_intel_subgroups"),
+    (Capability::AtomicFloat32AddEXT, "cl_ext_float_atomics"),
+    (Capability::AtomicFloat64AddEXT, "cl_ext_float_atomics"),
+    (Capability::AtomicFloat32MinMaxEXT, "cl_ext_float_atomics"),
+    (Capability::AtomicFloat64MinMaxEXT, "cl_ext_float_atomics"),
+];
+
+fn lacking(module: &Spirv<'_>, device: &Device) -> Vec<String> {
+    let mut needs: Vec<String> = Vec::new();
+    let mut lacks = |what: String, why: String| needs.push(format!("{what} ({why}), which the device lacks"));
+    // The translator declares only Float16Buffer even for code that computes with halves.
+    let computes_halves = |feature: Feature| feature == Feature::Halves && module.computes_with_halves();
+    for &(capability, feature, name) in FEATURES {
+        if !device.has(feature) && (module.declares(capability) || computes_halves(feature)) {
+            lacks(feature.to_string(), name.to_owned());
+        }
+    }
+    for &(capability, extension) in EXTENSIONS {
+        if module.declares(capability) && !device.info().has(extension) {
+            let what = if extension.contains("subgroup") {
+                "an extension to subgroups"
+            } else {
+                "floating-point atomics"
+            };
+            lacks(what.to_owned(), format!("{extension}, for {capability:?}"));
+        }
+    }
+    if module.declares(Capability::Groups)
+        && module.nodes().iter().any(|node| node.uses_subgroups)
+        && !device.has(Feature::Subgroups)
+    {
+        lacks(Feature::Subgroups.to_string(), "cl_khr_subgroups".to_owned());
+    }
+    if let Some(known) = &device.info().spirv_extensions {
+        let unlisted = module.extensions().iter().filter(|name| !known.contains(name));
+        needs.extend(unlisted.map(|name| format!("the extension {name}, which the device does not list")));
+    }
+    if let Some((major, minor)) = device.spirv_version().filter(|&newest| newest < module.version()) {
+        let (needed_major, needed_minor) = module.version();
+        needs.push(format!(
+            "SPIR-V {needed_major}.{needed_minor}, and the device advertises only {major}.{minor}"
+        ));
+    }
+    needs.dedup();
+    needs
+}

@@ -1,0 +1,123 @@
+//! A kernel of a module, on whichever device it is launched.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock, Weak};
+
+use opencl3::types::cl_kernel;
+
+use super::build::Purpose;
+use super::launch::Ready;
+use super::{Device, Module};
+use crate::spirv::Argument;
+use crate::text::display_name;
+use crate::{Error, ErrorKind, Result};
+
+/// A kernel. Many threads may launch it at once, on any of the loader's devices.
+#[derive(Clone)]
+pub struct Kernel(pub(super) Arc<KernelState>);
+
+pub(super) struct KernelState {
+    module: Module,
+    name: String,
+    /// Its position in the module, once that has been read.
+    index: OnceLock<usize>,
+}
+
+/// What a built kernel needs and allows on one device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attributes {
+    /// The most work-items in a work-group.
+    pub max_work_group_size: usize,
+    /// The work-group memory that it declares, in bytes.
+    pub local_memory: u64,
+    /// The work-group memory that is left for its local arguments, in bytes.
+    pub max_dynamic_local_memory: u64,
+    /// The private memory of a work-item, in bytes.
+    pub private_memory: u64,
+}
+
+impl Kernel {
+    pub(super) fn new(module: Module, name: &str) -> Self {
+        Self(Arc::new(KernelState { module, name: name.to_owned(), index: OnceLock::new() }))
+    }
+
+    pub(super) fn downgrade(&self) -> Weak<KernelState> {
+        Arc::downgrade(&self.0)
+    }
+
+    #[inline]
+    pub(super) fn index(&self) -> Result<usize> {
+        self.0.index.get().copied().map_or_else(|| self.find(), Ok)
+    }
+
+    #[cold]
+    fn find(&self) -> Result<usize> {
+        let spirv = self.module().spirv()?;
+        let Some(index) = spirv.kernel_index(self.name()) else {
+            let spelt_alike =
+                |name: &&str| display_name(name, true).split(['(', '<']).next() == Some(self.name());
+            let hint = match spirv.kernels().iter().map(|kernel| kernel.name()).find(spelt_alike) {
+                Some(mangled) => format!("use its mangled name, {mangled}"),
+                None => "spvload inspect lists the names".to_owned(),
+            };
+            let message = format!("it has no kernel named {:?}; {hint}", self.name());
+            return Err(Error::new(ErrorKind::NotFound, message).about(self.module().name()));
+        };
+        Ok(*self.0.index.get_or_init(|| index))
+    }
+
+    #[inline]
+    pub(super) fn ready<'a>(&'a self, device: &'a Device) -> Result<&'a Ready> {
+        let (instance, index) = (self.0.module.0.on(device)?, self.index()?);
+        instance.plan.ready[index]
+            .get_or_try(|| Ready::new(instance, index).map(Box::new).map_err(|error| self.blame(error)))
+            .map(Box::as_ref)
+    }
+
+    #[cold]
+    pub(super) fn blame(&self, error: Error) -> Error {
+        error.about(format_args!("{} in {}", display_name(self.name(), false), self.module().0.name()))
+    }
+
+    /// The exact name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The module, which the kernel keeps loaded.
+    #[inline]
+    pub fn module(&self) -> &Module {
+        &self.0.module
+    }
+
+    /// The arguments that a launch passes. They differ from the entry point's where a compiler
+    /// spilled some to memory or added hidden ones.
+    pub fn arguments(&self) -> Result<Vec<Argument>> {
+        let parameters =
+            self.module().0.prepared()?.conventions.parameters(self.module().spirv()?, self.index()?);
+        Ok(parameters.into_iter().filter_map(|parameter| parameter.visible()).collect())
+    }
+
+    /// Builds and verifies what this kernel needs. No kernel runs.
+    pub fn build(&self, device: &Device) -> Result<()> {
+        self.module().0.on(device)?.program_of(self.index()?, Purpose::Use).map(drop)
+    }
+
+    /// The kernel's limits on a device, after making it ready to launch there.
+    pub fn attributes(&self, device: &Device) -> Result<Attributes> {
+        Ok(self.ready(device)?.attributes)
+    }
+
+    /// A new kernel object, for a host that launches by itself and then serves the module's
+    /// conventions itself. The caller releases it, and keeps the module loaded while it runs.
+    pub fn create_cl_kernel(&self, device: &Device) -> Result<cl_kernel> {
+        Ok(self.ready(device)?.new_object()?.into_raw())
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel").field("name", &self.name()).field("module", &self.module().name()).finish()
+    }
+}

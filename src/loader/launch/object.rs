@@ -1,0 +1,162 @@
+//! A kernel object that knows its arguments, because it is never lent out.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+
+use super::argument::{Bytes, Given};
+use crate::PointerKind;
+use crate::cl::{self, Block, Borrowed, ClResult, Context, Event, Heap, Queue, Raw, Watch};
+
+/// Each queue is retained until the module is unloaded, so their number is bounded.
+const MOST_QUEUES: usize = 8;
+
+/// What the driver has for one parameter.
+#[derive(Clone, Copy)]
+enum Held {
+    Unknown,
+    /// The value in this parameter's part of `values`.
+    Value,
+    Buffer(usize, Watch),
+    Pointer(PointerKind, u64, u64),
+    Local(usize),
+}
+
+pub(super) struct KernelObject {
+    pub kernel: cl::Kernel,
+    held: Box<[Held]>,
+    values: Box<[MaybeUninit<u8>]>,
+    /// The host's epoch and the heap's count of changes when `reachable` was last set.
+    reachable_as_of: Option<(u64, u64)>,
+    reachable: Vec<u64>,
+    /// Memory for spilled arguments, oldest first, each with the launch that last used it.
+    pub spills: VecDeque<(Block, Event)>,
+    /// The queues that may still run this kernel, and markers on those that it no longer tracks.
+    pub queues: Vec<Queue>,
+    pub markers: Vec<Event>,
+}
+
+impl KernelObject {
+    pub fn new(kernel: cl::Kernel, parameters: usize, value_bytes: usize) -> Self {
+        Self {
+            kernel,
+            held: vec![Held::Unknown; parameters].into(),
+            values: Box::new_uninit_slice(value_bytes),
+            reachable_as_of: None,
+            reachable: Vec::new(),
+            spills: VecDeque::new(),
+            queues: Vec::with_capacity(MOST_QUEUES),
+            markers: Vec::new(),
+        }
+    }
+
+    /// Calls the driver only if the argument has changed. A value's copy is kept at `value_at`.
+    #[inline]
+    pub fn set(
+        &mut self,
+        context: &Context,
+        index: usize,
+        value_at: usize,
+        given: Given<'_>,
+        epoch: Option<u64>,
+    ) -> ClResult<()> {
+        let unchanged = match (self.held[index], given) {
+            (Held::Value, Given::Value(bytes)) => is_copy_of(&self.values[value_at..], bytes),
+            (Held::Buffer(handle, watch), Given::Memory(buffer)) => {
+                handle == buffer.raw() as usize && watch.is_alive()
+            }
+            (Held::Pointer(kind, address, then), Given::Pointer(new_kind, new_address)) => {
+                kind == new_kind && address == new_address && epoch == Some(then)
+            }
+            (Held::Local(size), Given::Local(new_size)) => size == new_size,
+            _ => false,
+        };
+        if unchanged {
+            return Ok(());
+        }
+        // After a failed call, what the driver holds is not known.
+        self.held[index] = Held::Unknown;
+        let (kernel, parameter) = (&mut self.kernel, index as u32);
+        self.held[index] = match given {
+            Given::Value(bytes) => {
+                // SAFETY: `bytes` is borrowed for this launch, and the parameter is not a handle.
+                unsafe { kernel.set(parameter, bytes.size, bytes.start.cast()) }?;
+                match self.values.get_mut(value_at..).and_then(|room| room.get_mut(..bytes.size)) {
+                    Some(copy) => {
+                        // SAFETY: both have this size, and the copy may hold padding.
+                        unsafe {
+                            std::ptr::copy_nonoverlapping(bytes.start, copy.as_mut_ptr().cast(), bytes.size)
+                        };
+                        Held::Value
+                    }
+                    None => Held::Unknown,
+                }
+            }
+            Given::Memory(buffer) => {
+                kernel.set_handle(parameter, buffer)?;
+                Watch::new(context, buffer)
+                    .map_or(Held::Unknown, |watch| Held::Buffer(buffer.raw() as usize, watch))
+            }
+            Given::Sampler(sampler) => kernel.set_handle(parameter, sampler).map(|()| Held::Unknown)?,
+            Given::Pointer(kind, address) => {
+                kernel.set_pointer(parameter, kind, address)?;
+                epoch.map_or(Held::Unknown, |epoch| Held::Pointer(kind, address, epoch))
+            }
+            // HIP allows no dynamic shared memory at all, and OpenCL does not.
+            Given::Local(size) => kernel.set_local(parameter, size.max(1)).map(|()| Held::Local(size))?,
+        };
+        Ok(())
+    }
+
+    /// Tells the driver of every live allocation, unless none has come or gone since the last time.
+    #[inline]
+    pub fn declare_reachable(&mut self, heap: &Heap, epoch: Option<u64>) -> ClResult<()> {
+        let now = if heap.is_hosts { epoch } else { Some(0) }.map(|epoch| (epoch, heap.changes()));
+        if now.is_some() && now == self.reachable_as_of {
+            return Ok(());
+        }
+        let had_any = !self.reachable.is_empty();
+        self.reachable_as_of = None;
+        heap.live(&mut self.reachable);
+        if !self.reachable.is_empty() {
+            self.kernel.set_reachable(heap.kind, &self.reachable)?;
+        } else if had_any {
+            // The old list must not outlive its memory. Not every driver takes an empty one.
+            let _ = self
+                .kernel
+                .set_reachable(heap.kind, &[])
+                .or_else(|_| self.kernel.set_reachable(heap.kind, &[0]));
+        }
+        self.reachable_as_of = now;
+        Ok(())
+    }
+
+    /// Notes the queue before a launch on it, so that unloading can wait for that launch.
+    #[inline]
+    pub fn track(&mut self, context: &Context, queue: Borrowed<'_>) -> ClResult<()> {
+        let raw: Raw = queue.raw();
+        if self.queues.iter().any(|known| known.borrow().raw() == raw) {
+            Ok(())
+        } else {
+            self.track_new(context, queue)
+        }
+    }
+
+    #[cold]
+    fn track_new(&mut self, context: &Context, queue: Borrowed<'_>) -> ClResult<()> {
+        if self.queues.len() == MOST_QUEUES {
+            self.markers.retain(|marker| !marker.is_over());
+            self.markers.push(self.queues[0].marker()?);
+            self.queues.remove(0);
+        }
+        self.queues.push(Queue::retain(context, queue)?);
+        Ok(())
+    }
+}
+
+/// Compares in C, because Rust may not read a struct's padding. Padding that differs only costs a call.
+#[inline]
+fn is_copy_of(copy: &[MaybeUninit<u8>], bytes: Bytes<'_>) -> bool {
+    // SAFETY: both have at least this many bytes.
+    copy.len() >= bytes.size
+        && unsafe { libc::memcmp(copy.as_ptr().cast(), bytes.start.cast(), bytes.size) } == 0
+}

@@ -1,0 +1,205 @@
+//! Maps a host's addresses, and the handles given to it, to kernels, variables and modules.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use foldhash::fast::RandomState;
+
+use super::kernel::KernelState;
+use super::{Device, Kernel, Module, Variable};
+use crate::sync::lock;
+use crate::{Error, ErrorKind, Result};
+
+/// Handles count up from here, through addresses that no user-space pointer has. They are never
+/// reused, so a stale one stays invalid whatever the allocator does.
+static NEXT_HANDLE: AtomicUsize = AtomicUsize::new(0xF5 << (usize::BITS - 8));
+
+fn new_handle() -> usize {
+    NEXT_HANDLE.fetch_add(1, Ordering::Relaxed)
+}
+
+/// The tables behind a HIP-like runtime. Addresses and handles are only ever compared, never
+/// dereferenced. Looking up a kernel takes constant time and no lock.
+#[derive(Default)]
+pub struct Registry {
+    /// Weak, because this map frees its entries late. The strong references are in `tables`.
+    kernels: papaya::HashMap<usize, Weak<KernelState>, RandomState>,
+    tables: Mutex<Tables>,
+}
+
+#[derive(Default)]
+struct Tables {
+    modules: HashMap<usize, Loaded, RandomState>,
+    /// The registrations of each address, oldest first, as a module's handle and a name. The
+    /// oldest wins, and the next takes over if its module is unloaded.
+    kernel_addresses: HashMap<usize, Vec<(usize, String)>, RandomState>,
+    variable_addresses: HashMap<usize, Vec<(usize, String)>, RandomState>,
+    /// From the address of a kernel's state.
+    handles: HashMap<usize, usize, RandomState>,
+}
+
+struct Loaded {
+    module: Module,
+    kernels: HashMap<String, Kernel, RandomState>,
+    addresses: Vec<usize>,
+}
+
+impl Loaded {
+    fn kernel(&mut self, name: &str) -> &Kernel {
+        self.kernels.entry(name.to_owned()).or_insert_with(|| Kernel::new(self.module.clone(), name))
+    }
+}
+
+fn identity(kernel: &Kernel) -> usize {
+    Arc::as_ptr(&kernel.0) as usize
+}
+
+fn unknown_module() -> Error {
+    Error::new(ErrorKind::InvalidHandle, "the module handle is not that of a loaded module")
+}
+
+#[cold]
+fn unknown_kernel(key: usize) -> Error {
+    let message = format!("{key:#x} is neither a registered kernel's address nor the handle of a loaded one");
+    Error::new(ErrorKind::InvalidDeviceFunction, message)
+}
+
+impl Registry {
+    /// An empty registry.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps a module loaded until [`unload`](Self::unload), and returns its handle.
+    pub fn add(&self, module: Module) -> usize {
+        let handle = new_handle();
+        lock(&self.tables)
+            .modules
+            .insert(handle, Loaded { module, kernels: HashMap::default(), addresses: Vec::new() });
+        handle
+    }
+
+    /// The module that a handle stands for.
+    pub fn module(&self, handle: usize) -> Result<Module> {
+        lock(&self.tables).modules.get(&handle).map(|loaded| loaded.module.clone()).ok_or_else(unknown_module)
+    }
+
+    /// Every module, oldest first.
+    pub fn modules(&self) -> Vec<Module> {
+        let mut modules: Vec<(usize, Module)> = lock(&self.tables)
+            .modules
+            .iter()
+            .map(|(&handle, loaded)| (handle, loaded.module.clone()))
+            .collect();
+        modules.sort_by_key(|&(handle, _)| handle);
+        modules.into_iter().map(|(_, module)| module).collect()
+    }
+
+    /// Registers a kernel under a host address, without reading the module. If the module turns
+    /// out to lack it, the whole module fails. The first registration of an address wins.
+    pub fn register_kernel(&self, module: usize, address: usize, name: &str) -> Result<()> {
+        let tables = &mut *lock(&self.tables);
+        let loaded = tables.modules.get_mut(&module).ok_or_else(unknown_module)?;
+        loaded.module.0.expect(name);
+        loaded.addresses.push(address);
+        tables.kernel_addresses.entry(address).or_default().push((module, name.to_owned()));
+        self.kernels.pin().get_or_insert(address, loaded.kernel(name).downgrade());
+        Ok(())
+    }
+
+    /// Registers a variable under a host address, without reading the module.
+    pub fn register_variable(&self, module: usize, address: usize, name: &str) -> Result<()> {
+        let tables = &mut *lock(&self.tables);
+        tables.modules.get_mut(&module).ok_or_else(unknown_module)?.addresses.push(address);
+        tables.variable_addresses.entry(address).or_default().push((module, name.to_owned()));
+        Ok(())
+    }
+
+    /// The kernel for a registered address or a function handle.
+    #[inline]
+    pub fn kernel(&self, address_or_handle: usize) -> Result<Kernel> {
+        let found = self.kernels.pin().get(&address_or_handle).and_then(Weak::upgrade);
+        found.map(Kernel).ok_or_else(|| unknown_kernel(address_or_handle))
+    }
+
+    /// The function handle of a module's kernel. It is the same at every call.
+    pub fn handle_by_name(&self, module: usize, name: &str) -> Result<usize> {
+        self.module(module)?.kernel(name)?;
+        let tables = &mut *lock(&self.tables);
+        let kernel = tables.modules.get_mut(&module).ok_or_else(unknown_module)?.kernel(name).clone();
+        Ok(self.handle(tables, &kernel))
+    }
+
+    /// The function handle of the kernel that [`kernel`](Self::kernel) finds.
+    pub fn handle_by_address(&self, address: usize) -> Result<usize> {
+        let tables = &mut *lock(&self.tables);
+        Ok(self.handle(tables, &self.kernel(address)?))
+    }
+
+    fn handle(&self, tables: &mut Tables, kernel: &Kernel) -> usize {
+        *tables.handles.entry(identity(kernel)).or_insert_with(|| {
+            let handle = new_handle();
+            self.kernels.pin().insert(handle, kernel.downgrade());
+            handle
+        })
+    }
+
+    /// The variable registered under a host address. See [`Module::variable`].
+    pub fn variable(&self, address: usize, device: &Device) -> Result<Variable> {
+        let (module, name) = self.variable_name(address)?;
+        module.variable(&name, device)
+    }
+
+    /// The module and name that a variable's address was registered with.
+    pub fn variable_name(&self, address: usize) -> Result<(Module, String)> {
+        let tables = lock(&self.tables);
+        let first = tables.variable_addresses.get(&address).and_then(|registrations| registrations.first());
+        first
+            .and_then(|(module, name)| Some((tables.modules.get(module)?.module.clone(), name.clone())))
+            .ok_or_else(|| {
+                Error::new(
+                    ErrorKind::InvalidSymbol,
+                    format!("{address:#x} is not the address of a registered variable"),
+                )
+            })
+    }
+
+    /// Removes a module with its addresses and handles. Launches in flight finish, and the
+    /// module's source is not read after this returns.
+    pub fn unload(&self, module: usize) -> Result<()> {
+        let loaded = self.remove(module)?;
+        loaded.module.0.forget_source();
+        Ok(())
+    }
+
+    fn remove(&self, module: usize) -> Result<Loaded> {
+        let tables = &mut *lock(&self.tables);
+        let loaded = tables.modules.remove(&module).ok_or_else(unknown_module)?;
+        let kernels = self.kernels.pin();
+        for handle in loaded.kernels.values().filter_map(|kernel| tables.handles.remove(&identity(kernel))) {
+            kernels.remove(&handle);
+        }
+        for address in &loaded.addresses {
+            for table in [&mut tables.kernel_addresses, &mut tables.variable_addresses] {
+                let Some(registrations) = table.get_mut(address) else { continue };
+                registrations.retain(|(owner, _)| *owner != module);
+                if registrations.is_empty() {
+                    table.remove(address);
+                }
+            }
+            let next = tables.kernel_addresses.get(address).and_then(|registrations| registrations.first());
+            match next.and_then(|(owner, name)| tables.modules.get(owner)?.kernels.get(name)) {
+                Some(kernel) => kernels.insert(*address, kernel.downgrade()),
+                None => kernels.remove(address),
+            };
+        }
+        Ok(loaded)
+    }
+}
+
+impl std::fmt::Debug for Registry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Registry").field("modules", &lock(&self.tables).modules.len()).finish_non_exhaustive()
+    }
+}

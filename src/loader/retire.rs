@@ -1,0 +1,75 @@
+//! Keeps an unloaded module's programs and memory until its launches are over.
+//!
+//! OpenCL allows releasing a program with kernels in flight, but some drivers crash on it, and
+//! nothing protects memory that a kernel reaches by address.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::build::Plan;
+use super::remembered::Remembered;
+use crate::cl::{self, Event};
+use crate::sync::lock;
+
+/// How long a loader that is dropped waits for kernels, before it leaks what they use.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+struct Remains {
+    /// Each completes after the module's last launch on one queue.
+    markers: Vec<Event>,
+    plans: Box<[Remembered<Plan>]>,
+}
+
+#[derive(Default)]
+pub(super) struct Retired(Mutex<Vec<Remains>>);
+
+impl Retired {
+    pub fn add(&self, plans: Box<[Remembered<Plan>]>) {
+        if cl::is_exiting() {
+            return;
+        }
+        let (mut queues, mut markers): (Vec<cl::Queue>, Vec<Event>) = Default::default();
+        for ready in
+            plans.iter().filter_map(Remembered::get).flat_map(|plan| &plan.ready).filter_map(Remembered::get)
+        {
+            ready.take_unfinished(&mut queues, &mut markers);
+        }
+        queues.sort_by_key(|queue| queue.borrow().raw());
+        queues.dedup_by_key(|queue| queue.borrow().raw());
+        for queue in queues {
+            match queue.marker() {
+                Ok(marker) => markers.push(marker),
+                Err(_) => _ = queue.finish(),
+            }
+        }
+        lock(&self.0).push(Remains { markers, plans });
+        self.release_finished();
+    }
+
+    /// Returns whether nothing is left. The lock is not held while the driver is called.
+    fn release_finished(&self) -> bool {
+        let mut waiting = std::mem::take(&mut *lock(&self.0));
+        waiting.retain_mut(|remains| {
+            remains.markers.retain(|marker| !marker.is_over());
+            !remains.markers.is_empty()
+        });
+        let mut list = lock(&self.0);
+        list.append(&mut waiting);
+        list.is_empty()
+    }
+}
+
+impl Drop for Retired {
+    fn drop(&mut self) {
+        let deadline = Instant::now() + PATIENCE;
+        while !cl::is_exiting() && !self.release_finished() {
+            if Instant::now() > deadline {
+                log::warn!(
+                    "kernels are still running as their loader is dropped, so their programs are leaked"
+                );
+                lock(&self.0).drain(..).for_each(|remains| std::mem::forget(remains.plans));
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+}
