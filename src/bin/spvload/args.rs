@@ -1,0 +1,153 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+
+const STATUSES: &str = "\
+Exit status:
+  0  every module passed the checks asked for
+  1  a module failed: malformed, rejected, kernels missing, or the driver died on it
+  2  bad usage, or a path that cannot be read or holds no OpenCL SPIR-V
+  3  the check could not be made: no OpenCL, or no device that takes SPIR-V";
+
+/// Builds SPIR-V on OpenCL drivers, and proves that every kernel exists
+#[derive(Parser)]
+#[command(name = "spvload", version, after_help = STATUSES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build modules, check that every kernel exists, and fill the cache
+    #[command(after_help = STATUSES)]
+    Verify(VerifyArgs),
+    /// Show each kernel's arguments, requirements and imports
+    Inspect(InspectArgs),
+    /// Write the modules in executables, libraries and bundles to .spv files
+    Extract(ExtractArgs),
+    /// List the OpenCL devices
+    Devices {
+        /// Write one JSON document
+        #[arg(long)]
+        json: bool,
+    },
+    /// Look at the cache, or clean it
+    Cache {
+        action: CacheAction,
+        /// Write one JSON document
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the rewrites that steer round driver bugs
+    Quirks {
+        /// Write one JSON document
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Worker,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CacheAction {
+    /// Print the folder
+    Dir,
+    /// Print the number of entries, their size and the limit
+    Stats,
+    /// List the entries, the most recently used first
+    List,
+    /// Remove leftovers, and old entries until the rest fit the limit
+    Prune,
+    /// Remove every entry
+    Clear,
+}
+
+#[derive(Args)]
+pub struct Paths {
+    /// SPIR-V, offload bundles, executables, libraries, objects, archives or folders; - is stdin
+    #[arg(required = true, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct VerifyArgs {
+    /// Use no driver: predict which kernels would be missing
+    #[arg(long = "static", conflicts_with_all = ["device", "per_kernel"])]
+    pub without_driver: bool,
+    /// Build only on devices with this index or part of a name [default: all that take SPIR-V]
+    #[arg(long, value_name = "SEL")]
+    pub device: Vec<String>,
+    /// Fail unless some module has a kernel of exactly this name
+    #[arg(long, value_name = "KERNEL")]
+    pub expect: Vec<String>,
+    /// Link this library into each module
+    #[arg(long, value_name = "FILE")]
+    pub link: Vec<PathBuf>,
+    /// Take imports that match as the driver's own; * and ? are wildcards
+    #[arg(long, value_name = "PATTERN")]
+    pub allow_import: Vec<String>,
+    /// Build each kernel alone, as SPVLOAD_BUILD=kernel does
+    #[arg(long)]
+    pub per_kernel: bool,
+    /// Switch quirks, as in all,-subgroup-size
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    pub quirks: Option<String>,
+    /// Neither read nor fill the cache
+    #[arg(long)]
+    pub no_cache: bool,
+    /// The time allowed for one module on one device; 0 is no limit
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
+    pub timeout: Duration,
+    /// How many builds run at a time [default: the number of cores]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Write one JSON document instead of the report
+    #[arg(long)]
+    pub json: bool,
+    /// Also write a JUnit XML report
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Show whole names and logs, and the files that were skipped
+    #[arg(long, short)]
+    pub verbose: bool,
+    #[command(flatten)]
+    pub inputs: Paths,
+}
+
+#[derive(Args)]
+pub struct InspectArgs {
+    /// Write one JSON document
+    #[arg(long)]
+    pub json: bool,
+    /// Also list the instructions
+    #[arg(long)]
+    pub disassemble: bool,
+    /// Show whole names, and helper kernels
+    #[arg(long, short)]
+    pub verbose: bool,
+    #[command(flatten)]
+    pub inputs: Paths,
+}
+
+#[derive(Args)]
+pub struct ExtractArgs {
+    /// The folder to write to; it is created if need be
+    #[arg(long, short, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub out: PathBuf,
+    #[command(flatten)]
+    pub inputs: Paths,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number = text.trim().trim_end_matches('s').parse::<f64>().ok();
+    number
+        .and_then(|number| Duration::try_from_secs_f64(number).ok())
+        .ok_or("give a number of seconds, such as 90 or 0.5")
+}

@@ -1,0 +1,48 @@
+//! `spvload devices`.
+
+use std::time::Duration;
+
+use serde_json::json;
+use spvload::text::escape;
+
+use crate::output::{self, Output, SCHEMA, STRONG};
+use crate::worker::{Client, Settings};
+use crate::{Fatal, Status};
+
+pub const NONE_TAKES_SPIRV: &str =
+    "no device takes SPIR-V; install a driver that does, such as Intel's CPU runtime or PoCL 7";
+
+pub fn run(json: bool, out: &mut Output) -> Result<Status, Fatal> {
+    let settings = Settings { no_cache: true, ..Settings::default() };
+    settings.builder().build()?;
+    let (devices, trouble) = match Client::new(settings, Duration::from_secs(60)).devices(&[]) {
+        Ok(devices) if devices.iter().any(|device| device.takes_spirv) => (devices, None),
+        Ok(devices) => (devices, Some(NONE_TAKES_SPIRV.to_owned())),
+        Err(why) => (Vec::new(), Some(why)),
+    };
+    if json {
+        out.json(&json!({ "schema": SCHEMA, "devices": devices, "unable": trouble }));
+    }
+    for device in devices.iter().filter(|_| !json) {
+        out.line(format_args!(
+            "{STRONG}{}: {}{STRONG:#} ({})",
+            device.index,
+            escape(&device.name),
+            escape(&device.platform)
+        ));
+        let spirv = device
+            .spirv
+            .as_ref()
+            .map_or_else(|| "takes no SPIR-V".to_owned(), |newest| format!("SPIR-V up to {newest}"));
+        out.line(format_args!("  OpenCL {}, driver {}, {spirv}", device.opencl, escape(&device.driver)));
+        for (label, list) in [("features", &device.features), ("quirks", &device.quirks)] {
+            if device.takes_spirv && !list.is_empty() {
+                out.line(format_args!("  {label}: {}", list.join(", ")));
+            }
+        }
+    }
+    Ok(trouble.map_or(Status::Passed, |why| {
+        output::error(&why);
+        Status::Unable
+    }))
+}

@@ -1,0 +1,62 @@
+//! `spvload extract`.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use spvload::spirv::Spirv;
+use spvload::text::{escape, hex};
+
+use crate::args::ExtractArgs;
+use crate::output::{self, Output, summary_of};
+use crate::{Fatal, Status, inputs};
+
+const LONGEST_STEM: usize = 100;
+
+pub fn run(args: &ExtractArgs, out: &mut Output) -> Result<Status, Fatal> {
+    std::fs::create_dir_all(&args.out).map_err(|cause| {
+        Fatal(Status::BadInput, format!("{}: the folder cannot be created: {cause}", args.out.display()))
+    })?;
+    let mut status = Status::Passed;
+    let left = inputs::for_each_module(&args.inputs.paths, &mut |source, found| {
+        let outcome = found.map_err(|error| (Status::Failed, summary_of(&error))).and_then(|module| {
+            let path = args.out.join(file_name(&source, &module));
+            write(&args.out, &path, module.bytes()).map_err(|cause| {
+                (Status::BadInput, format!("{} cannot be written: {cause}", path.display()))
+            })?;
+            Ok(path)
+        });
+        match outcome {
+            Ok(path) => out.line(format_args!("{} → {}", escape(&source), escape(&path.to_string_lossy()))),
+            Err((failure, message)) => {
+                output::error(&format!("{source}: {message}"));
+                status = status.and(failure);
+            }
+        }
+    });
+    Ok(status.and(left.complain()))
+}
+
+/// A member's name comes from the archive, so only plain characters are kept. The hash keeps
+/// different modules apart, so that no file with other content is ever replaced.
+fn file_name(source: &str, module: &Spirv<'_>) -> String {
+    let (file, members) = source.split_at(source.find(".a(").unwrap_or(source.len()));
+    let base = format!("{}{members}", file.rsplit('/').next().unwrap_or(file));
+    let words =
+        base.trim_end_matches(".spv").split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
+    let stem = words
+        .map(|word| word.trim_matches('.'))
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<&str>>()
+        .join("-");
+    let stem = if stem.is_empty() { "module" } else { &stem[..stem.len().min(LONGEST_STEM)] };
+    format!("{stem}-{}.spv", hex(&module.sha256()[..6]))
+}
+
+/// Renaming replaces a link of that name, where writing would follow it.
+fn write(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let mut file =
+        tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(path).map(drop).map_err(|failed| failed.error)
+}

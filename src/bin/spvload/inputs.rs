@@ -1,0 +1,138 @@
+//! From the paths on the command line to modules, one at a time.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use spvload::spirv::Spirv;
+use spvload::{ErrorKind, Source};
+
+use crate::Status;
+use crate::output::{self, count, summary_of};
+
+#[derive(Serialize)]
+pub struct Remark {
+    pub source: String,
+    pub message: String,
+    /// It is device code, but for another kind of device.
+    #[serde(skip)]
+    pub is_other_target: bool,
+}
+
+impl Remark {
+    pub fn new(source: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { source: source.into(), message: message.into(), is_other_target: false }
+    }
+}
+
+/// All that the paths gave besides modules.
+#[derive(Default, Serialize)]
+pub struct Leftovers {
+    /// Paths that cannot be read, or that hold no module at all.
+    pub errors: Vec<Remark>,
+    /// Files in folders, and bundles in files, that hold no OpenCL SPIR-V.
+    pub skipped: Vec<Remark>,
+}
+
+impl Leftovers {
+    /// Prints the errors, and returns their status.
+    pub fn complain(&self) -> Status {
+        self.errors
+            .iter()
+            .for_each(|remark| output::error(&format!("{}: {}", remark.source, remark.message)));
+        if self.errors.is_empty() { Status::Passed } else { Status::BadInput }
+    }
+}
+
+/// A module, or the damage that stands where one should be.
+pub type Found = spvload::Result<Spirv<'static>>;
+
+pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) -> Leftovers {
+    let mut left = Leftovers::default();
+    for path in paths {
+        let skipped_before = left.skipped.len();
+        if path.as_os_str() == "-" || !path.is_dir() {
+            let source = if path.as_os_str() == "-" {
+                Source::stream(std::io::stdin()).named("-")
+            } else {
+                Source::file(path)
+            };
+            if scan(source, &mut left, visit) == 0 {
+                left.errors.extend(left.skipped.drain(skipped_before..));
+            }
+        } else if walk(path, &mut left, visit) == 0 {
+            let skipped = &left.skipped[skipped_before..];
+            let hint = skipped
+                .iter()
+                .find(|remark| remark.is_other_target)
+                .map(|remark| format!("; {}: {}", remark.source, remark.message));
+            let message = format!(
+                "the folder holds no OpenCL SPIR-V ({} skipped){}",
+                count(skipped.len(), "file"),
+                hint.unwrap_or_default()
+            );
+            left.errors.push(Remark::new(path.to_string_lossy(), message));
+        }
+    }
+    left
+}
+
+/// Returns how many modules were visited.
+fn scan(source: Source, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found)) -> usize {
+    let mut visited: usize = 0;
+    source.scan(|name, found| match found {
+        Err(error) if error.holds_no_spirv() => {
+            left.skipped.push(Remark {
+                is_other_target: error.kind() == ErrorKind::NoBinaryForGpu,
+                ..Remark::new(name, summary_of(&error))
+            });
+        }
+        Err(error) if error.kind() == ErrorKind::FileNotFound => {
+            left.errors.push(Remark::new(name, summary_of(&error)))
+        }
+        found => {
+            visited += 1;
+            visit(name, found);
+        }
+    });
+    visited
+}
+
+/// Links are followed, and what has several names, like `libfoo.so.1`, is read once.
+fn walk(folder: &Path, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found)) -> usize {
+    let mut seen: HashSet<(u64, u64)> = HashSet::new();
+    let real_files_first = |a: &walkdir::DirEntry, b: &walkdir::DirEntry| {
+        (a.path_is_symlink(), a.file_name()).cmp(&(b.path_is_symlink(), b.file_name()))
+    };
+    let entries = walkdir::WalkDir::new(folder).follow_links(true).sort_by(real_files_first).into_iter();
+    let mut visited: usize = 0;
+    for entry in entries
+        .filter_entry(|entry| entry.metadata().map_or(true, |found| seen.insert((found.dev(), found.ino()))))
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => {
+                visited += scan(Source::file(entry.path()), left, visit)
+            }
+            Ok(entry) if entry.file_type().is_dir() => {}
+            Ok(entry) => {
+                left.skipped.push(Remark::new(entry.path().to_string_lossy(), "it is not a regular file"))
+            }
+            Err(error) => {
+                let path = error.path().unwrap_or(folder);
+                match error.io_error().filter(|cause| {
+                    !path.is_symlink() || cause.kind() == std::io::ErrorKind::PermissionDenied
+                }) {
+                    Some(cause) => left
+                        .errors
+                        .push(Remark::new(path.to_string_lossy(), format!("it cannot be read: {cause}"))),
+                    None => left.skipped.push(Remark::new(
+                        path.to_string_lossy(),
+                        "it is a link that loops or leads nowhere",
+                    )),
+                }
+            }
+        }
+    }
+    visited
+}

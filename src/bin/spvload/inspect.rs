@@ -1,0 +1,186 @@
+//! `spvload inspect`.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use serde_json::json;
+use spvload::spirv::{Import, Spirv};
+use spvload::text::{display_name, escape, hex};
+
+use crate::Status;
+use crate::args::InspectArgs;
+use crate::inputs::{self, Remark};
+use crate::output::{self, BAD, Output, SCHEMA, STRONG, count, summary_of};
+
+/// Every OpenCL module declares these, so they say nothing about a kernel.
+const TAKEN_FOR_GRANTED: &[&str] = &["Addresses", "Kernel", "Linkage", "Int8", "Int16", "Int64"];
+
+#[derive(Serialize)]
+struct ModuleFacts {
+    source: String,
+    sha256: String,
+    bytes: usize,
+    spirv: String,
+    address_bits: u32,
+    capabilities: Vec<String>,
+    extensions: Vec<String>,
+    kernels: Vec<KernelFacts>,
+    imports: Vec<ImportFacts>,
+    exports: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disassembly: Option<String>,
+}
+
+#[derive(Serialize)]
+struct KernelFacts {
+    name: String,
+    helper: bool,
+    arguments: Vec<ArgumentFacts>,
+    work_group_size: Option<[u32; 3]>,
+    subgroup_size: Option<u32>,
+    capabilities: Vec<String>,
+    imports: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct ArgumentFacts {
+    kind: String,
+    size: usize,
+    alignment: usize,
+}
+
+#[derive(Serialize)]
+struct ImportFacts {
+    symbol: String,
+    variable: bool,
+    /// "driver", "spvload", or null where nothing is known to supply it.
+    supplied_by: Option<&'static str>,
+    kernels: Vec<String>,
+}
+
+pub fn run(args: &InspectArgs, out: &mut Output) -> Status {
+    let mut modules: Vec<ModuleFacts> = Vec::new();
+    let mut damaged: Vec<Remark> = Vec::new();
+    let mut left = inputs::for_each_module(&args.inputs.paths, &mut |source, found| match found {
+        Ok(module) if args.json => modules.push(facts(source, &module, args.disassemble)),
+        Ok(module) => show(&facts(source, &module, args.disassemble), args.verbose, out),
+        Err(error) => damaged.push(Remark::new(source, summary_of(&error))),
+    });
+    let status = if damaged.is_empty() { Status::Passed } else { Status::Failed }.and(left.complain());
+    damaged.iter().for_each(|remark| output::error(&format!("{}: {}", remark.source, remark.message)));
+    if args.json {
+        left.errors.append(&mut damaged);
+        out.json(
+            &json!({ "schema": SCHEMA, "modules": modules, "errors": left.errors, "skipped": left.skipped }),
+        );
+    }
+    status
+}
+
+fn facts(source: String, module: &Spirv<'_>, disassemble: bool) -> ModuleFacts {
+    let import = |import: &Import| ImportFacts {
+        symbol: import.symbol().to_owned(),
+        variable: import.is_variable(),
+        supplied_by: import
+            .is_built_in()
+            .then_some("driver")
+            .or(spvload::is_supplied(import.symbol()).then_some("spvload")),
+        kernels: import.chains().iter().map(|chain| chain.kernel().to_owned()).collect(),
+    };
+    let imports: Vec<ImportFacts> = module.imports().iter().map(import).collect();
+    let mut reached: HashMap<&str, Vec<String>> = HashMap::new();
+    for import in &imports {
+        import
+            .kernels
+            .iter()
+            .for_each(|kernel| reached.entry(kernel).or_default().push(import.symbol.clone()));
+    }
+    let kernels =
+        module.kernels().iter().zip(module.kernel_capabilities()).map(|(kernel, capabilities)| KernelFacts {
+            name: kernel.name().to_owned(),
+            helper: spvload::is_helper_kernel(kernel.name()),
+            arguments: kernel
+                .arguments()
+                .iter()
+                .map(|argument| ArgumentFacts {
+                    kind: argument.kind().to_string(),
+                    size: argument.size(),
+                    alignment: argument.alignment(),
+                })
+                .collect(),
+            work_group_size: kernel.work_group_size(),
+            subgroup_size: kernel.subgroup_size(),
+            capabilities,
+            imports: reached.remove(kernel.name()).unwrap_or_default(),
+        });
+    ModuleFacts {
+        source,
+        sha256: hex(module.sha256()),
+        bytes: module.bytes().len(),
+        spirv: format!("{}.{}", module.version().0, module.version().1),
+        address_bits: module.address_bits(),
+        capabilities: module.capabilities(),
+        extensions: module.extensions().to_vec(),
+        kernels: kernels.collect(),
+        imports,
+        exports: module.exports(),
+        disassembly: disassemble.then(|| module.disassemble()),
+    }
+}
+
+fn show(module: &ModuleFacts, verbose: bool, out: &mut Output) {
+    fn list(out: &mut Output, label: &str, items: impl IntoIterator<Item = String>) {
+        let items: Vec<String> = items.into_iter().collect();
+        if !items.is_empty() {
+            out.line(format_args!("{label}: {}", escape(&items.join(", "))));
+        }
+    }
+    let kernels: Vec<&KernelFacts> =
+        module.kernels.iter().filter(|kernel| verbose || !kernel.helper).collect();
+    out.line(format_args!(
+        "{STRONG}{}{STRONG:#}: SPIR-V {}, {}-bit, {} bytes, {}",
+        escape(&module.source),
+        module.spirv,
+        module.address_bits,
+        module.bytes,
+        count(kernels.len(), "kernel")
+    ));
+    out.line(format_args!("  sha256: {}", module.sha256));
+    list(out, "  capabilities", module.capabilities.iter().cloned());
+    list(out, "  extensions", module.extensions.iter().cloned());
+    for kernel in kernels {
+        let shown = display_name(&kernel.name, verbose);
+        out.line(format_args!(
+            "  kernel {STRONG}{shown}{STRONG:#}{}",
+            if kernel.helper { " (helper)" } else { "" }
+        ));
+        if kernel.name.starts_with("_Z") && (verbose || kernel.name.len() <= 80) {
+            out.line(format_args!("    symbol: {}", escape(&kernel.name)));
+        }
+        for (index, argument) in kernel.arguments.iter().enumerate() {
+            let layout = format!(", {}, aligned to {}", count(argument.size, "byte"), argument.alignment);
+            out.line(format_args!(
+                "    argument {index}: {}{}",
+                argument.kind,
+                if argument.kind == "value" { &layout } else { "" }
+            ));
+        }
+        let group = kernel.work_group_size.map(|[x, y, z]| format!("work-groups of {x}×{y}×{z}"));
+        let subgroup = kernel.subgroup_size.map(|size| format!("subgroups of {size}"));
+        let notable = kernel.capabilities.iter().filter(|name| !TAKEN_FOR_GRANTED.contains(&name.as_str()));
+        list(out, "    requires", group.into_iter().chain(subgroup).chain(notable.cloned()));
+        list(out, "    imports", kernel.imports.iter().map(|symbol| display_name(symbol, verbose)));
+    }
+    for import in &module.imports {
+        let origin = import.supplied_by.map_or_else(
+            || format!("{BAD}unresolved{BAD:#}"),
+            |who| format!("supplied by {}", who.replace("driver", "the driver")),
+        );
+        out.line(format_args!(
+            "  import {}: {origin}, reached by {}",
+            display_name(&import.symbol, verbose),
+            count(import.kernels.len(), "kernel")
+        ));
+    }
+    module.disassembly.iter().for_each(|text| out.line(text));
+}

@@ -1,0 +1,154 @@
+//! Hands builds to a pool of worker processes, while modules are still being found.
+
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use spvload::ErrorKind;
+use spvload::spirv::Spirv;
+use spvload::text::escape;
+
+use super::report::{Build, CacheUse, Verdict};
+use super::survey::Library;
+use crate::args::VerifyArgs;
+use crate::worker::{Client, DeviceReport, Request, Settings, Trouble};
+
+const LAST_LINES: usize = 6;
+
+pub struct Pool<'a> {
+    pub args: &'a VerifyArgs,
+    pub settings: Settings,
+    pub devices: &'a [DeviceReport],
+    pub libraries: &'a [Library],
+    pub has_cache: bool,
+}
+
+struct Job<'a> {
+    index: usize,
+    source: String,
+    module: Arc<Spirv<'static>>,
+    device: &'a DeviceReport,
+}
+
+type Submit<'a> = &'a mut dyn FnMut(usize, String, Spirv<'static>);
+
+impl Pool<'_> {
+    /// Runs `find`, which submits numbered modules, and returns its result with all their builds.
+    pub fn run<T>(
+        &self,
+        first_worker: Client,
+        find: impl FnOnce(Submit<'_>) -> T,
+    ) -> (T, Vec<(usize, Build)>) {
+        if self.devices.is_empty() {
+            return (find(&mut |_, _, _| {}), Vec::new());
+        }
+        let jobs =
+            self.args.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        // It draws only on a terminal.
+        let progress = ProgressBar::new(0);
+        if let Ok(style) = ProgressStyle::with_template("{elapsed:>4} [{bar:24}] {pos}/{len} {wide_msg}") {
+            progress.set_style(style.progress_chars("=> "));
+        }
+        progress.enable_steady_tick(Duration::from_millis(200));
+        // A short queue keeps few modules in memory.
+        let (sender, receiver) = mpsc::sync_channel::<Job<'_>>(jobs.min(64));
+        let (receiver, progress) = (&Mutex::new(receiver), &progress);
+        let mut first_worker = Some(first_worker);
+        let outcome = std::thread::scope(|scope| {
+            let mut threads = Vec::new();
+            let found = find(&mut |index, source, module| {
+                let module = Arc::new(module);
+                for device in self.devices {
+                    if threads.len() < jobs {
+                        let client = first_worker
+                            .take()
+                            .unwrap_or_else(|| Client::new(self.settings.clone(), self.args.timeout));
+                        threads.push(scope.spawn(move || self.work(client, receiver, progress)));
+                    }
+                    progress.inc_length(1);
+                    let _ =
+                        sender.send(Job { index, source: source.clone(), module: module.clone(), device });
+                }
+            });
+            drop(sender);
+            let join = |thread: std::thread::ScopedJoinHandle<'_, _>| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            };
+            (found, threads.into_iter().flat_map(join).collect())
+        });
+        progress.finish_and_clear();
+        outcome
+    }
+
+    fn work(
+        &self,
+        mut client: Client,
+        jobs: &Mutex<Receiver<Job<'_>>>,
+        progress: &ProgressBar,
+    ) -> Vec<(usize, Build)> {
+        let next = || jobs.lock().ok()?.recv().ok();
+        let run = |job: Job<'_>| {
+            progress.set_message(escape(&job.source).into_owned());
+            let started = Instant::now();
+            let mut build = self.build(&mut client, &job);
+            build.seconds = started.elapsed().as_millis() as f64 / 1000.0;
+            progress.inc(1);
+            (job.index, build)
+        };
+        std::iter::from_fn(next).map(run).collect()
+    }
+
+    fn build(&self, client: &mut Client, job: &Job<'_>) -> Build {
+        let all = || {
+            [(&job.source, &job.module)]
+                .into_iter()
+                .chain(self.libraries.iter().map(|(name, library)| (name, library)))
+        };
+        let request = Request::Verify {
+            device: job.device.index,
+            names: all().map(|(name, _)| name.clone()).collect(),
+            verbose: self.args.verbose,
+        };
+        let trouble =
+            match client.call(&request, &all().map(|(_, module)| module.bytes()).collect::<Vec<&[u8]>>()) {
+                Ok(build) => return build,
+                Err(trouble) => trouble,
+            };
+        let build = Build::new(
+            job.device.index,
+            &job.device.name,
+            if self.has_cache { CacheUse::Miss } else { CacheUse::Off },
+        );
+        match trouble {
+            Trouble::Unable(why) => Build {
+                status: Verdict::Unchecked,
+                error: Some(ErrorKind::NotInitialized.to_string()),
+                explanation: vec![escape(&why).into_owned()],
+                ..build
+            },
+            Trouble::Died(death) => {
+                let log = String::from_utf8_lossy(&death.output).into_owned();
+                let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
+                let shown =
+                    if self.args.verbose { &lines } else { &lines[lines.len().saturating_sub(LAST_LINES)..] };
+                let help = if death.how.starts_with("timed out") {
+                    "raise --timeout if it is only slow"
+                } else {
+                    "check the module with spirv-val, and report it to the driver's makers"
+                };
+                let mut explanation = vec![format!("the driver {} while it built the module", death.how)];
+                explanation.extend(shown.iter().map(|line| format!("  output: {}", escape(line))));
+                explanation.push(format!("help: {help}"));
+                Build {
+                    status: Verdict::Failed,
+                    error: Some(ErrorKind::SharedObjectInitFailed.to_string()),
+                    missing: job.module.kernels().iter().map(|kernel| kernel.name().to_owned()).collect(),
+                    explanation,
+                    log,
+                    ..build
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The report for people: each failure, then a table of modules by device.
+
+use anstyle::Style;
+use spvload::text::escape;
+
+use super::report::{Build, CacheUse, ModuleReport, Report, Verdict};
+use crate::args::VerifyArgs;
+use crate::output::{BAD, GOOD, NOTICE, Output, count, heading, plain};
+use crate::worker::DeviceReport;
+
+pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: &mut Output) {
+    for module in &report.modules {
+        details(module, out);
+    }
+    for kernel in report.missing_expected.iter().filter(|_| report.modules.len() > 1) {
+        out.line(format_args!(
+            "{BAD}FAILED{BAD:#}  no module has the kernel {}, named with --expect\n",
+            escape(kernel)
+        ));
+    }
+    for remark in report.left.skipped.iter().filter(|remark| args.verbose || remark.is_other_target) {
+        out.line(format_args!(
+            "{NOTICE}skipped{NOTICE:#} {}: {}",
+            escape(&remark.source),
+            escape(&remark.message)
+        ));
+    }
+    if report.modules.is_empty() {
+        return;
+    }
+
+    let is_ambiguous = |name: &str| devices.iter().filter(|device| device.name == name).count() > 1;
+    let label = |device: &DeviceReport| {
+        if is_ambiguous(&device.name) {
+            format!("{}: {}", device.index, device.name)
+        } else {
+            device.name.clone()
+        }
+    };
+    let columns: Vec<String> = if devices.is_empty() {
+        vec!["static check".to_owned()]
+    } else {
+        devices.iter().map(label).collect()
+    };
+    let mut rows = vec![heading(
+        &["module", "kernels"].into_iter().chain(columns.iter().map(String::as_str)).collect::<Vec<&str>>(),
+    )];
+    for module in &report.modules {
+        let kernels =
+            module.kernels.iter().filter(|name| args.verbose || !spvload::is_helper_kernel(name)).count();
+        let unbuilt = if module.status == Verdict::Failed {
+            ("FAILED".to_owned(), BAD)
+        } else {
+            ("passed".to_owned(), GOOD)
+        };
+        let cells =
+            (0..columns.len()).map(|column| module.devices.get(column).map_or_else(|| unbuilt.clone(), cell));
+        rows.push([plain(&module.source), plain(kernels)].into_iter().chain(cells).collect());
+    }
+    out.table(&rows);
+
+    let unchecked = if args.without_driver { "passed the static check" } else { "not built" };
+    let tally =
+        [(Verdict::Verified, "verified"), (Verdict::Unchecked, unchecked), (Verdict::Failed, "failed")].map(
+            |(verdict, word)| {
+                let number = report.modules.iter().filter(|module| module.status == verdict).count();
+                (number > 0).then(|| format!("{number} {word}"))
+            },
+        );
+    let skipped = report.left.skipped.len();
+    let skipped = if skipped == 0 {
+        String::new()
+    } else {
+        format!("; {} without OpenCL SPIR-V skipped", count(skipped, "file"))
+    };
+    out.line(format_args!(
+        "\n{}: {}{skipped}",
+        count(report.modules.len(), "module"),
+        tally.into_iter().flatten().collect::<Vec<String>>().join(", ")
+    ));
+}
+
+fn cell(build: &Build) -> (String, Style) {
+    let (text, style) = match (build.status, build.cache) {
+        (Verdict::Verified, CacheUse::Hit) => ("verified (cached)", GOOD),
+        (Verdict::Verified, _) => ("verified", GOOD),
+        (Verdict::Failed, _) => ("FAILED", BAD),
+        (Verdict::Unchecked, _) => ("not built", NOTICE),
+    };
+    (text.to_owned(), style)
+}
+
+fn details(module: &ModuleReport, out: &mut Output) {
+    let source = escape(&module.source);
+    let mut block = |verdict: Verdict, place: String, error: &Option<String>, lines: &[String]| {
+        if let (Some(error), false) = (error, lines.is_empty()) {
+            let (word, style) =
+                if verdict == Verdict::Failed { ("FAILED", BAD) } else { ("UNCHECKED", NOTICE) };
+            out.line(format_args!("{style}{word}{style:#}  {place}: {error}"));
+            lines.iter().for_each(|line| out.line(format_args!("  {line}")));
+            out.line("");
+        }
+    };
+    block(module.status, source.to_string(), &module.error, &module.explanation);
+    for build in &module.devices {
+        block(build.status, format!("{source} on {}", escape(&build.name)), &build.error, &build.explanation);
+    }
+    for warning in &module.warnings {
+        out.line(format_args!("{NOTICE}warning{NOTICE:#} {source}: {warning}"));
+    }
+}

@@ -1,0 +1,81 @@
+//! The JUnit XML report: one test case for each module on each device.
+
+use spvload::text::escape;
+
+use super::report::{Report, Verdict};
+
+struct Case<'a> {
+    class: &'a str,
+    name: &'a str,
+    seconds: f64,
+    /// The element's name, its message and its text.
+    trouble: Option<(&'static str, &'a str, &'a [String])>,
+}
+
+/// XML 1.0 cannot hold most control characters even as references, so those become text first.
+fn xml(text: &str) -> String {
+    escape(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+fn cases(report: &Report) -> Vec<Case<'_>> {
+    let mut cases: Vec<Case<'_>> = Vec::new();
+    for module in &report.modules {
+        let trouble = module.error.as_deref().map(|error| ("failure", error, &module.explanation[..]));
+        if trouble.is_some() || module.devices.is_empty() {
+            let trouble = trouble.or(report.unable.as_deref().map(|why| ("error", why, &[][..])));
+            cases.push(Case { class: "static check", name: &module.source, seconds: 0.0, trouble });
+        }
+        for build in &module.devices {
+            let element = if build.status == Verdict::Failed { "failure" } else { "error" };
+            let trouble = build.error.as_deref().map(|error| (element, error, &build.explanation[..]));
+            cases.push(Case { class: &build.name, name: &module.source, seconds: build.seconds, trouble });
+        }
+    }
+    for kernel in report.missing_expected.iter().filter(|_| report.modules.len() > 1) {
+        cases.push(Case {
+            class: "expected kernels",
+            name: kernel,
+            seconds: 0.0,
+            trouble: Some(("failure", "no module has it", &[])),
+        });
+    }
+    for remark in &report.left.errors {
+        cases.push(Case {
+            class: "inputs",
+            name: &remark.source,
+            seconds: 0.0,
+            trouble: Some(("error", &remark.message, &[])),
+        });
+    }
+    cases
+}
+
+pub fn document(report: &Report) -> String {
+    let cases = cases(report);
+    let total = |element: &str| {
+        cases.iter().filter(|case| case.trouble.is_some_and(|(found, ..)| found == element)).count()
+    };
+    let totals = format!(
+        r#"name="spvload" tests="{}" failures="{}" errors="{}""#,
+        cases.len(),
+        total("failure"),
+        total("error")
+    );
+    let mut text = format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals}>\n"
+    );
+    for case in &cases {
+        text += &format!(
+            r#"    <testcase classname="{}" name="{}" time="{}">"#,
+            xml(case.class),
+            xml(case.name),
+            case.seconds
+        );
+        if let Some((element, message, lines)) = case.trouble {
+            let lines: Vec<String> = lines.iter().map(|line| xml(line)).collect();
+            text += &format!(r#"<{element} message="{}">{}</{element}>"#, xml(message), lines.join("\n"));
+        }
+        text += "</testcase>\n";
+    }
+    text + "  </testsuite>\n</testsuites>\n"
+}

@@ -1,0 +1,99 @@
+//! `spvload verify`: scan each module here, and build it on each device in a worker.
+
+mod builds;
+mod human;
+mod junit;
+mod report;
+mod survey;
+
+pub use report::{Build, CacheUse, Verdict};
+
+use crate::args::VerifyArgs;
+use crate::devices::NONE_TAKES_SPIRV;
+use crate::output::{self, Output, SCHEMA};
+use crate::worker::{Client, DeviceReport, Settings};
+use crate::{Fatal, Status, inputs};
+use builds::Pool;
+use report::Report;
+use survey::Survey;
+
+pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
+    let settings = Settings {
+        no_cache: args.no_cache || args.without_driver,
+        per_kernel: args.per_kernel,
+        quirks: args.quirks.clone(),
+    };
+    // This also reports a setting that cannot be read, before any worker meets it.
+    let loader = settings.builder().build()?;
+    let mut survey = Survey::new(args, &loader)?;
+    let mut first_worker = Client::new(settings.clone(), args.timeout);
+    let (devices, unable) =
+        if args.without_driver { (Vec::new(), None) } else { choose_devices(args, &mut first_worker)? };
+
+    let libraries = survey.libraries.clone();
+    let pool = Pool {
+        args,
+        settings,
+        devices: &devices,
+        libraries: &libraries,
+        has_cache: loader.cache().is_some(),
+    };
+    let (left, builds) = pool.run(first_worker, |submit| {
+        inputs::for_each_module(&args.inputs.paths, &mut |source, found| {
+            if let Some((index, module)) = survey.add(source.clone(), found) {
+                submit(index, source, module);
+            }
+        })
+    });
+    let (modules, missing_expected) = survey.conclude(builds);
+    let report = Report { schema: SCHEMA, modules, missing_expected, left, unable };
+
+    if args.json {
+        out.json(&report)
+    } else {
+        human::write(&report, &devices, args, out)
+    }
+    let mut status = report.status().and(report.left.complain());
+    report.unable.iter().for_each(|why| {
+        output::error(&format!("nothing was built: {why}; --static checks without a driver"))
+    });
+    if let Some(path) = &args.junit
+        && let Err(cause) = std::fs::write(path, junit::document(&report))
+    {
+        output::error(&format!("{}: the JUnit report cannot be written: {cause}", path.display()));
+        status = status.and(Status::BadInput);
+    }
+    Ok(status)
+}
+
+/// The devices to build on, or none and the reason.
+fn choose_devices(
+    args: &VerifyArgs,
+    worker: &mut Client,
+) -> Result<(Vec<DeviceReport>, Option<String>), Fatal> {
+    let from_environment =
+        std::env::var_os("SPVLOAD_DEVICE").map(|value| value.to_string_lossy().trim().to_owned());
+    let (origin, selectors) =
+        match from_environment.filter(|selector| !selector.is_empty() && args.device.is_empty()) {
+            Some(selector) => ("SPVLOAD_DEVICE", vec![selector]),
+            None => ("--device", args.device.clone()),
+        };
+    let mut devices = match worker.devices(&selectors) {
+        Ok(devices) => devices,
+        Err(why) => return Ok((Vec::new(), Some(why))),
+    };
+    if let Some(unmatched) =
+        selectors.iter().find(|selector| !devices.iter().any(|device| device.matches.contains(selector)))
+    {
+        let known: Vec<String> =
+            devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
+        return Err(Fatal(
+            Status::BadInput,
+            format!("{origin} {unmatched:?} matches no device; choose from {}", known.join(", ")),
+        ));
+    }
+    devices
+        .retain(|device| if selectors.is_empty() { device.takes_spirv } else { !device.matches.is_empty() });
+    let unable = devices.is_empty().then(|| NONE_TAKES_SPIRV.to_owned());
+    Ok((devices, unable))
+}

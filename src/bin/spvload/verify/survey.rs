@@ -1,0 +1,231 @@
+//! The checks that need no driver, and the verdict on each module once its builds are in.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use spvload::spirv::{Import, Spirv};
+use spvload::text::{display_name, escape, hex};
+use spvload::{Error, ErrorKind, Loader, Source};
+use wildmatch::WildMatch;
+
+use super::report::{Build, ModuleReport, Unresolved, Verdict};
+use crate::args::VerifyArgs;
+use crate::inputs::{self, Found};
+use crate::output::{count, summary_of};
+use crate::{Fatal, Status};
+
+const MOST_CHAINS: usize = 8;
+
+pub type Library = (String, Arc<Spirv<'static>>);
+
+pub struct Survey<'a> {
+    args: &'a VerifyArgs,
+    loader: &'a Loader,
+    allowed: Vec<WildMatch>,
+    pub libraries: Vec<Library>,
+    modules: Vec<(ModuleReport, Vec<Import>)>,
+    /// The modules that export each name. Template names run to kilobytes, so only hashes are kept.
+    exporters: HashMap<u64, Vec<usize>>,
+    hasher: RandomState,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(args: &'a VerifyArgs, loader: &'a Loader) -> Result<Self, Fatal> {
+        let (mut libraries, mut damage): (Vec<Library>, Option<Fatal>) = (Vec::new(), None);
+        let left = inputs::for_each_module(&args.link, &mut |source, found| match found {
+            Ok(library) => libraries.push((source, Arc::new(library))),
+            Err(error) => {
+                damage = Some(Fatal(Status::Failed, format!("--link {source}: {}", summary_of(&error))))
+            }
+        });
+        let unusable = left
+            .errors
+            .first()
+            .map(|remark| Fatal(Status::BadInput, format!("--link {}: {}", remark.source, remark.message)));
+        let allowed = args.allow_import.iter().map(|pattern| WildMatch::new(pattern)).collect();
+        let survey = Self {
+            args,
+            loader,
+            allowed,
+            libraries,
+            modules: Vec::new(),
+            exporters: HashMap::new(),
+            hasher: RandomState::new(),
+        };
+        damage.or(unusable).map_or(Ok(survey), Err)
+    }
+
+    /// Records a module, and gives it back with its number if it is fit to be built.
+    pub fn add(&mut self, source: String, found: Found) -> Option<(usize, Spirv<'static>)> {
+        let index = self.modules.len();
+        let mut report = ModuleReport {
+            source,
+            sha256: found.as_ref().ok().filter(|_| self.args.json).map(|module| hex(module.sha256())),
+            kernels: Vec::new(),
+            status: Verdict::Unchecked,
+            error: None,
+            explanation: Vec::new(),
+            warnings: Vec::new(),
+            unresolved: Vec::new(),
+            devices: Vec::new(),
+        };
+        let (imports, module) = match found.and_then(|module| Ok((self.scan(&module, &mut report)?, module)))
+        {
+            Ok((imports, module)) => (imports, Some((index, module))),
+            Err(error) => {
+                fail(&mut report, error.kind(), error.explanation(self.args.verbose));
+                (Vec::new(), None)
+            }
+        };
+        self.modules.push((report, imports));
+        module
+    }
+
+    /// Notes the kernels and exports, and returns the imports that nothing supplies.
+    fn scan(&mut self, module: &Spirv<'_>, report: &mut ModuleReport) -> Result<Vec<Import>, Error> {
+        let names = |module: &Spirv<'_>| {
+            let names = module.kernels().iter().map(|kernel| kernel.name());
+            names.filter(|&name| name != spvload::internal::BIND_KERNEL).map(str::to_owned).collect()
+        };
+        report.kernels = names(module);
+        for name in module.exports() {
+            self.exporters.entry(self.hasher.hash_one(name.as_str())).or_default().push(self.modules.len());
+        }
+        let mut imports = if self.libraries.is_empty() {
+            module.unresolved()
+        } else {
+            let libraries =
+                self.libraries.iter().map(|(name, library)| Source::bytes(library.bytes()).named(name));
+            let linked = self.loader.load(libraries.fold(Source::bytes(module.bytes()), Source::link))?;
+            report.kernels = names(linked.spirv()?);
+            linked.spirv()?.unresolved()
+        };
+        imports.retain(|import| !spvload::is_supplied(import.symbol()) && !self.is_allowed(import.symbol()));
+        Ok(imports)
+    }
+
+    /// A pattern may match the symbol, its demangled form, or that form without parameters.
+    fn is_allowed(&self, symbol: &str) -> bool {
+        self.allowed.iter().any(|pattern| {
+            let demangled = display_name(symbol, true);
+            [symbol, &demangled, demangled.split('(').next().unwrap_or_default()]
+                .iter()
+                .any(|name| pattern.matches(name))
+        })
+    }
+
+    /// The modules' reports, and the expected kernels that none has.
+    pub fn conclude(mut self, mut builds: Vec<(usize, Build)>) -> (Vec<ModuleReport>, Vec<String>) {
+        builds.sort_by_key(|(module, build)| (*module, build.index));
+        builds.into_iter().for_each(|(module, build)| self.modules[module].0.devices.push(build));
+        let sources: Vec<String> = self.modules.iter().map(|(report, _)| report.source.clone()).collect();
+        let mut reports: Vec<ModuleReport> = Vec::new();
+        for (mut report, imports) in std::mem::take(&mut self.modules) {
+            report.unresolved = imports.iter().map(|import| self.describe(import, &sources)).collect();
+            judge(&mut report, &imports, self.args.verbose);
+            reports.push(report);
+        }
+        let present: HashSet<&String> = reports
+            .iter()
+            .filter(|_| !self.args.expect.is_empty())
+            .flat_map(|report| &report.kernels)
+            .collect();
+        let absent: Vec<String> = self
+            .args
+            .expect
+            .iter()
+            .filter(|kernel| !reports.is_empty() && !present.contains(kernel))
+            .cloned()
+            .collect();
+        // With several modules, no one of them is to blame.
+        if let ([only], false) = (reports.as_mut_slice(), absent.is_empty()) {
+            fail(only, ErrorKind::SharedObjectInitFailed, Vec::new());
+            for build in &mut only.devices {
+                build.status = Verdict::Failed;
+                build.error.get_or_insert_with(|| ErrorKind::SharedObjectInitFailed.to_string());
+                build.missing.extend_from_slice(&absent);
+            }
+            only.explanation
+                .push(format!("the module lacks {} named with --expect", count(absent.len(), "kernel")));
+            only.explanation
+                .extend(absent.iter().map(|kernel| format!("  {} is not in the SPIR-V", escape(kernel))));
+            only.explanation
+                .push("help: give exact, mangled names, as spvload inspect shows them".to_owned());
+        }
+        (reports, absent)
+    }
+
+    fn describe(&self, import: &Import, sources: &[String]) -> Unresolved {
+        let exporters = self.exporters.get(&self.hasher.hash_one(import.symbol())).into_iter().flatten();
+        Unresolved {
+            symbol: import.symbol().to_owned(),
+            kernels: import.chains().iter().map(|chain| chain.kernel().to_owned()).collect(),
+            chains: import.chains().iter().map(|chain| chain.steps().to_vec()).collect(),
+            defined_in: exporters.map(|&module| sources[module].clone()).collect(),
+        }
+    }
+}
+
+fn fail(report: &mut ModuleReport, kind: ErrorKind, explanation: Vec<String>) {
+    report.status = Verdict::Failed;
+    report.error.get_or_insert_with(|| kind.to_string());
+    report.explanation.extend(explanation);
+}
+
+/// A driver decides whether an import resolves. The scan predicts it only where none has built.
+fn judge(report: &mut ModuleReport, imports: &[Import], verbose: bool) {
+    let (reached, unreached): (Vec<&Import>, Vec<&Import>) =
+        imports.iter().partition(|import| !import.chains().is_empty());
+    let name = |import: &Import| display_name(import.symbol(), verbose);
+    report.warnings.extend(
+        unreached.iter().map(|import| format!("nothing defines {}, but no kernel reaches it", name(import))),
+    );
+    let notes: Vec<String> = report
+        .unresolved
+        .iter()
+        .filter(|import| !import.defined_in.is_empty() && !import.kernels.is_empty())
+        .map(|import| {
+            format!(
+                "note: {} is defined in {}",
+                display_name(&import.symbol, verbose),
+                escape(&import.defined_in.join(", "))
+            )
+        })
+        .collect();
+    let has = |verdict: Verdict| report.devices.iter().any(|build| build.status == verdict);
+    if has(Verdict::Failed) {
+        report.status = Verdict::Failed;
+        report
+            .devices
+            .iter_mut()
+            .filter(|build| build.status == Verdict::Failed)
+            .for_each(|build| build.explanation.extend_from_slice(&notes));
+    } else if has(Verdict::Verified) {
+        report.status = Verdict::Verified;
+        report.warnings.extend(
+            reached.iter().map(|import| format!("this driver supplies {}, and others may not", name(import))),
+        );
+    } else if let Some(first) = reached.first() {
+        let kernels: HashSet<&str> =
+            reached.iter().flat_map(|import| import.chains()).map(|chain| chain.kernel()).collect();
+        let total = report
+            .kernels
+            .iter()
+            .filter(|name| kernels.contains(name.as_str()) || !spvload::is_helper_kernel(name))
+            .count();
+        let mut lines =
+            vec![format!("{} of {} would be missing at run time", kernels.len(), count(total, "kernel"))];
+        for import in &reached {
+            let mut chains = import.explain(verbose);
+            if !verbose && chains.len() > MOST_CHAINS {
+                let more = chains.split_off(MOST_CHAINS - 1).len();
+                chains.push(format!("and {more} more"));
+            }
+            lines.extend(chains.iter().map(|chain| format!("  {chain}")));
+        }
+        lines.push(format!("help: {}", first.help(verbose)));
+        lines.extend(notes);
+        fail(report, ErrorKind::SharedObjectInitFailed, lines);
+    }
+}
