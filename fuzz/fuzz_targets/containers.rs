@@ -1,0 +1,18 @@
+#![no_main]
+
+use spvload::Source;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut reported = false;
+    Source::bytes(bytes).scan(|_, found| {
+        reported = true;
+        assert!(found.err().is_none_or(|error| !error.to_string().contains(char::is_control)));
+    });
+    assert!(reported);
+    // Past the input there are zeros, as there might be in memory.
+    let _ = spvload::internal::image_length(&|offset, buffer| {
+        let rest = bytes.get(offset as usize..).unwrap_or_default();
+        let count = rest.len().min(buffer.len());
+        buffer[..count].copy_from_slice(&rest[..count]);
+    });
+});
