@@ -6,6 +6,7 @@ use crate::spirv::Spirv;
 use crate::spirv::rewrite::Slicer;
 use crate::{Error, ErrorKind, Result};
 
+pub use crate::address_map::AddressMap;
 pub use crate::loader::{image_length, serve_isolated_build};
 pub use crate::spirv::rewrite::BIND_KERNEL;
 

@@ -29,6 +29,7 @@
 //! The library never prints. Warnings go to the [`log`] crate.
 #![deny(unsafe_code)]
 
+mod address_map;
 mod cache;
 mod cl;
 mod container;

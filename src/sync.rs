@@ -1,6 +1,6 @@
 //! Locks that outlive a panic in a host's callback: the data under each is valid at every step.
 
-pub(crate) use std::sync::Mutex;
+pub(crate) use std::sync::{Mutex, atomic::AtomicUsize};
 use std::sync::{MutexGuard, PoisonError, TryLockError};
 
 #[inline]

@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let mut entry = encode_entry(key, "label", bytes);
     assert_eq!(decode_entry(key, &entry), Some(bytes));
-    if let [low, high, flip @ 1.., ..] = *bytes {
+    if let [low, high, flip @ 1..=255, ..] = *bytes {
         let at = usize::from(u16::from_le_bytes([low, high])) % entry.len();
         entry[at] ^= flip;
         assert_eq!(decode_entry(key, &entry), None);

@@ -9,10 +9,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(found.err().is_none_or(|error| !error.to_string().contains(char::is_control)));
     });
     assert!(reported);
-    // Past the input there are zeros, as there might be in memory.
+    // In memory, something follows the input.
     let _ = spvload::internal::image_length(&|offset, buffer| {
         let rest = bytes.get(offset as usize..).unwrap_or_default();
         let count = rest.len().min(buffer.len());
+        buffer.fill(0xFF);
         buffer[..count].copy_from_slice(&rest[..count]);
     });
 });

@@ -50,7 +50,7 @@ impl Cache {
         self.limit > 0
             && self.is_prepared()
             && self.write(key, label, item).unwrap_or_else(|error| {
-                self.warn(format_args!("cannot be written, so new programs are not kept: {error}"));
+                self.warn(format_args!("cannot be written, so new programs are not kept: {}", error.kind()));
                 false
             })
     }

@@ -92,7 +92,8 @@ pub(super) fn length(rest: Window<'_>) -> Result<u64> {
             // Only decompressing finds the end, and a buffer would read past it.
             let mut stream = BufReader::with_capacity(1, reader);
             if header.is_zstd {
-                finish(&mut header.decoder(&mut stream)?, header.decompressed)?;
+                let most = header.decompressed + header.decompressed / 64 + 4096;
+                finish(&mut header.decoder(stream.by_ref().take(most))?, header.decompressed)?;
             } else {
                 skip_zlib(&mut stream, header.decompressed)?;
             }
@@ -104,14 +105,15 @@ pub(super) fn length(rest: Window<'_>) -> Result<u64> {
 fn skip_zlib(stream: &mut dyn Read, decompressed: u64) -> Result<()> {
     let mut inflater = flate2::Decompress::new(true);
     let (mut byte, mut scratch) = ([0], vec![0; 1 << 16]);
-    while inflater.total_out() <= decompressed {
+    // Empty blocks could go on for ever, and real ones give more than they take.
+    while inflater.total_out() <= decompressed && inflater.total_in() <= 2 * inflater.total_out() + 4096 {
         stream.read_exact(&mut byte).map_err(corrupt)?;
         let status = inflater.decompress(&byte, &mut scratch, flate2::FlushDecompress::None);
         if status.map_err(|error| corrupt(error.into()))? == flate2::Status::StreamEnd {
             return Ok(());
         }
     }
-    Err(damaged("the bundle decompresses to more than its header says"))
+    Err(damaged("the compressed bundle has no end where its header says"))
 }
 
 /// Reports the modules of the bundle that `rest` starts with, and returns the bundle's length.

@@ -32,6 +32,8 @@ pub struct Diagnosis {
     pub(super) detail: String,
     /// How many kernels were being built.
     pub(super) declared: usize,
+    /// Whether those are only some of the module's.
+    pub(super) is_slice: bool,
     pub(super) missing: Vec<String>,
     pub(super) unexpected: Vec<String>,
     /// A kernel, the arguments that it declares, and those that the driver gave it.
@@ -47,6 +49,7 @@ impl Diagnosis {
             cause,
             detail: detail.into(),
             declared: 0,
+            is_slice: false,
             missing: Vec::new(),
             unexpected: Vec::new(),
             miscounted: Vec::new(),
@@ -106,7 +109,8 @@ impl Diagnosis {
                 })
                 .collect(),
         );
-        if matches!(self.cause, Cause::KernelsDropped | Cause::NotInModule) {
+        // Listing all of a rejected module's kernels would say nothing, but a slice's are news.
+        if matches!(self.cause, Cause::KernelsDropped | Cause::NotInModule) || self.is_slice {
             list(self.unexplained().map(|kernel| format!("{} is missing", name(kernel))).collect());
         }
         list(

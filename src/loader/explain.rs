@@ -80,6 +80,7 @@ pub(super) fn blame(
     }
     let missing_helpers = diagnosis.missing.iter().filter(|kernel| is_helper_kernel(kernel)).count();
     diagnosis.declared = kernels.iter().filter(|kernel| !is_helper_kernel(kernel)).count() + missing_helpers;
+    diagnosis.is_slice = kernels.len() < whole.kernels().len();
     diagnosis.unresolved = unresolved;
     diagnosis.lacking = lacking(built, device);
 }

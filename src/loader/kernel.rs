@@ -1,7 +1,7 @@
 //! A kernel of a module, on whichever device it is launched.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use opencl3::types::cl_kernel;
 
@@ -40,10 +40,6 @@ pub struct Attributes {
 impl Kernel {
     pub(super) fn new(module: Module, name: &str) -> Self {
         Self(Arc::new(KernelState { module, name: name.to_owned(), index: OnceLock::new() }))
-    }
-
-    pub(super) fn downgrade(&self) -> Weak<KernelState> {
-        Arc::downgrade(&self.0)
     }
 
     #[inline]

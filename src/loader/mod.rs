@@ -131,6 +131,11 @@ impl Loader {
         modules.iter().map(|module| module.build(device)).collect()
     }
 
+    /// Whether modules are built whole or kernel by kernel.
+    pub fn build_mode(&self) -> BuildMode {
+        self.0.settings.mode
+    }
+
     /// The disk cache, unless it is off.
     pub fn cache(&self) -> Option<&Cache> {
         self.0.settings.cache.as_ref()

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use foldhash::fast::RandomState;
 
-use super::kernel::KernelState;
 use super::{Device, Kernel, Module, Variable};
+use crate::address_map::AddressMap;
 use crate::sync::lock;
 use crate::{Error, ErrorKind, Result};
 
@@ -20,11 +20,11 @@ fn new_handle() -> usize {
 }
 
 /// The tables behind a HIP-like runtime. Addresses and handles are only ever compared, never
-/// dereferenced. Looking up a kernel takes constant time and no lock.
+/// dereferenced. Looking up a kernel takes constant time, and shares no lock with other kernels.
 #[derive(Default)]
 pub struct Registry {
-    /// Weak, because this map frees its entries late. The strong references are in `tables`.
-    kernels: papaya::HashMap<usize, Weak<KernelState>, RandomState>,
+    /// Changed only while `tables` is locked.
+    kernels: AddressMap<Kernel>,
     tables: Mutex<Tables>,
 }
 
@@ -85,15 +85,11 @@ impl Registry {
         lock(&self.tables).modules.get(&handle).map(|loaded| loaded.module.clone()).ok_or_else(unknown_module)
     }
 
-    /// Every module, oldest first.
-    pub fn modules(&self) -> Vec<Module> {
-        let mut modules: Vec<(usize, Module)> = lock(&self.tables)
-            .modules
-            .iter()
-            .map(|(&handle, loaded)| (handle, loaded.module.clone()))
-            .collect();
-        modules.sort_by_key(|&(handle, _)| handle);
-        modules.into_iter().map(|(_, module)| module).collect()
+    /// [Resets the variables](Module::reset_variables) of every module, and returns the first failure.
+    pub fn reset_variables(&self, device: &Device) -> Result<()> {
+        let modules: Vec<Module> =
+            lock(&self.tables).modules.values().map(|loaded| loaded.module.clone()).collect();
+        modules.iter().map(|module| module.reset_variables(device)).fold(Ok(()), Result::and)
     }
 
     /// Registers a kernel under a host address, without reading the module. If the module turns
@@ -103,8 +99,12 @@ impl Registry {
         let loaded = tables.modules.get_mut(&module).ok_or_else(unknown_module)?;
         loaded.module.0.expect(name);
         loaded.addresses.push(address);
-        tables.kernel_addresses.entry(address).or_default().push((module, name.to_owned()));
-        self.kernels.pin().get_or_insert(address, loaded.kernel(name).downgrade());
+        let (registrations, kernel) =
+            (tables.kernel_addresses.entry(address).or_default(), loaded.kernel(name));
+        if registrations.is_empty() {
+            self.kernels.insert(address, kernel.clone());
+        }
+        registrations.push((module, name.to_owned()));
         Ok(())
     }
 
@@ -119,8 +119,7 @@ impl Registry {
     /// The kernel for a registered address or a function handle.
     #[inline]
     pub fn kernel(&self, address_or_handle: usize) -> Result<Kernel> {
-        let found = self.kernels.pin().get(&address_or_handle).and_then(Weak::upgrade);
-        found.map(Kernel).ok_or_else(|| unknown_kernel(address_or_handle))
+        self.kernels.get(address_or_handle).ok_or_else(|| unknown_kernel(address_or_handle))
     }
 
     /// The function handle of a module's kernel. It is the same at every call.
@@ -140,7 +139,7 @@ impl Registry {
     fn handle(&self, tables: &mut Tables, kernel: &Kernel) -> usize {
         *tables.handles.entry(identity(kernel)).or_insert_with(|| {
             let handle = new_handle();
-            self.kernels.pin().insert(handle, kernel.downgrade());
+            self.kernels.insert(handle, kernel.clone());
             handle
         })
     }
@@ -176,9 +175,9 @@ impl Registry {
     fn remove(&self, module: usize) -> Result<Loaded> {
         let tables = &mut *lock(&self.tables);
         let loaded = tables.modules.remove(&module).ok_or_else(unknown_module)?;
-        let kernels = self.kernels.pin();
+
         for handle in loaded.kernels.values().filter_map(|kernel| tables.handles.remove(&identity(kernel))) {
-            kernels.remove(&handle);
+            self.kernels.remove(handle);
         }
         for address in &loaded.addresses {
             for table in [&mut tables.kernel_addresses, &mut tables.variable_addresses] {
@@ -190,8 +189,8 @@ impl Registry {
             }
             let next = tables.kernel_addresses.get(address).and_then(|registrations| registrations.first());
             match next.and_then(|(owner, name)| tables.modules.get(owner)?.kernels.get(name)) {
-                Some(kernel) => kernels.insert(*address, kernel.downgrade()),
-                None => kernels.remove(address),
+                Some(kernel) => self.kernels.insert(*address, kernel.clone()),
+                None => self.kernels.remove(*address),
             };
         }
         Ok(loaded)

@@ -62,6 +62,12 @@ fn operand(instruction: &Instruction<'_>, context: &Context, kind: Kind, at: usi
         {
             OPENCL_STD_100_INSTRUCTION_TABLE.lookup_opcode(value).map(|row| row.opname.to_owned())
         }
+        Kind::FunctionControl | Kind::MemoryAccess | Kind::SelectionControl | Kind::LoopControl
+            if value == 0 =>
+        {
+            Some("None".to_owned())
+        }
+        Kind::MemoryAccess if value == enums::MemoryAccess::ALIGNED.bits() => Some("Aligned".to_owned()),
         _ => enumerant(kind, value),
     };
     name.unwrap_or_else(|| value.to_string())

@@ -183,7 +183,7 @@ impl<'a> Instance<'a> {
         // It may have been built earlier without being stored.
         if purpose == Purpose::WarmUp && !is_new {
             let (spirv, label) = (self.spirv_of(unit)?, self.subject());
-            self.request(&spirv, &built.options, &label)?.store(&built.program, purpose);
+            self.module.shared.programs.warm(&self.request(&spirv, &built.options, &label)?, &built.program);
         }
         Ok(&built.program)
     }

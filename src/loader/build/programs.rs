@@ -1,5 +1,6 @@
 //! Gets a verified program for given SPIR-V: from memory, from disk, or from a build.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::num::NonZeroUsize;
@@ -63,10 +64,18 @@ impl Request<'_> {
         Some((self.settings.cache.as_ref()?, self.key(self.device.disk_key()?)))
     }
 
-    pub fn store(&self, program: &Verified, purpose: Purpose) {
-        if let Some((cache, key)) = self.disk() {
-            cache.store(&key, self.label, &Entry { request: self, program, purpose });
-        }
+    /// PoCL never initialises the variables of a program whose binary was fetched before its
+    /// first launch. A program made from that binary is sound.
+    fn fetching_spoils(&self) -> bool {
+        self.device.info().is_pocl() && self.spirv.has_state()
+    }
+
+    /// If it came to fetching the binary, returns what became of [`Entry::reloaded`].
+    fn store(&self, program: &Verified, purpose: Purpose) -> Option<Option<Verified>> {
+        let (cache, key) = self.disk()?;
+        let entry = Entry { request: self, program, purpose, reloaded: OnceCell::new() };
+        cache.store(&key, self.label, &entry);
+        entry.reloaded.into_inner()
     }
 
     pub fn program_from(&self, binary: &[u8]) -> Result<Verified, Failure> {
@@ -81,6 +90,8 @@ struct Entry<'a> {
     request: &'a Request<'a>,
     program: &'a Verified,
     purpose: Purpose,
+    /// Set once the binary has been asked for: the program made from it, if one was made and passed.
+    reloaded: OnceCell<Option<Verified>>,
 }
 
 impl Storable for Entry<'_> {
@@ -91,9 +102,12 @@ impl Storable for Entry<'_> {
             .program()
             .binary()
             .inspect_err(|error| log::debug!("no binary to cache: {error}"))
-            .ok()?;
+            .ok();
         // A warm-up has time to learn whether the driver can read its own binary.
-        (self.purpose == Purpose::Use || self.request.program_from(&binary).is_ok()).then_some(binary)
+        let must_load = self.purpose == Purpose::WarmUp || self.request.fetching_spoils();
+        let reload = || self.request.program_from(binary.as_ref().filter(|_| must_load)?).ok();
+        let loads = self.reloaded.get_or_init(reload).is_some();
+        binary.filter(|_| loads || !must_load)
     }
 }
 
@@ -144,7 +158,7 @@ impl Programs {
     fn share(&self, request: &Request<'_>, program: Arc<Verified>, purpose: Purpose) -> Arc<Verified> {
         lock(&self.counters).memory_hits += 1;
         if purpose == Purpose::WarmUp {
-            request.store(&program, purpose);
+            self.warm(request, &program);
         }
         program
     }
@@ -197,10 +211,21 @@ impl Programs {
         }
         lock(&self.counters).disk_misses += 1;
         let program = self.build(request)?;
-        if stores {
-            request.store(&program, purpose);
+        match stores.then(|| request.store(&program, purpose)).flatten().filter(|_| request.fetching_spoils())
+        {
+            None => Ok(program),
+            Some(Some(reloaded)) => Ok(Arc::new(reloaded)),
+            Some(None) => self.build(request),
         }
-        Ok(program)
+    }
+
+    /// Stores a program that is already in use.
+    pub(super) fn warm(&self, request: &Request<'_>, program: &Verified) {
+        if !request.fetching_spoils() {
+            request.store(program, Purpose::WarmUp);
+        } else if request.disk().is_some_and(|(cache, key)| cache.load(&key).is_none()) {
+            let _ = self.load_or_build(request, Purpose::WarmUp);
+        }
     }
 
     /// A hit is verified like a build, and an entry that fails is dropped.

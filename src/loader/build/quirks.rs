@@ -5,7 +5,7 @@ use rspirv::spirv::Capability;
 use crate::cl::DeviceInfo;
 use crate::loader::conventions;
 use crate::spirv::Spirv;
-use crate::spirv::rewrite::Draft;
+use crate::spirv::rewrite::{Draft, RELAXED_PRINTF};
 use crate::{Device, Error, ErrorKind, Result};
 
 const NON_UNIFORM: std::ops::RangeInclusive<u32> =
@@ -30,7 +30,15 @@ fn is_mali(device: &DeviceInfo) -> bool {
     device.name.contains("Mali") || device.name.contains("Immortalis")
 }
 
-static QUIRKS: [Quirk; 7] = [
+fn is_mangled(kernel: &str) -> bool {
+    kernel.starts_with("_Z")
+}
+
+fn is_path(kernel: &str) -> bool {
+    kernel.contains('/') || matches!(kernel, "" | "." | "..")
+}
+
+static QUIRKS: [Quirk; 9] = [
     Quirk {
         name: "kernel-aliases",
         drivers: "Intel",
@@ -70,6 +78,15 @@ static QUIRKS: [Quirk; 7] = [
         apply: |draft, module| draft.drop_variables(conventions::notes(module)),
     },
     Quirk {
+        name: "printf-strings",
+        drivers: "those without cl_ext_relaxed_printf_address_space",
+        reason: "their printf takes strings only from constant memory, and clang's HIP puts them elsewhere",
+        rewrite: "pass copies of the literals in constant memory, with %ll and %z as %l",
+        is_for: |device| !device.has("cl_ext_relaxed_printf_address_space"),
+        concerns: |module| module.extensions().iter().any(|name| name == RELAXED_PRINTF),
+        apply: |draft, _| draft.move_printf_strings(),
+    },
+    Quirk {
         name: "access-attributes",
         drivers: "Arm Mali",
         reason: "the driver refuses valid modules that have them",
@@ -93,8 +110,17 @@ static QUIRKS: [Quirk; 7] = [
         reason: "the driver demangles kernel names, so overloads collide and none is found",
         rewrite: "give mangled kernels plain names, and map them back",
         is_for: |device| device.name.contains("PowerVR") || device.vendor.contains("Imagination"),
-        concerns: |module| module.kernels().iter().any(|kernel| kernel.name().starts_with("_Z")),
-        apply: |draft, _| draft.give_kernels_plain_names(),
+        concerns: |module| module.kernels().iter().any(|kernel| is_mangled(kernel.name())),
+        apply: |draft, _| draft.give_kernels_plain_names(is_mangled),
+    },
+    Quirk {
+        name: "path-kernel-names",
+        drivers: "PoCL",
+        reason: "a kernel's name becomes a file name, so one with a slash is queued and never runs",
+        rewrite: "give such kernels plain names, and map them back",
+        is_for: DeviceInfo::is_pocl,
+        concerns: |module| module.kernels().iter().any(|kernel| is_path(kernel.name())),
+        apply: |draft, _| draft.give_kernels_plain_names(is_path),
     },
 ];
 

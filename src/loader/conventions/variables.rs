@@ -1,6 +1,6 @@
 //! Allocates a module's device variables, and runs the helper kernels that bind and fill them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use opencl3::types::cl_mem;
@@ -160,9 +160,13 @@ impl Variables {
     fn initialise(&self, instance: Instance<'_>, queue: &Queue) -> Result<()> {
         self.all.iter().try_for_each(|storage| storage.block.clear(queue))?;
         let addresses: Vec<u64> = self.all.iter().map(|storage| storage.block.address()).collect();
-        let run = |kernel: usize, argument: HelperArg<'_>| {
-            run_helper(instance, queue, kernel, argument, &addresses)
-        };
+        // The allocator knows what needs declaring. Intel refuses system memory in that list.
+        let mut live: Vec<u64> = Vec::new();
+        instance.device.open()?.heap.live(&mut live);
+        let own: HashSet<u64> = addresses.iter().copied().collect();
+        live.retain(|address| own.contains(address));
+        let run =
+            |kernel: usize, argument: HelperArg<'_>| run_helper(instance, queue, kernel, argument, &live);
         let spirv = &instance.prepared.spirv;
         if matches!(instance.prepared.conventions.scheme, Scheme::Hosted(_)) {
             let table: Vec<u8> = addresses.iter().flat_map(|address| address.to_le_bytes()).collect();

@@ -124,6 +124,25 @@ pub(super) fn function_id(function: &[Inst]) -> u32 {
     function.first().and_then(|header| header.id).unwrap_or(0)
 }
 
+/// A draft's types and constants without their ids, so that none is declared twice.
+pub(super) struct Declared(HashMap<Inst, u32>);
+
+impl Declared {
+    pub fn of(draft: &Draft) -> Self {
+        let reusable = draft.globals.iter().filter(|inst| inst.is_type() || inst.op() == Op::Constant);
+        Self(reusable.filter_map(|inst| Some((Inst { id: None, ..inst.clone() }, inst.id?))).collect())
+    }
+
+    /// The id of a declaration, which is added if it is new.
+    pub fn get(&mut self, draft: &mut Draft, inst: Inst) -> u32 {
+        *self.0.entry(inst).or_insert_with_key(|inst| {
+            let id = draft.fresh_id();
+            draft.globals.push(Inst { id: Some(id), ..inst.clone() });
+            id
+        })
+    }
+}
+
 /// A module under edit. The fields are in the order of the binary.
 #[derive(Clone, Default)]
 pub(crate) struct Draft {

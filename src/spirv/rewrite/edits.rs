@@ -8,10 +8,9 @@ use super::draft::{Draft, Inst, string_operands};
 use crate::spirv::HashSet;
 use crate::text::hex;
 
-/// The name that a kernel gets where the driver would demangle its own. It depends on nothing
-/// but that name, so equal slices of two modules stay equal.
-fn plain_kernel_name(name: &[u8]) -> Option<Vec<u8>> {
-    name.starts_with(b"_Z").then(|| format!("spvload_{}", hex(&Sha256::digest(name)[..16])).into_bytes())
+/// It depends on nothing but the old name, so equal slices of two modules stay equal.
+fn plain_name(name: &[u8]) -> String {
+    format!("spvload_{}", hex(&Sha256::digest(name)[..16]))
 }
 
 impl Draft {
@@ -73,15 +72,16 @@ impl Draft {
         self.capabilities.retain(|&capability| capability != Capability::SubgroupDispatch as u32);
     }
 
-    pub(crate) fn give_kernels_plain_names(&mut self) {
+    pub(crate) fn give_kernels_plain_names(&mut self, is_trouble: fn(&str) -> bool) {
+        let mut functions: HashSet<u32> = HashSet::default();
         for entry in &mut self.entry_points {
             let name = entry.string(2);
-            if let Some(plain) = plain_kernel_name(&name) {
-                entry.operands.splice(2..3 + name.len() / 4, string_operands(&plain));
+            if is_trouble(&String::from_utf8_lossy(&name)) {
+                functions.insert(entry.word(1));
+                entry.operands.splice(2..3 + name.len() / 4, string_operands(plain_name(&name).as_bytes()));
             }
         }
         // A driver may name a kernel after its function, which keeps the old name.
-        let functions: HashSet<u32> = self.entry_points.iter().map(|entry| entry.word(1)).collect();
         self.names.retain(|inst| !functions.contains(&inst.word(0)));
         self.annotations.retain(|inst| !(functions.contains(&inst.word(0)) && inst.linkage().is_some()));
     }

@@ -4,12 +4,14 @@ mod draft;
 mod edits;
 mod link;
 mod order;
+mod printf;
 mod prune;
 mod slice;
 mod variables;
 
 pub(crate) use draft::Draft;
 pub(crate) use link::link;
+pub(crate) use printf::RELAXED_PRINTF;
 pub(crate) use slice::Slicer;
 pub use variables::BIND_KERNEL;
 pub(crate) use variables::{HostedVariable, host_variables};

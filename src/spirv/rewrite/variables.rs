@@ -7,7 +7,7 @@
 use rspirv::spirv::{Capability, Decoration, ExecutionModel, Op, StorageClass};
 
 use super::draft::Operand::{Id, Literal};
-use super::draft::{Draft, Function, Inst, Operand, string_operands};
+use super::draft::{Declared, Draft, Function, Inst, Operand, string_operands};
 use super::{Result, refuse};
 use crate::spirv::{HashMap, HashSet, Linkage, Node, Spirv};
 
@@ -91,8 +91,7 @@ struct Mover {
     /// The moved variables, and the constants made from their addresses.
     moving: HashMap<u32, Inst>,
     slots: HashMap<u32, u32>,
-    /// Declarations without their ids, so that none is made twice.
-    declared: HashMap<Inst, u32>,
+    declared: Declared,
     address_type: u32,
     budget: usize,
 }
@@ -102,9 +101,7 @@ impl Mover {
         let with_id = || draft.globals.iter().filter_map(|inst| Some((inst.id?, inst)));
         let moving =
             with_id().filter(|(id, _)| moving.contains(id)).map(|(id, inst)| (id, inst.clone())).collect();
-        let reusable = with_id().filter(|(_, inst)| inst.is_type() || inst.op() == Op::Constant);
-        let declared = reusable.map(|(id, inst)| (Inst { id: None, ..inst.clone() }, id)).collect();
-        let slots = HashMap::default();
+        let (declared, slots) = (Declared::of(&draft), HashMap::default());
         let mut mover =
             Self { draft, moving, slots, declared, address_type: 0, budget: MOST_GENERATED_INSTRUCTIONS };
         mover.draft.require_capability(Capability::Int64 as u32);
@@ -123,11 +120,7 @@ impl Mover {
     }
 
     fn declare(&mut self, inst: Inst) -> u32 {
-        *self.declared.entry(inst).or_insert_with_key(|inst| {
-            let id = self.draft.fresh_id();
-            self.draft.globals.push(Inst { id: Some(id), ..inst.clone() });
-            id
-        })
+        self.declared.get(&mut self.draft, inst)
     }
 
     fn address_pointer(&mut self) -> u32 {

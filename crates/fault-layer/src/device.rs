@@ -1,0 +1,65 @@
+//! Changes what devices say about themselves.
+
+use std::sync::Mutex;
+
+use crate::dispatch::{answer, array, ask, driver};
+use crate::faults::{self, lock};
+
+const NAME: u32 = 0x102B;
+const DRIVER_VERSION: u32 = 0x102D;
+const EXTENSIONS: u32 = 0x1030;
+const SVM_CAPABILITIES: u32 = 0x1053;
+const IL_VERSION: u32 = 0x105B;
+const PRINTF_CALLBACK_ARM: usize = 0x40B0;
+
+pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize {
+    let text = match name as u32 {
+        NAME => faults::value("name"),
+        DRIVER_VERSION => faults::value("driver"),
+        IL_VERSION => faults::names("no-spirv", &ordinal(device).to_string()).then(String::new),
+        EXTENSIONS => {
+            let real = ask(|size, out, needed| driver::clGetDeviceInfo([device, name, size, out, needed]));
+            let kept = real.split(' ').filter(|extension| !faults::names("no-extension", extension));
+            Some(
+                kept.map(str::to_owned).chain(faults::values("extension")).collect::<Vec<String>>().join(" "),
+            )
+        }
+        SVM_CAPABILITIES if faults::is_on("coarse") => {
+            return answer(&1u64.to_ne_bytes(), [size, out, needed]);
+        }
+        _ => None,
+    };
+    text.map_or_else(
+        || driver::clGetDeviceInfo(arguments),
+        |text| answer((text + "\0").as_bytes(), [size, out, needed]),
+    )
+}
+
+fn ordinal(device: usize) -> usize {
+    static SEEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    let mut seen = lock(&SEEN);
+    seen.iter().position(|&known| known == device).unwrap_or_else(|| {
+        seen.push(device);
+        seen.len() - 1
+    })
+}
+
+/// Takes Arm's printf properties, which the real driver would refuse, and greets the callback.
+pub fn create_context(mut arguments: [usize; 6]) -> usize {
+    let [properties, .., user_data, _] = arguments;
+    let has_more =
+        |pair: usize| array::<usize>(properties, pair * 2 + 1).last().is_some_and(|&name| name != 0);
+    let pairs = array::<[usize; 2]>(properties, (0..).take_while(|&pair| has_more(pair)).count());
+    let (arm, mut others): (Vec<[usize; 2]>, Vec<[usize; 2]>) =
+        pairs.iter().partition(|[name, _]| name & !1 == PRINTF_CALLBACK_ARM);
+    if let Some(&[_, callback]) = arm.iter().find(|[name, _]| *name == PRINTF_CALLBACK_ARM) {
+        const TEXT: &str = "through cl_arm_printf\n";
+        // SAFETY: the extension gives the callback this signature.
+        let callback =
+            unsafe { std::mem::transmute::<usize, extern "C" fn(*const u8, usize, usize, usize)>(callback) };
+        callback(TEXT.as_ptr(), TEXT.len(), 1, user_data);
+        others.push([0, 0]);
+        arguments[0] = others.as_ptr() as usize;
+    }
+    driver::clCreateContext(arguments)
+}
