@@ -1,0 +1,81 @@
+//! The last error, and what is said about errors.
+
+use std::cell::Cell;
+use std::ffi::c_char;
+use std::sync::Mutex;
+
+use spvload::Error;
+
+use crate::core::{Failure, Status, lock};
+
+const MOST_REMEMBERED: usize = 256;
+
+thread_local! {
+    static LAST: Cell<Status> = const { Cell::new(Status::Success) };
+}
+
+#[cold]
+pub fn record(failure: &Failure) -> Status {
+    match failure.status {
+        Status::NotReady => return Status::NotReady,
+        // Few programs print more than a code, so what a code cannot tell is said once here.
+        Status::SharedObjectInitFailed
+        | Status::InvalidImage
+        | Status::NoBinaryForGpu
+        | Status::NoDevice
+        | Status::NotSupported
+        | Status::NotInitialized
+        | Status::LaunchFailure => {
+            if is_news(&failure.cause) {
+                log::error!("{}", describe(failure));
+            }
+        }
+        _ => log::info!("{}", describe(failure)),
+    }
+    LAST.set(failure.status);
+    failure.status
+}
+
+fn describe(failure: &Failure) -> String {
+    if failure.cause.kind() as i32 == failure.status as i32 {
+        failure.cause.to_string()
+    } else {
+        format!("{:?}: {}", failure.status, failure.cause.explanation(false).concat())
+    }
+}
+
+fn is_news(error: &Error) -> bool {
+    static SAID: Mutex<Vec<Error>> = Mutex::new(Vec::new());
+    let is_same = |said: &Error| match (said.diagnosis(), error.diagnosis()) {
+        (Some(theirs), Some(ours)) => std::ptr::eq(theirs, ours),
+        (None, None) => said.kind() == error.kind() && said.to_string() == error.to_string(),
+        _ => false,
+    };
+    let mut said = lock(&SAID);
+    let is_news = !said.iter().any(is_same);
+    if is_news {
+        said.insert(0, error.clone());
+        said.truncate(MOST_REMEMBERED);
+    }
+    is_news
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipGetLastError() -> Status {
+    LAST.replace(Status::Success)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipPeekAtLastError() -> Status {
+    LAST.get()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipGetErrorName(error: i32) -> *const c_char {
+    Status::from_number(error).words().0.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipGetErrorString(error: i32) -> *const c_char {
+    Status::from_number(error).words().1.as_ptr()
+}

@@ -1,0 +1,182 @@
+//! Launching.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+
+use spvload::{Kernel, Launch};
+use spvload_ffi::{array, grid_launch, null, optional_output};
+
+use super::{call, invalid};
+use crate::core::{Failure, Result, Runtime, Status};
+
+/// HIP's limit on every device, which programs count on even where a driver would allow more.
+pub(super) const MOST_BLOCK_THREADS: usize = 1024;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct dim3([u32; 3]);
+
+#[derive(Clone, Copy)]
+struct Configuration {
+    grid: dim3,
+    block: dim3,
+    shared_memory: usize,
+    stream: usize,
+}
+
+/// `<<<>>>` nests only if an argument's expression launches too.
+const DEEPEST_NESTING: usize = 16;
+
+thread_local! {
+    static CONFIGURATIONS: RefCell<[Option<Configuration>; DEEPEST_NESTING]> = const { RefCell::new([None; DEEPEST_NESTING]) };
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+#[inline]
+fn launch(
+    runtime: &Runtime,
+    function: usize,
+    config: Configuration,
+    run: impl FnOnce(&Kernel, &Launch<'_>) -> spvload::Result<()>,
+) -> Result<()> {
+    runtime.on_stream(config.stream, |device, stream| {
+        let kernel = runtime.registry.kernel(function)?;
+        let [x, y, z] = config.block.0.map(|size| size.min(1 << 20) as u64);
+        if x * y * z > MOST_BLOCK_THREADS as u64 {
+            return Err(Failure::new(
+                Status::InvalidConfiguration,
+                format_args!("the block {:?} has more than {MOST_BLOCK_THREADS} threads", config.block.0),
+            ));
+        }
+        // SAFETY: the stream keeps its queue for the call.
+        let launch = unsafe { grid_launch(stream.queue.raw, config.grid.0, config.block.0) }?
+            .on(&device.core)
+            .shared_memory(config.shared_memory);
+        runtime.bind_managed(kernel.module(), device)?;
+        if !device.shares_all_memory {
+            // A build must not happen inside `lend`, which holds up other threads.
+            kernel.attributes(&device.core)?;
+        }
+        device.submit(stream, || {
+            runtime
+                .heap
+                .lend(device, stream, || Ok(run(&kernel, &launch.memory_epoch(runtime.heap.epoch()))?))
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipLaunchKernel(
+    function: usize,
+    grid: dim3,
+    block: dim3,
+    parameters: *const *const c_void,
+    shared_memory: usize,
+    stream: usize,
+) -> Status {
+    let config = Configuration { grid, block, shared_memory, stream };
+    // SAFETY: HIP's contract holds.
+    call(|runtime| {
+        launch(runtime, function, config, |kernel, launch| unsafe {
+            kernel.launch_params(launch, parameters, None)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipModuleLaunchKernel(
+    function: usize,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    shared_memory: u32,
+    stream: usize,
+    parameters: *const *const c_void,
+    extra: *const *const c_void,
+) -> Status {
+    let (grid, block) = (dim3([grid_x, grid_y, grid_z]), dim3([block_x, block_y, block_z]));
+    if extra.is_null() {
+        // SAFETY: HIP's contract holds.
+        return unsafe { hipLaunchKernel(function, grid, block, parameters, shared_memory as usize, stream) };
+    }
+    // SAFETY: HIP's contract holds.
+    call(|runtime| unsafe {
+        if !parameters.is_null() {
+            return invalid("a launch takes kernelParams or extra, not both");
+        }
+        let (config, buffer) =
+            (Configuration { grid, block, shared_memory: shared_memory as usize, stream }, packed(extra)?);
+        launch(runtime, function, config, |kernel, launch| kernel.launch_packed(launch, buffer, None))
+    })
+}
+
+/// Reads `extra`: tags that are each followed by a value, up to the tag for the end.
+unsafe fn packed<'a>(mut extra: *const *const c_void) -> Result<&'a [u8]> {
+    let (mut buffer, mut size): (*const u8, Option<usize>) = (std::ptr::null(), None);
+    // SAFETY: the caller vouches for the list, and for the buffer and size that it points to.
+    unsafe {
+        loop {
+            match *extra as usize {
+                1 => buffer = (*extra.add(1)).cast(),
+                2 => size = (*extra.add(1)).cast::<usize>().as_ref().copied(),
+                // CUDA ends the list with 0.
+                0 | 3 => break,
+                tag => return invalid(format_args!("extra has the unknown tag {tag:#x}")),
+            }
+            extra = extra.add(2);
+        }
+        let size =
+            size.or(buffer.is_null().then_some(0)).ok_or_else(|| null("the size of the argument buffer"))?;
+        Ok(array(buffer, size, "the argument buffer")?)
+    }
+}
+
+/// An error here makes the compiler's code skip the launch.
+#[unsafe(no_mangle)]
+pub extern "C" fn __hipPushCallConfiguration(
+    grid: dim3,
+    block: dim3,
+    shared_memory: usize,
+    stream: usize,
+) -> Status {
+    let depth = DEPTH.get();
+    if depth == DEEPEST_NESTING {
+        return call(|_| invalid("launches nest more than 16 deep"));
+    }
+    CONFIGURATIONS
+        .with_borrow_mut(|stack| stack[depth] = Some(Configuration { grid, block, shared_memory, stream }));
+    DEPTH.set(depth + 1);
+    Status::Success
+}
+
+/// Without a configuration it gives an empty grid, since the compiler's code launches regardless.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __hipPopCallConfiguration(
+    grid: *mut dim3,
+    block: *mut dim3,
+    shared_memory: *mut usize,
+    stream: *mut usize,
+) -> Status {
+    DEPTH.set(DEPTH.get().saturating_sub(1));
+    let popped = CONFIGURATIONS.with_borrow_mut(|stack| stack[DEPTH.get()].take());
+    let config = popped.unwrap_or(Configuration {
+        grid: dim3([0; 3]),
+        block: dim3([0; 3]),
+        shared_memory: 0,
+        stream: 0,
+    });
+    // SAFETY: the compiler passes its own variables.
+    unsafe {
+        optional_output(grid, config.grid);
+        optional_output(block, config.block);
+        optional_output(shared_memory, config.shared_memory);
+        optional_output(stream, config.stream);
+    }
+    popped.map_or_else(
+        || call(|_| Err(Failure::new(Status::MissingConfiguration, "no <<<>>> came first"))),
+        |_| Status::Success,
+    )
+}

@@ -1,0 +1,131 @@
+//! Allocating, copying and setting.
+
+use spvload_ffi::output;
+
+use super::{call, call_unless_exiting, invalid};
+use crate::core::{Failure, Kind, Result, Runtime, Status};
+
+const DEFAULT_DIRECTION: i32 = 4;
+
+unsafe fn allocate(pointer: *mut usize, size: usize, kind: Kind) -> Status {
+    call(|runtime| {
+        // SAFETY: the callers pass on HIP's contract.
+        let (out, device) = (unsafe { output(pointer, 0, "the pointer") }?, runtime.current()?);
+        if size > 0 {
+            *out = runtime.heap.allocate(device, size, 1, kind)?;
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMalloc(pointer: *mut usize, size: usize) -> Status {
+    // SAFETY: HIP's contract holds.
+    unsafe { allocate(pointer, size, Kind::Device) }
+}
+
+/// The flags are hints, and all such memory is mapped and coherent.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipHostMalloc(pointer: *mut usize, size: usize, _flags: u32) -> Status {
+    // SAFETY: HIP's contract holds.
+    unsafe { allocate(pointer, size, Kind::Host) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMallocManaged(pointer: *mut usize, size: usize, _flags: u32) -> Status {
+    // SAFETY: HIP's contract holds.
+    unsafe { allocate(pointer, size, Kind::Managed) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipHostGetDevicePointer(
+    device_pointer: *mut usize,
+    host_pointer: usize,
+    _flags: u32,
+) -> Status {
+    call(|runtime| {
+        // SAFETY: HIP's contract holds.
+        let out = unsafe { output(device_pointer, 0, "the device pointer") }?;
+        if runtime.heap.holding(host_pointer).is_none_or(|found| found.kind != Kind::Host) {
+            return invalid("the pointer is not to memory from hipHostMalloc");
+        }
+        *out = host_pointer;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipFree(pointer: usize) -> Status {
+    call_unless_exiting(|runtime| {
+        runtime.devices().and_then(|_| if pointer == 0 { Ok(()) } else { runtime.release(pointer) })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipHostFree(pointer: usize) -> Status {
+    hipFree(pointer)
+}
+
+/// The pointers say where the memory is, so the direction need only be a valid one.
+pub(super) unsafe fn copy(
+    runtime: &Runtime,
+    to: usize,
+    from: usize,
+    size: usize,
+    direction: i32,
+    stream: usize,
+    blocks: bool,
+) -> Result<()> {
+    if !(0..=DEFAULT_DIRECTION).contains(&direction) {
+        return Err(Failure::new(
+            Status::InvalidMemcpyDirection,
+            format_args!("{direction} is no hipMemcpyKind"),
+        ));
+    }
+    // SAFETY: the callers pass on HIP's contract.
+    runtime
+        .on_stream(stream, |device, stream| unsafe { runtime.copy(device, stream, to, from, size, blocks) })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemcpy(to: usize, from: usize, size: usize, direction: i32) -> Status {
+    // SAFETY: HIP's contract holds.
+    call(|runtime| unsafe { copy(runtime, to, from, size, direction, 0, true) })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipMemcpyAsync(
+    to: usize,
+    from: usize,
+    size: usize,
+    direction: i32,
+    stream: usize,
+) -> Status {
+    // SAFETY: HIP's contract holds.
+    call(|runtime| unsafe { copy(runtime, to, from, size, direction, stream, false) })
+}
+
+macro_rules! directed_copies {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name(to: usize, from: usize, size: usize) -> Status {
+            // SAFETY: HIP's contract holds.
+            unsafe { hipMemcpy(to, from, size, DEFAULT_DIRECTION) }
+        }
+    )*};
+}
+directed_copies!(hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD);
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipMemset(to: usize, value: i32, size: usize) -> Status {
+    call(|runtime| {
+        runtime.on_stream(0, |device, stream| runtime.set(device, stream, to, value as u8, size, true))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipMemsetAsync(to: usize, value: i32, size: usize, stream: usize) -> Status {
+    call(|runtime| {
+        runtime.on_stream(stream, |device, stream| runtime.set(device, stream, to, value as u8, size, false))
+    })
+}

@@ -1,0 +1,110 @@
+//! Streams and events.
+
+use std::sync::Arc;
+
+use spvload_ffi::output;
+
+use super::{call, call_unless_exiting, invalid};
+use crate::core::{Event, Status};
+
+const NON_BLOCKING: u32 = 1;
+const BLOCKING_SYNC: u32 = 1;
+const DISABLE_TIMING: u32 = 2;
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipStreamCreate(stream: *mut usize) -> Status {
+    // SAFETY: HIP's contract holds.
+    unsafe { hipStreamCreateWithFlags(stream, 0) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipStreamCreateWithFlags(stream: *mut usize, flags: u32) -> Status {
+    call(|runtime| {
+        // SAFETY: HIP's contract holds.
+        let out = unsafe { output(stream, 0, "the stream") }?;
+        if flags > NON_BLOCKING {
+            return invalid(format_args!("{flags:#x} are no stream flags"));
+        }
+        *out = runtime.streams.add(runtime.current()?.create_stream(flags != NON_BLOCKING)?);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipStreamDestroy(stream: usize) -> Status {
+    call_unless_exiting(|runtime| {
+        let stream = runtime.streams.remove(stream)?;
+        runtime.device(stream.device as i32)?.destroy_stream(&stream)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipStreamSynchronize(stream: usize) -> Status {
+    call_unless_exiting(|runtime| runtime.on_stream(stream, |device, stream| device.finish(stream)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipStreamQuery(stream: usize) -> Status {
+    call(|runtime| runtime.on_stream(stream, |device, stream| device.query(stream)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipStreamWaitEvent(stream: usize, event: usize, flags: u32) -> Status {
+    call(|runtime| match flags {
+        0 => runtime.on_stream(stream, |device, stream| runtime.events.get(event)?.hold_back(device, stream)),
+        _ => invalid("the flags must be 0"),
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipEventCreate(event: *mut usize) -> Status {
+    // SAFETY: HIP's contract holds.
+    unsafe { hipEventCreateWithFlags(event, 0) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipEventCreateWithFlags(event: *mut usize, flags: u32) -> Status {
+    call(|runtime| {
+        // SAFETY: HIP's contract holds.
+        let out = unsafe { output(event, 0, "the event") }?;
+        if flags & !(BLOCKING_SYNC | DISABLE_TIMING) != 0 {
+            return invalid(format_args!("the event flags {flags:#x} are not served"));
+        }
+        *out =
+            runtime.events.add(Arc::new(Event::new(runtime.current()?.ordinal, flags & DISABLE_TIMING == 0)));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipEventDestroy(event: usize) -> Status {
+    call_unless_exiting(|runtime| runtime.events.remove(event).map(drop))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipEventRecord(event: usize, stream: usize) -> Status {
+    call(|runtime| {
+        runtime.on_stream(stream, |device, stream| runtime.events.get(event)?.record(device, stream))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipEventSynchronize(event: usize) -> Status {
+    call_unless_exiting(|runtime| runtime.events.get(event)?.synchronize())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipEventQuery(event: usize) -> Status {
+    call(|runtime| runtime.events.get(event)?.query())
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipEventElapsedTime(milliseconds: *mut f32, start: usize, stop: usize) -> Status {
+    call(|runtime| {
+        // SAFETY: HIP's contract holds.
+        let out = unsafe { output(milliseconds, 0.0, "the time") }?;
+        let (start, stop) = (runtime.events.get(start)?.time()?, runtime.events.get(stop)?.time()?);
+        *out = stop.saturating_duration_since(start).as_secs_f32() * 1000.0;
+        Ok(())
+    })
+}

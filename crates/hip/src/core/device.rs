@@ -1,0 +1,187 @@
+//! A device, and the order between its streams.
+
+use std::sync::atomic::{
+    AtomicU64, AtomicUsize,
+    Ordering::{AcqRel, Acquire, Release},
+};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
+
+use spvload::Feature;
+
+use super::driver::{Driver, Marker, Queue, cl};
+use super::stream::{Role, Stream};
+use super::{Result, lock};
+
+pub struct Device {
+    pub ordinal: usize,
+    pub core: spvload::Device,
+    pub(super) driver: &'static Driver,
+    /// Kernels can use any host memory, so nothing needs to be mapped or declared.
+    pub shares_all_memory: bool,
+    /// On other devices, launches read-lock this, and what frees or unmaps memory write-locks it.
+    pub(super) memory_gate: RwLock<()>,
+    /// How many allocations have to be unmapped for a launch.
+    pub(super) mapped_allocations: AtomicUsize,
+    memory_size: OnceLock<u64>,
+    null: OnceLock<Stream>,
+    streams: Mutex<Vec<Arc<Stream>>>,
+    /// The ends of destroyed streams that may still be running, and whether each was blocking.
+    orphans: Mutex<Vec<(Arc<Marker>, bool)>>,
+    /// Counts the commands of all blocking streams.
+    blocking_commands: AtomicU64,
+}
+
+impl Device {
+    pub(super) fn new(ordinal: usize, core: spvload::Device, driver: &'static Driver) -> Self {
+        let (memory_gate, mapped_allocations, memory_size, null, streams, orphans, blocking_commands) =
+            Default::default();
+        Self {
+            ordinal,
+            shares_all_memory: core.has(Feature::SystemSvm),
+            core,
+            driver,
+            memory_gate,
+            mapped_allocations,
+            memory_size,
+            null,
+            streams,
+            orphans,
+            blocking_commands,
+        }
+    }
+
+    /// An answer of `clGetDeviceInfo` that is one integer.
+    pub fn number(&self, name: u32) -> Result<u64> {
+        let mut bytes = [0u8; 8];
+        // SAFETY: the device is valid, and the buffer has the stated size.
+        unsafe {
+            cl!(
+                self.driver,
+                clGetDeviceInfo(self.core.id(), name, 8, bytes.as_mut_ptr().cast(), std::ptr::null_mut())
+            )
+        }?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    pub fn memory_size(&self) -> u64 {
+        *self.memory_size.get_or_init(|| {
+            self.number(spvload::opencl3::device::CL_DEVICE_GLOBAL_MEM_SIZE).unwrap_or(u64::MAX)
+        })
+    }
+
+    fn new_stream(&self, role: Role) -> Result<Stream> {
+        Ok(Stream::new(Queue::new(self.driver, &self.core)?, self.ordinal, role))
+    }
+
+    #[inline]
+    pub fn null_stream(&self) -> Result<&Stream> {
+        match self.null.get() {
+            Some(stream) => Ok(stream),
+            None => self.new_stream(Role::Null).map(|stream| self.null.get_or_init(|| stream)),
+        }
+    }
+
+    pub fn create_stream(&self, is_blocking: bool) -> Result<Arc<Stream>> {
+        let stream =
+            Arc::new(self.new_stream(if is_blocking { Role::Blocking } else { Role::Independent })?);
+        lock(&self.streams).push(stream.clone());
+        Ok(stream)
+    }
+
+    /// Its work goes on, and still counts for the null stream and for synchronising.
+    pub fn destroy_stream(&self, stream: &Arc<Stream>) -> Result<()> {
+        let end = stream.queue.marker()?;
+        let mut orphans = lock(&self.orphans);
+        orphans.retain(|(marker, _)| {
+            marker.query().is_err_and(|failure| failure.status == super::Status::NotReady)
+        });
+        orphans.push((Arc::new(end), stream.role == Role::Blocking));
+        drop(orphans);
+        lock(&self.streams).retain(|known| !Arc::ptr_eq(known, stream));
+        Ok(())
+    }
+
+    pub(super) fn forget_streams(&self) {
+        lock(&self.streams).clear();
+        lock(&self.orphans).clear();
+    }
+
+    /// Puts a stream in HIP's order: the null stream and the blocking
+    /// streams each wait for what the other side has queued so far.
+    #[inline]
+    fn order(&self, stream: &Stream) -> Result<()> {
+        let other_side = match stream.role {
+            Role::Null => self.blocking_commands.load(Acquire),
+            Role::Blocking => self.null.get().map_or(0, |null| null.commands.load(Acquire)),
+            Role::Independent => 0,
+        };
+        if other_side > stream.waited_until.load(Acquire) {
+            self.wait_for_other_side(stream)?;
+            stream.waited_until.fetch_max(other_side, AcqRel);
+        }
+        Ok(())
+    }
+
+    /// The null stream's work includes the blocking streams'.
+    pub fn finish(&self, stream: &Stream) -> Result<()> {
+        if stream.role == Role::Null {
+            self.order(stream)?;
+        }
+        stream.finish()
+    }
+
+    /// `NotReady` while the stream has work.
+    pub fn query(&self, stream: &Stream) -> Result<()> {
+        if stream.role == Role::Null {
+            self.others()
+                .0
+                .iter()
+                .filter(|other| other.role == Role::Blocking)
+                .try_for_each(|other| other.query())?;
+        }
+        stream.query()
+    }
+
+    #[inline]
+    pub fn submit<T>(&self, stream: &Stream, command: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.order(stream)?;
+        let outcome = command();
+        stream.commands.fetch_add(1, Release);
+        if stream.role == Role::Blocking {
+            self.blocking_commands.fetch_add(1, Release);
+        }
+        outcome
+    }
+
+    #[cold]
+    fn wait_for_other_side(&self, stream: &Stream) -> Result<()> {
+        if stream.role == Role::Blocking {
+            return stream.queue.wait_for(&self.null_stream()?.queue.marker()?);
+        }
+        let (streams, orphans) = self.others();
+        for other in streams.iter().filter(|other| other.role == Role::Blocking) {
+            let commands = other.commands.load(Acquire);
+            if commands > other.seen_by_null.load(Acquire) {
+                stream.queue.wait_for(&other.queue.marker()?)?;
+                other.seen_by_null.fetch_max(commands, AcqRel);
+            }
+        }
+        orphans
+            .iter()
+            .filter(|(_, was_blocking)| *was_blocking)
+            .try_for_each(|(end, _)| stream.queue.wait_for(end))
+    }
+
+    /// Copies, so that no lock is held while the driver waits. A stream that is being destroyed
+    /// joins the second list before it leaves the first.
+    fn others(&self) -> (Vec<Arc<Stream>>, Vec<(Arc<Marker>, bool)>) {
+        let streams = lock(&self.streams).clone();
+        (streams, lock(&self.orphans).clone())
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        let (streams, orphans) = self.others();
+        self.null.get().into_iter().chain(streams.iter().map(Arc::as_ref)).try_for_each(Stream::finish)?;
+        orphans.iter().try_for_each(|(end, _)| end.wait())
+    }
+}

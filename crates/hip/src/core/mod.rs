@@ -1,0 +1,173 @@
+//! The runtime's state and logic.
+
+mod device;
+mod driver;
+mod event;
+mod heap;
+mod managed;
+mod sharing;
+mod status;
+mod stream;
+mod transfer;
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use spvload::{Error, ErrorKind, Loader, Registry};
+
+pub use device::Device;
+pub use event::Event;
+pub use heap::{Heap, Kind};
+pub use sharing::{IpcHandle, PAGE};
+pub use status::{Failure, Result, Status};
+pub use stream::{Handles, Stream};
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+thread_local! {
+    pub static CURRENT_DEVICE: Cell<usize> = const { Cell::new(0) };
+    static DRAIN_AT_EXIT: DrainAtExit = const { DrainAtExit };
+}
+
+/// It is never dropped. Making it calls no driver, so a program may register and then fork.
+pub struct Runtime {
+    pub loader: Loader,
+    pub registry: Registry,
+    pub heap: Arc<Heap>,
+    pub managed: managed::Managed,
+    pub sharing: sharing::Sharing,
+    pub streams: Handles<Stream>,
+    pub events: Handles<Event>,
+    devices: OnceLock<Vec<Device>>,
+}
+
+static RUNTIME: OnceLock<spvload::Result<Runtime>> = OnceLock::new();
+
+impl Runtime {
+    #[inline]
+    pub fn get() -> Result<&'static Self> {
+        if spvload::internal::is_exiting() {
+            return Err(Failure::new(Status::Deinitialized, "the process is exiting"));
+        }
+        Ok(RUNTIME.get_or_init(Self::new).as_ref().map_err(Error::clone)?)
+    }
+
+    /// Also at exit, for what needs no driver.
+    pub fn existing() -> Option<&'static Self> {
+        RUNTIME.get()?.as_ref().ok()
+    }
+
+    #[cold]
+    fn new() -> spvload::Result<Self> {
+        spvload_ffi::logging::start();
+        // SAFETY: these calls only read the ids.
+        if unsafe { libc::gettid() == libc::getpid() } {
+            let _ = DRAIN_AT_EXIT.try_with(|_| ());
+        }
+        let heap = Arc::new(Heap::default());
+        let loader = Loader::builder()
+            .allocator(heap.clone())
+            .printf(print)
+            .build()
+            .inspect_err(|error| log::error!("{error}"))?;
+        let (managed, sharing, streams, events) = Default::default();
+        Ok(Self {
+            loader,
+            registry: Registry::new(),
+            heap,
+            managed,
+            sharing,
+            streams,
+            events,
+            devices: OnceLock::new(),
+        })
+    }
+
+    /// Those that take SPIR-V come first, so that device 0 is one that works.
+    #[inline]
+    pub fn devices(&self) -> Result<&[Device]> {
+        self.devices.get().map_or_else(|| self.open(), |devices| Ok(devices))
+    }
+
+    #[cold]
+    fn open(&self) -> Result<&[Device]> {
+        let no_device = |error: Error| match error.kind() {
+            ErrorKind::InvalidDevice => Error::new(ErrorKind::NoDevice, error.explanation(false).concat()),
+            _ => error,
+        };
+        let mut all = self.loader.devices().map_err(no_device)?.to_vec();
+        all.sort_by_key(|device| !device.takes_spirv());
+        let driver = driver::Driver::get()?;
+        Ok(self.devices.get_or_init(|| {
+            all.into_iter().enumerate().map(|(ordinal, core)| Device::new(ordinal, core, driver)).collect()
+        }))
+    }
+
+    #[inline]
+    pub fn device(&self, ordinal: i32) -> Result<&Device> {
+        let devices = self.devices()?;
+        usize::try_from(ordinal)
+            .ok()
+            .and_then(|ordinal| devices.get(ordinal))
+            .ok_or_else(|| Failure::new(Status::InvalidDevice, format!("there is no device {ordinal}")))
+    }
+
+    #[inline]
+    pub fn current(&self) -> Result<&Device> {
+        self.device(CURRENT_DEVICE.get() as i32)
+    }
+
+    /// Calls `work` with a stream and its device. The legacy and per-thread streams are the null stream.
+    #[inline]
+    pub fn on_stream<T>(&self, handle: usize, work: impl FnOnce(&Device, &Stream) -> Result<T>) -> Result<T> {
+        if handle <= 2 {
+            let device = self.current()?;
+            return work(device, device.null_stream()?);
+        }
+        let devices = self.devices()?;
+        let stream = self.streams.get(handle)?;
+        work(&devices[stream.device], &stream)
+    }
+
+    pub fn synchronize_all(&self) -> Result<()> {
+        self.devices.get().into_iter().flatten().try_for_each(Device::synchronize)
+    }
+
+    pub fn reset(&self, device: &Device) -> Result<()> {
+        device.synchronize()?;
+        self.streams.remove_where(|stream| stream.device == device.ordinal);
+        self.events.remove_where(|event| event.device == device.ordinal);
+        device.forget_streams();
+        self.heap.owned_by(device).into_iter().try_for_each(|address| self.release(address))?;
+        self.managed.reset(device);
+        Ok(self.registry.reset_variables(&device.core)?)
+    }
+
+    /// Frees an allocation once no kernel can be using it.
+    pub fn release(&self, address: usize) -> Result<()> {
+        let device = self.device(self.heap.user_allocation_at(address)?.device as i32)?;
+        self.synchronize_all()?;
+        self.sharing.withdraw(address);
+        self.heap.release(device, address)
+    }
+}
+
+/// `exit` destroys the main thread's locals before it runs any handler, which makes this the last
+/// moment at which a driver's threads can finish their work safely.
+struct DrainAtExit;
+
+impl Drop for DrainAtExit {
+    fn drop(&mut self) {
+        let _ = spvload_ffi::guard(|| Runtime::existing().map_or(Ok(()), Runtime::synchronize_all));
+    }
+}
+
+fn print(text: &[u8]) {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the slice has this length. C's own stream keeps the text in order with the host's.
+    unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout) };
+}

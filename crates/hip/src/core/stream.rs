@@ -1,0 +1,113 @@
+//! Streams, and the table behind stream and event handles.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use spvload::internal::AddressMap;
+
+use super::driver::{Marker, Queue};
+use super::{Failure, Result, Status, lock};
+
+pub struct Stream {
+    pub queue: Queue,
+    pub device: usize,
+    pub role: Role,
+    /// Counts the commands queued on it.
+    pub(super) commands: AtomicU64,
+    /// How far this stream has waited for the other side: the null stream's count for a blocking
+    /// stream, and all blocking streams' for the null stream.
+    pub(super) waited_until: AtomicU64,
+    /// How many of its commands the null stream has waited for.
+    pub(super) seen_by_null: AtomicU64,
+    /// How many are known to be over.
+    finished: AtomicU64,
+    /// What the last query watched, and after how many commands. A new marker is never complete at once.
+    watched: Mutex<Option<(u64, Marker)>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Null,
+    /// Takes turns with the null stream.
+    Blocking,
+    Independent,
+}
+
+impl Stream {
+    pub(super) fn new(queue: Queue, device: usize, role: Role) -> Self {
+        let [commands, waited_until, seen_by_null, finished] = [0; 4].map(AtomicU64::new);
+        Self {
+            queue,
+            device,
+            role,
+            commands,
+            waited_until,
+            seen_by_null,
+            finished,
+            watched: Mutex::default(),
+        }
+    }
+
+    pub(super) fn finish(&self) -> Result<()> {
+        let commands = self.commands.load(Ordering::Acquire);
+        self.queue.finish()?;
+        self.finished.fetch_max(commands, Ordering::AcqRel);
+        Ok(())
+    }
+
+    pub(super) fn query(&self) -> Result<()> {
+        let commands = self.commands.load(Ordering::Acquire);
+        if commands <= self.finished.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let mut watched = lock(&self.watched);
+        match watched.as_ref().filter(|&&(after, _)| after >= commands) {
+            Some((_, marker)) => marker.query(),
+            None => watched.insert((commands, self.queue.marker()?)).1.query_patiently(),
+        }
+    }
+}
+
+/// Handles are numbers that are never reused, so a stale one is an error and not a crash.
+pub struct Handles<T>(AddressMap<Arc<T>>);
+
+impl<T> Default for Handles<T> {
+    fn default() -> Self {
+        Self(AddressMap::default())
+    }
+}
+
+pub(super) fn new_handle() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0xF6 << (usize::BITS - 8));
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn unknown(handle: usize) -> Failure {
+    Failure::new(
+        Status::InvalidHandle,
+        format_args!("{handle:#x} is not the handle of a live stream or event"),
+    )
+}
+
+impl<T> Handles<T> {
+    pub fn add(&self, object: Arc<T>) -> usize {
+        let handle = new_handle();
+        self.0.insert(handle, object);
+        handle
+    }
+
+    #[inline]
+    pub fn get(&self, handle: usize) -> Result<Arc<T>> {
+        self.0.get(handle).ok_or_else(|| unknown(handle))
+    }
+
+    pub fn remove(&self, handle: usize) -> Result<Arc<T>> {
+        self.0.remove(handle).ok_or_else(|| unknown(handle))
+    }
+
+    pub fn remove_where(&self, unwanted: impl Fn(&T) -> bool) {
+        for (handle, _) in self.0.entries().into_iter().filter(|(_, object)| unwanted(object)) {
+            self.0.remove(handle);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Copying and setting memory.
+
+use super::heap::{Allocation, Backing};
+use super::{Device, Failure, Result, Runtime, Status, Stream};
+
+impl Runtime {
+    /// The allocation that a range is in, if it is in one of ours. It must not run past its end.
+    fn locate(&self, pointer: usize, size: usize) -> Result<Option<Allocation>> {
+        let found = self.heap.holding(pointer);
+        if pointer == 0 || found.is_some_and(|found| size > found.size - (pointer - found.start)) {
+            return Err(Failure::new(
+                Status::InvalidValue,
+                format_args!("the {size} bytes at {pointer:#x} are not all in one allocation"),
+            ));
+        }
+        Ok(found)
+    }
+
+    /// Whether a device's queue can reach the memory.
+    fn reaches(device: &Device, found: Option<Allocation>) -> bool {
+        found.is_none_or(|found| found.device == device.ordinal || found.backing != Backing::Coarse)
+    }
+
+    /// # Safety
+    /// Each pointer is to `size` bytes of the host's, or into one of our allocations.
+    pub unsafe fn copy(
+        &self,
+        device: &Device,
+        stream: &Stream,
+        to: usize,
+        from: usize,
+        size: usize,
+        blocks: bool,
+    ) -> Result<()> {
+        if size == 0 {
+            return Ok(());
+        }
+        let ends = [self.locate(to, size)?, self.locate(from, size)?];
+        if to == from {
+            return Ok(());
+        }
+        if !ends.iter().all(|&end| Self::reaches(device, end)) || to.abs_diff(from) < size {
+            device.submit(stream, || stream.queue.finish())?;
+            // SAFETY: the caller vouches for both ends.
+            return unsafe { self.copy_through_host(device, to, from, size, ends) };
+        }
+        // The caller may reuse ordinary host memory as soon as this returns.
+        let blocks = blocks || ends.iter().any(Option::is_none);
+        // SAFETY: the caller vouches for both ends, and ours outlive what is queued.
+        let copy = || unsafe { stream.queue.copy(to, from, size, blocks) };
+        if !device.core.has(spvload::Feature::Svm) {
+            return Err(Failure::unsupported("the device has no shared virtual memory"));
+        }
+        let is_mapped = ends.iter().flatten().any(|end| end.backing == Backing::CoarseMapped);
+        device.submit(stream, || if is_mapped { self.heap.lend(device, stream, copy) } else { copy() })
+    }
+
+    /// For memory of another device, and for ranges that overlap.
+    unsafe fn copy_through_host(
+        &self,
+        device: &Device,
+        to: usize,
+        from: usize,
+        size: usize,
+        ends: [Option<Allocation>; 2],
+    ) -> Result<()> {
+        let mut staging: Vec<u8> = Vec::new();
+        staging.try_reserve_exact(size).map_err(|cause| Failure::new(Status::OutOfMemory, cause))?;
+        let middle = staging.as_mut_ptr() as usize;
+        for (end, to, from) in [(ends[1], middle, from), (ends[0], to, middle)] {
+            let owner = end.map_or(Ok(device), |found| self.device(found.device as i32))?;
+            // SAFETY: the staging area has room for the bytes, and the caller vouches for the rest.
+            unsafe { self.copy(owner, owner.null_stream()?, to, from, size, true) }?;
+        }
+        Ok(())
+    }
+
+    pub fn set(
+        &self,
+        device: &Device,
+        stream: &Stream,
+        to: usize,
+        byte: u8,
+        size: usize,
+        blocks: bool,
+    ) -> Result<()> {
+        if size == 0 {
+            return Ok(());
+        }
+        let found = self.locate(to, size)?;
+        if found.is_none() && !self.sharing.covers(to, size) && !self.managed.covers(to, size) {
+            return Err(Failure::new(Status::InvalidValue, format_args!("{to:#x} is not device memory")));
+        }
+        if let Some(found) = found.filter(|found| found.device != device.ordinal) {
+            let owner = self.device(found.device as i32)?;
+            device.submit(stream, || stream.queue.finish())?;
+            return self.set(owner, owner.null_stream()?, to, byte, size, true);
+        }
+        let queue = &stream.queue;
+        // SAFETY: the range has been checked.
+        let fill = || unsafe {
+            if device.shares_all_memory {
+                queue.fill_by_copying(to, byte, size)
+            } else {
+                queue.fill(to, byte, size)
+            }
+        };
+        let is_mapped = found.is_some_and(|found| found.backing == Backing::CoarseMapped);
+        device.submit(stream, || if is_mapped { self.heap.lend(device, stream, fill) } else { fill() })?;
+        if blocks { queue.finish() } else { Ok(()) }
+    }
+}

@@ -1,0 +1,111 @@
+// Device maths. llvm-spirv turns each __spirv_ocl_ call into the OpenCL instruction of that name.
+#ifndef SPVLOAD_HIP_MATH_H
+#define SPVLOAD_HIP_MATH_H
+
+// Only a system header may overload what <cmath> declares constexpr.
+#pragma clang system_header
+
+#define SPVLOAD_DEVICE static __device__ inline __attribute__((always_inline))
+
+#define SPVLOAD_MATH(name, parameters, arguments)                                         \
+  __device__ float __spirv_ocl_##name parameters(float);                                  \
+  __device__ double __spirv_ocl_##name parameters(double);                                \
+  SPVLOAD_DEVICE float name##f parameters(float) { return __spirv_ocl_##name arguments; } \
+  SPVLOAD_DEVICE float name parameters(float) { return __spirv_ocl_##name arguments; }    \
+  SPVLOAD_DEVICE double name parameters(double) { return __spirv_ocl_##name arguments; }
+#define SPVLOAD_ONE(T) (T x)
+#define SPVLOAD_TWO(T) (T x, T y)
+#define SPVLOAD_THREE(T) (T x, T y, T z)
+#define SPVLOAD_SCALED(T) (T x, int y)
+#define SPVLOAD_UNARY(name) SPVLOAD_MATH(name, SPVLOAD_ONE, (x))
+#define SPVLOAD_BINARY(name) SPVLOAD_MATH(name, SPVLOAD_TWO, (x, y))
+
+SPVLOAD_UNARY(acos) SPVLOAD_UNARY(acosh) SPVLOAD_UNARY(asin) SPVLOAD_UNARY(asinh) SPVLOAD_UNARY(atan)
+SPVLOAD_UNARY(atanh) SPVLOAD_UNARY(cbrt) SPVLOAD_UNARY(ceil) SPVLOAD_UNARY(cos) SPVLOAD_UNARY(cosh)
+SPVLOAD_UNARY(cospi) SPVLOAD_UNARY(erf) SPVLOAD_UNARY(erfc) SPVLOAD_UNARY(exp) SPVLOAD_UNARY(exp10)
+SPVLOAD_UNARY(exp2) SPVLOAD_UNARY(expm1) SPVLOAD_UNARY(fabs) SPVLOAD_UNARY(floor) SPVLOAD_UNARY(lgamma)
+SPVLOAD_UNARY(log) SPVLOAD_UNARY(log10) SPVLOAD_UNARY(log1p) SPVLOAD_UNARY(log2) SPVLOAD_UNARY(logb)
+SPVLOAD_UNARY(rint) SPVLOAD_UNARY(round) SPVLOAD_UNARY(rsqrt) SPVLOAD_UNARY(sin) SPVLOAD_UNARY(sinh)
+SPVLOAD_UNARY(sinpi) SPVLOAD_UNARY(sqrt) SPVLOAD_UNARY(tan) SPVLOAD_UNARY(tanh) SPVLOAD_UNARY(tgamma)
+SPVLOAD_UNARY(trunc)
+SPVLOAD_BINARY(atan2) SPVLOAD_BINARY(copysign) SPVLOAD_BINARY(fdim) SPVLOAD_BINARY(fmax) SPVLOAD_BINARY(fmin)
+SPVLOAD_BINARY(fmod) SPVLOAD_BINARY(hypot) SPVLOAD_BINARY(nextafter) SPVLOAD_BINARY(pow) SPVLOAD_BINARY(remainder)
+SPVLOAD_MATH(fma, SPVLOAD_THREE, (x, y, z))
+SPVLOAD_MATH(ldexp, SPVLOAD_SCALED, (x, y))
+
+#define SPVLOAD_FOR_REAL(T, f)                                                                 \
+  __device__ T __spirv_ocl_pown(T, int);                                                       \
+  SPVLOAD_DEVICE T pow(T x, int y) { return __spirv_ocl_pown(x, y); }                          \
+  SPVLOAD_DEVICE T abs(T x) { return fabs(x); }                                                \
+  SPVLOAD_DEVICE long lround##f(T x) { return (long)round(x); }                                \
+  SPVLOAD_DEVICE long lrint##f(T x) { return (long)rint(x); }                                  \
+  SPVLOAD_DEVICE void sincos##f(T x, T *sine, T *cosine) { *sine = sin(x), *cosine = cos(x); } \
+  SPVLOAD_DEVICE bool isnan(T x) { return x != x; }                                            \
+  SPVLOAD_DEVICE bool isinf(T x) { return fabs(x) == __builtin_inf##f(); }                     \
+  SPVLOAD_DEVICE bool isfinite(T x) { return fabs(x) < __builtin_inf##f(); }                   \
+  SPVLOAD_DEVICE bool signbit(T x) { return copysign(T(1), x) < 0; }
+SPVLOAD_FOR_REAL(float, f)
+SPVLOAD_FOR_REAL(double, )
+
+SPVLOAD_DEVICE int abs(int x) { return x < 0 ? -x : x; }
+SPVLOAD_DEVICE long abs(long x) { return x < 0 ? -x : x; }
+SPVLOAD_DEVICE long long abs(long long x) { return x < 0 ? -x : x; }
+SPVLOAD_DEVICE long labs(long x) { return abs(x); }
+SPVLOAD_DEVICE long long llabs(long long x) { return abs(x); }
+
+#include <cmath>
+#include <cstdlib>
+#include <math.h>
+#include <stdlib.h>
+
+// These are no templates, so that they win over std::min and std::max where both are in scope.
+#define SPVLOAD_MIN_MAX(R, A, B)                                             \
+  __host__ __device__ inline R min(A a, B b) { return (R)b < (R)a ? b : a; } \
+  __host__ __device__ inline R max(A a, B b) { return (R)a < (R)b ? b : a; }
+#define SPVLOAD_MIXED(R, A) SPVLOAD_MIN_MAX(R, R, A) SPVLOAD_MIN_MAX(R, A, R)
+#define SPVLOAD_INTEGERS(T) \
+  SPVLOAD_MIN_MAX(T, T, T) SPVLOAD_MIN_MAX(unsigned T, unsigned T, unsigned T) SPVLOAD_MIXED(unsigned T, T)
+SPVLOAD_INTEGERS(int)
+SPVLOAD_INTEGERS(long)
+SPVLOAD_INTEGERS(long long)
+__host__ __device__ inline float min(float a, float b) { return fminf(a, b); }
+__host__ __device__ inline float max(float a, float b) { return fmaxf(a, b); }
+__host__ __device__ inline double min(double a, double b) { return fmin(a, b); }
+__host__ __device__ inline double max(double a, double b) { return fmax(a, b); }
+SPVLOAD_MIXED(double, float)
+
+// The fast forms give the exact result.
+SPVLOAD_DEVICE float __sinf(float x) { return sinf(x); }
+SPVLOAD_DEVICE float __cosf(float x) { return cosf(x); }
+SPVLOAD_DEVICE float __expf(float x) { return expf(x); }
+SPVLOAD_DEVICE float __logf(float x) { return logf(x); }
+SPVLOAD_DEVICE float __log2f(float x) { return log2f(x); }
+SPVLOAD_DEVICE float __powf(float x, float y) { return powf(x, y); }
+SPVLOAD_DEVICE float __fdividef(float x, float y) { return x / y; }
+SPVLOAD_DEVICE float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+
+SPVLOAD_DEVICE int __popc(unsigned x) { return __builtin_popcount(x); }
+SPVLOAD_DEVICE int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+SPVLOAD_DEVICE int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+SPVLOAD_DEVICE int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+SPVLOAD_DEVICE int __ffs(int x) { return 32 - __clz(x & (0u - x)); }
+SPVLOAD_DEVICE int __ffsll(long long x) { return 64 - __clzll(x & (0ull - x)); }
+SPVLOAD_DEVICE int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+SPVLOAD_DEVICE unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+SPVLOAD_DEVICE float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
+SPVLOAD_DEVICE float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+SPVLOAD_DEVICE long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+SPVLOAD_DEVICE double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
+
+#undef SPVLOAD_INTEGERS
+#undef SPVLOAD_MIXED
+#undef SPVLOAD_MIN_MAX
+#undef SPVLOAD_FOR_REAL
+#undef SPVLOAD_BINARY
+#undef SPVLOAD_UNARY
+#undef SPVLOAD_SCALED
+#undef SPVLOAD_THREE
+#undef SPVLOAD_TWO
+#undef SPVLOAD_ONE
+#undef SPVLOAD_MATH
+#endif
