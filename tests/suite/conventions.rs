@@ -1,0 +1,261 @@
+//! chipStar's conventions, and program-scope variables. With `coarse`, memory that the loader
+//! forgot to declare faults.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use spvload::opencl3::context::Context;
+use spvload::opencl3::event::{CL_COMPLETE, Event, create_user_event, set_user_event_status};
+use spvload::opencl3::memory::{Buffer, ClMem};
+use spvload::opencl3::types::cl_device_id;
+use spvload::spirv::ArgumentKind;
+use spvload::{Allocation, Allocator, Arg, ErrorKind, Launch, Loader, PointerKind, Source};
+
+use crate::launch::{Svm, at, read_svm};
+use crate::support::{Rig, Run, Sandbox, assert_has, fixture, in_child, layer, objection_to, on_each_driver};
+
+pub fn assert_variables_work(rig: &Rig) {
+    for name in ["chip_variables", "chip_separate_init"] {
+        let (module, twin) = (rig.load(name), rig.load(name));
+        let accumulate = |module: &spvload::Module| {
+            rig.run::<u32, 2>(&module.kernel("accumulate").unwrap(), 1, &[Arg::value(&5u32)]).unwrap()
+        };
+        assert_eq!([&module, &module, &twin].map(accumulate), [[105, 11], [110, 12], [105, 11]]);
+
+        let total = module.variable("total", &rig.device).unwrap();
+        assert_eq!((total.size(), read_svm::<u32, 1>(rig, total.address())), (4, [110]));
+        module.reset_variables(&rig.device).unwrap();
+        assert_eq!(accumulate(&module), [105, 11]);
+        assert_eq!(module.variable("total", &rig.device).unwrap(), total);
+        assert_eq!(
+            module.variable("optimised_away", &rig.device).unwrap_err().kind(),
+            ErrorKind::InvalidSymbol
+        );
+    }
+}
+
+pub fn assert_arguments_work(rig: &Rig) {
+    let module = rig.load("chip_arguments");
+    let hidden = module.kernel("hidden").unwrap();
+    assert_eq!(hidden.arguments().unwrap().len(), 2);
+    assert_eq!(
+        [2u32, 3].map(|step| rig.run::<u32, 2>(&hidden, 1, &[Arg::value(&step)]).unwrap()),
+        [[30, 2], [30, 5]]
+    );
+
+    let spilled = module.kernel("spilled").unwrap();
+    assert_eq!(
+        (spilled.arguments().unwrap()[2].kind(), spilled.arguments().unwrap()[2].size()),
+        (ArgumentKind::Value, 2400)
+    );
+    assert_eq!(
+        rig.run::<u32, 1>(&spilled, 1, &[Arg::value(&0u32), Arg::value(&[21u32; 600]), Arg::value(&2u32)])
+            .unwrap(),
+        [84]
+    );
+}
+
+#[test]
+fn variables_are_bound_initialised_and_reset_through_the_helpers() {
+    on_each_driver("coarse", assert_variables_work);
+}
+
+#[test]
+fn hidden_and_spilled_arguments_are_passed() {
+    on_each_driver("coarse", |rig| {
+        assert_arguments_work(rig);
+        let out = Svm::new(rig, &[0u32]);
+        let packed: Vec<u8> = (out.1 as u64)
+            .to_le_bytes()
+            .into_iter()
+            .chain([0].into_iter().chain([4; 600]).chain([3u32]).flat_map(u32::to_le_bytes))
+            .collect();
+        unsafe {
+            rig.kernel("chip_arguments", "spilled").launch_packed(
+                &Launch::new(&rig.queue, [1]),
+                &packed,
+                None,
+            )
+        }
+        .unwrap();
+        assert_eq!(out.read(), [24]);
+    });
+}
+
+#[test]
+fn queued_launches_each_keep_their_own_spilled_value() {
+    on_each_driver("", |rig| {
+        let (spilled, out) = (rig.kernel("chip_arguments", "spilled"), rig.buffer(&[0u32; 20]));
+        let gate = Event::new(create_user_event(rig.context.get()).unwrap());
+        let gates = [gate.get()];
+        let launch = |slot: u32| {
+            let large = [slot; 600];
+            let arguments = [Arg::buffer(&out), Arg::value(&slot), Arg::value(&large), Arg::value(&1u32)];
+            unsafe { spilled.launch(&Launch::new(&rig.queue, [1]).after(&gates), &arguments) }.unwrap();
+        };
+        (0..20).for_each(launch);
+        set_user_event_status(gate.get(), CL_COMPLETE).unwrap();
+        assert_eq!(rig.read::<u32, 20>(&out), std::array::from_fn(|slot| 2 * slot as u32));
+        assert_eq!(layer::during("clSVMAlloc", || (0..20).for_each(launch)), 0);
+        rig.queue.finish().unwrap();
+    });
+}
+
+#[test]
+fn dynamic_shared_memory_has_no_slot_in_hip_s_list() {
+    on_each_driver("", |rig| {
+        let io = Svm::new(rig, &[1u32, 2, 3, 4]);
+        let launch = Launch::new(&rig.queue, [4]).local([4]).shared_memory(16);
+        unsafe { rig.kernel("chip_arguments", "reverse").launch_params(&launch, [at(&io.1)].as_ptr(), None) }
+            .unwrap();
+        assert_eq!(io.read(), [4, 3, 2, 1]);
+    });
+}
+
+#[test]
+fn a_device_abort_is_reported_once() {
+    on_each_driver("coarse", |rig| {
+        let guarded = rig.kernel("chip_variables", "guarded");
+        let run =
+            |fail: u32| rig.run::<u32, 1>(&guarded, 1, &[Arg::value(&fail)]).map_err(|error| error.kind());
+        assert_eq!([0, 1, 0].map(run), [Ok([7]), Err(ErrorKind::LaunchFailure), Ok([7])]);
+    });
+}
+
+#[test]
+fn the_heap_and_textures_are_refused_by_name_and_their_modules_load() {
+    on_each_driver("", |rig| {
+        let heap = rig.run::<u64, 1>(&rig.kernel("chip_variables", "allocates"), 1, &[]).unwrap_err();
+        assert_has(heap, "NotSupported: it uses the device heap");
+        let textured = rig.kernel("chip_arguments", "textured");
+        let texture =
+            unsafe { textured.launch_params(&Launch::new(&rig.queue, [1]), [at(&0u64); 2].as_ptr(), None) }
+                .unwrap_err();
+        assert_has(texture, "NotSupported: the kernel uses textures");
+    });
+}
+
+#[test]
+fn helper_kernels_are_verified_but_not_listed() {
+    on_each_driver("drop=__chip_var_bind_total", |rig| {
+        let module = rig.load("chip_variables");
+        assert_eq!(
+            module.kernels().unwrap().iter().map(|kernel| kernel.name()).collect::<Vec<_>>(),
+            ["accumulate", "guarded", "allocates"]
+        );
+        assert_eq!(
+            module.variable("total", &rig.device).unwrap_err().diagnosis().unwrap().missing(),
+            ["__chip_var_bind_total"]
+        );
+        let listed = |flag: &str| {
+            Sandbox::new("none")
+                .spvload(&format!("inspect {flag} @chip_variables"))
+                .exits(0)
+                .stdout
+                .contains("__chip_var_init_all")
+        };
+        assert_eq!(["", "--verbose", "--json"].map(listed), [false, true, true]);
+    });
+}
+
+/// An allocator that only lists one allocation of the host's.
+struct Listing(u64);
+
+unsafe impl Allocator for Listing {
+    fn allocate(&self, _: cl_device_id, _: usize, _: usize) -> Option<Allocation> {
+        None
+    }
+
+    fn free(&self, _: cl_device_id, _: Allocation) {}
+
+    fn live(&self, _: cl_device_id, addresses: &mut Vec<u64>) {
+        addresses.push(self.0);
+    }
+}
+
+#[test]
+fn every_allocation_is_declared_unless_the_marker_rules_out_indirect_access() {
+    on_each_driver("coarse", |rig| {
+        let target = Svm::new(rig, &[77u32]);
+        let rig = rig.with(Loader::builder().allocator(Arc::new(Listing(target.1 as u64))));
+        let (table, out) = (rig.buffer(&[target.1 as u64]), rig.buffer(&[0u32]));
+        let (follow, launch) = (rig.kernel("arguments", "follow"), Launch::new(&rig.queue, [1]));
+        let declarations = |launch| {
+            layer::during("clSetKernelExecInfo", || {
+                unsafe { follow.launch(&launch, &[Arg::buffer(&table), Arg::buffer(&out)]) }.unwrap()
+            })
+        };
+        assert_eq!(
+            [launch, launch, launch.memory_epoch(1), launch.memory_epoch(1)].map(declarations),
+            [1, 1, 1, 0]
+        );
+        assert_eq!((rig.read(&out), layer::count("reachable")), ([77], 1));
+
+        let reverse = rig.kernel("chip_arguments", "reverse");
+        assert_eq!(
+            layer::during("clSetKernelExecInfo", || rig
+                .launch(&reverse, 1, &[Arg::buffer(&out), Arg::local(4)])
+                .unwrap()),
+            0
+        );
+        assert_eq!(
+            rig.load("chip_variables").variable("total", &rig.device).unwrap_err().kind(),
+            ErrorKind::OutOfMemory
+        );
+    });
+}
+
+struct Buffers(Context, Mutex<BTreeMap<u64, Buffer<u32>>>);
+
+unsafe impl Allocator for Buffers {
+    fn allocate(&self, _: cl_device_id, size: usize, _: usize) -> Option<Allocation> {
+        let (buffer, address) = crate::drivers::addressed_buffer(&self.0, size);
+        let allocation = Allocation::in_buffer(address, buffer.get());
+        self.1.lock().unwrap().insert(address, buffer);
+        Some(allocation)
+    }
+
+    fn free(&self, _: cl_device_id, allocation: Allocation) {
+        self.1.lock().unwrap().remove(&allocation.address()).unwrap();
+    }
+
+    fn live(&self, _: cl_device_id, addresses: &mut Vec<u64>) {
+        addresses.extend(self.1.lock().unwrap().keys());
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn the_host_s_allocator_may_use_device_addresses_and_gets_everything_back() {
+    in_child(&["pocl"], &[], |_| {
+        let rig = Rig::new(Loader::builder());
+        let buffers = Arc::new(Buffers(rig.device.context().unwrap(), Mutex::default()));
+        let own =
+            rig.with(Loader::builder().pointer_kind(PointerKind::DeviceAddress).allocator(buffers.clone()));
+        assert_arguments_work(&own);
+        assert_eq!(
+            own.run::<u32, 2>(&own.kernel("chip_variables", "accumulate"), 1, &[Arg::value(&1u32)]).unwrap(),
+            [101, 11]
+        );
+        drop(own);
+        assert_eq!((buffers.1.lock().unwrap().len(), layer::count("clSVMAlloc")), (0, 0));
+    });
+}
+
+#[test]
+fn program_scope_variables_can_be_exposed() {
+    on_each_driver("coarse", |rig| {
+        assert_has(rig.load("state").variable("counter", &rig.device).unwrap_err(), "expose_variables");
+        let module = rig.loader.load(Source::file(fixture("state")).expose_variables()).unwrap();
+        assert_eq!(objection_to(module.spirv().unwrap()), None);
+        assert_eq!(
+            ["count", "count_other", "count_other", "peek"].map(|kernel| rig.number(&module, kernel)),
+            [101, 1, 2, 101]
+        );
+        let value =
+            |name: &str| read_svm::<u32, 1>(rig, module.variable(name, &rig.device).unwrap().address())[0];
+        assert_eq!((value("counter"), value("other")), (101, 2));
+        module.reset_variables(&rig.device).unwrap();
+        assert_eq!((value("counter"), rig.number(&module, "count_other")), (100, 1));
+    });
+}

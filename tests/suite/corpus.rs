@@ -1,0 +1,156 @@
+//! Third-party modules, from the folder in `SPVLOAD_CORPUS`.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+use spvload::spirv::{ScanError, Spirv};
+use spvload::{Arg, Loader, Source};
+
+use crate::support::{Run, Sandbox, objection_to, on_each_driver};
+
+/// It takes Intel more than a minute.
+const SLOW: &str = "chipstar/lookback_set_ops.spv";
+
+fn corpus(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("SPVLOAD_CORPUS").expect("set SPVLOAD_CORPUS to the corpus folder"))
+        .join(path)
+}
+
+fn table(name: &str) -> Vec<HashMap<String, String>> {
+    let text = std::fs::read_to_string(corpus(name)).unwrap();
+    let mut rows = text.lines().map(|line| line.split('\t').map(str::to_owned));
+    let heading = rows.next().unwrap();
+    let rows: Vec<_> = rows.map(|row| heading.clone().zip(row).collect()).collect();
+    assert!(rows.len() > 70);
+    rows
+}
+
+fn read(path: &str) -> Result<Spirv<'static>, ScanError> {
+    Spirv::parse(std::fs::read(corpus(path)).unwrap())
+}
+
+fn valid_modules() -> impl Iterator<Item = (String, Spirv<'static>)> {
+    let valid = table("expected.tsv").into_iter().filter(|row| row["spirv_val"] == "ok");
+    valid
+        .filter_map(|row| Some((row["path"].clone(), read(&row["path"]).ok()?)))
+        .filter(|(_, module)| objection_to(module).is_none())
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
+fn kernels_and_imports_are_as_expected() {
+    for row in table("expected.tsv") {
+        let list = |column: &str| serde_json::from_str::<Vec<String>>(&row[column]).unwrap();
+        match read(&row["path"]) {
+            Ok(module) => {
+                assert_eq!(
+                    module.kernels().iter().map(|kernel| kernel.name()).collect::<Vec<_>>(),
+                    list("kernels"),
+                    "{}",
+                    row["path"]
+                );
+                let (mut found, mut expected) = (
+                    module.imports().iter().map(|import| import.symbol().to_owned()).collect::<Vec<_>>(),
+                    list("imports"),
+                );
+                found.sort();
+                expected.sort();
+                assert_eq!(found, expected, "{}", row["path"]);
+            }
+            Err(error) => assert!(
+                error.to_string().contains("Vulkan") && list("kernels").is_empty(),
+                "{}: {error}",
+                row["path"]
+            ),
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
+fn verify_agrees_with_plain_opencl_also_with_every_quirk() {
+    let usable: Vec<String> = table("expected.tsv")
+        .into_iter()
+        .filter(|row| row["addressing"] == "Physical64" && row["path"] != SLOW)
+        .map(|row| row["path"].clone())
+        .collect();
+    for sandbox in Sandbox::each().filter(|sandbox| sandbox.driver != "system") {
+        let built: HashMap<_, _> = table(&format!("{}.tsv", sandbox.driver))
+            .iter()
+            .map(|row| (row["path"].clone(), row["outcome"] == "built"))
+            .collect();
+        for quirks in ["", "--quirks all"] {
+            let report = sandbox
+                .spvload(&format!("verify --json --no-cache {quirks}"))
+                .args(usable.iter().map(|path| corpus(path)))
+                .exits(1)
+                .json();
+            for (index, path) in usable.iter().enumerate() {
+                let module = &report["modules"][index];
+                assert_eq!(
+                    module["status"] == "verified",
+                    built[path],
+                    "{path} on {} {quirks}: {}",
+                    sandbox.driver,
+                    module["devices"]
+                );
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
+fn the_static_check_fails_only_what_has_a_real_unresolved_import() {
+    let report = Sandbox::new("none").spvload("verify --static --json").arg(corpus("")).exits(1).json();
+    let failed: Vec<&Value> =
+        report["modules"].as_array().unwrap().iter().filter(|module| module["status"] == "failed").collect();
+    assert_eq!(
+        failed.iter().map(|module| &module["unresolved"][0]["symbol"]).collect::<Vec<_>>(),
+        ["export_function_add"]
+    );
+
+    let [ballot] = &read(SLOW).unwrap().unresolved()[..] else { panic!() };
+    assert_eq!((ballot.symbol(), ballot.chains().len()), ("_Z13__chip_balloti", 8));
+    assert!(spvload::is_supplied(ballot.symbol()));
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
+fn chipstar_s_bundle_and_a_linked_pair_run() {
+    on_each_driver("", |rig| {
+        let add1 = rig.loader.load_file(corpus("chipstar/Module.bin")).unwrap().kernels().unwrap().remove(0);
+        assert_eq!(rig.run::<i32, 1>(&add1, 1, &[Arg::buffer(&rig.buffer(&[41]))]).unwrap(), [42]);
+        let [user, library] = ["import", "export"]
+            .map(|name| Source::file(corpus(&format!("level-zero-tests/{name}_kernel.spv"))));
+        rig.loader.load(user.link(library)).unwrap().build(&rig.device).unwrap();
+    });
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
+fn every_slice_of_every_valid_module_is_valid() {
+    let mut checked = 0;
+    for (path, module) in valid_modules() {
+        match spvload::internal::slices(&module) {
+            Ok(slices) => slices
+                .iter()
+                .inspect(|_| checked += 1)
+                .for_each(|slice| assert_eq!(objection_to(slice), None, "{path}")),
+            Err(why) => assert!(why.contains("function pointers"), "{path}: {why}"),
+        }
+    }
+    assert!(checked > 1300, "{checked}");
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
+fn quirks_linking_and_exposing_variables_keep_valid_modules_valid() {
+    let loader = Loader::new().unwrap();
+    for (path, module) in valid_modules().filter(|(_, module)| module.address_bits() == 64) {
+        assert_eq!(objection_to(&spvload::internal::with_every_quirk(&module).unwrap()), None, "{path}");
+        let linked = Source::bytes(crate::support::bytes("state")).link(module.bytes()).expose_variables();
+        assert_eq!(objection_to(loader.load(linked).unwrap().spirv().unwrap()), None, "{path}");
+    }
+}

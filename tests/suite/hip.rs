@@ -1,0 +1,199 @@
+//! Programs that clang 19 compiled, on `libspvload_hip`. Their own checks are in `tests/hip`.
+
+use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+use crate::support::install::{hipcc, scratch};
+use crate::support::{Ran, Run, Sandbox, assert_has, first_driver, generate, root};
+
+/// Compiles a file of `tests/hip`, once for all tests.
+fn compiled(output: &str, source: &str, options: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| scratch("hip"));
+    static DONE: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut done = DONE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    if !done.contains(output) {
+        let source = root().join(format!("tests/hip/{source}.hip"));
+        hipcc(&*FOLDER).arg(source).args(["-o", output]).args(options.split_whitespace()).exits(0);
+        done.insert(output.to_owned());
+    }
+    FOLDER.join(output)
+}
+
+pub fn program(name: &str) -> PathBuf {
+    compiled(name, name, "")
+}
+
+fn case(sandbox: &Sandbox, name: &str, case: &str, faults: &str) -> Command {
+    let mut command = sandbox.command(program(name));
+    command.arg(case).env("SPVFAULT", sandbox.faults(faults));
+    command
+}
+
+#[track_caller]
+fn passes(command: &mut Command) -> Ran {
+    let ran = command.exits(0).says("done");
+    assert!(!ran.stderr.contains("panicked"), "{}", ran.stderr);
+    ran
+}
+
+/// On each driver: as it is and with a GPU's memory emulated, built whole and kernel by kernel.
+fn every_way(name: &str, which: &str) -> Vec<Ran> {
+    let mut runs = Vec::new();
+    for sandbox in Sandbox::each().map(with_plugins) {
+        for (faults, mode) in [("", "module"), ("coarse", "module"), ("", "kernel"), ("coarse", "kernel")] {
+            println!("on {} with {faults:?} by {mode}", sandbox.driver);
+            runs.push(passes(case(&sandbox, name, which, faults).env("SPVLOAD_BUILD", mode)));
+        }
+    }
+    runs
+}
+
+pub fn with_plugins(sandbox: Sandbox) -> Sandbox {
+    for (file, options) in [
+        ("plugin.bundle", "--genco -DSTART=100"),
+        ("plugin100.so", "-shared -fPIC -DSTART=100"),
+        ("plugin200.so", "-shared -fPIC -DSTART=200"),
+    ] {
+        std::fs::copy(compiled(file, "plugin", options), sandbox.path(file)).unwrap();
+    }
+    sandbox.write("amd.bundle", generate::bundle(&[("hipv4-amdgcn-amd-amdhsa--gfx90a", b"\x7fELF")]));
+    sandbox
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn textbook_kernels_give_the_right_numbers() {
+    for ran in every_way("kernels", "everything") {
+        ran.says("thread 1 of 2 is on at 0.5\n").says("assertion failed: limit < 10\n");
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_verified_program_starts_warm_with_the_same_numbers() {
+    for sandbox in Sandbox::each() {
+        sandbox.spvload("verify").arg(program("kernels")).exits(0);
+        sandbox.programs_made();
+        passes(&mut case(&sandbox, "kernels", "everything", "")).says("thread 1 of 2");
+        assert_eq!(sandbox.programs_made(), (0, 1));
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn memory_streams_and_launch_errors_are_as_in_hip() {
+    every_way("runtime", "everything");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn modules_plug_ins_and_foreign_code_do_not_disturb_each_other() {
+    for ran in every_way("modules", "everything") {
+        ran.says("such as kpack").says("gfx90a");
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn managed_variables_work_or_are_refused() {
+    every_way("managed", "managed");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn the_emulated_gpu_faults_on_a_stray_host_access() {
+    let sandbox = Sandbox::new(&first_driver());
+    passes(&mut case(&sandbox, "runtime", "touch_device_memory", ""));
+    let output = case(&sandbox, "runtime", "touch_device_memory", "coarse").output().unwrap();
+    assert_eq!(output.status.signal(), Some(libc::SIGSEGV));
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn an_undefined_function_gives_303_everywhere_after_one_build() {
+    let broken = compiled("broken", "managed", "-DBROKEN");
+    for sandbox in Sandbox::each() {
+        for faults in ["", "", "mali", "mali", "mali,coarse"] {
+            let ran = passes(sandbox.command(&broken).arg("broken").env("SPVFAULT", sandbox.faults(faults)));
+            let chain = "doomed() → undefined(int), which nothing defines";
+            assert_eq!(ran.stderr.matches(chain).count(), 1, "{}", ran.stderr);
+            assert_has(ran.stderr, "broken#1 on ");
+            assert_eq!((sandbox.programs_made(), sandbox.entries().len()), ((1, 0), 0));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_handle_runs_on_another_device_s_stream() {
+    for (drivers, devices) in [("intel+pocl", "cpu"), ("pocl", "cpu cpu")] {
+        let sandbox = with_plugins(Sandbox::new(drivers));
+        for faults in ["", "coarse"] {
+            passes(case(&sandbox, "runtime", "two_devices", faults).env("POCL_DEVICES", devices));
+            passes(
+                case(&sandbox, "modules", "handle_on_another_device", faults).env("POCL_DEVICES", devices),
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_device_without_spirv_is_harmless_until_it_is_used() {
+    for (drivers, faults) in [
+        ("intel+rusticl", ""),
+        ("pocl+rusticl", ""),
+        ("intel+pocl", "no-spirv=0"),
+        ("intel+pocl", "no-spirv=1"),
+    ] {
+        for order in ["able_device_first", "able_device_last"] {
+            passes(&mut case(&Sandbox::new(drivers), "runtime", order, faults)).says("takes no SPIR-V");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn without_opencl_a_program_starts_and_the_log_says_why() {
+    let sandbox = Sandbox::new("none");
+    passes(&mut case(&sandbox, "runtime", "no_opencl", "")).says("install a driver");
+    passes(case(&sandbox, "runtime", "no_opencl", "").env("OPENCL_DYLIB_PATH", "/nowhere.so"))
+        .says("/nowhere.so: cannot open shared object file");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_program_may_fork_before_its_first_call_and_exit_with_modules_loaded() {
+    for sandbox in Sandbox::each().map(with_plugins) {
+        for faults in ["", "coarse"] {
+            passes(&mut case(&sandbox, "runtime", "fork_before_use", faults));
+            passes(&mut case(&sandbox, "runtime", "exit_with_work_in_flight", faults));
+            passes(&mut case(&sandbox, "modules", "late_unregistering", faults));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_second_process_sees_shared_memory() {
+    for sandbox in Sandbox::each() {
+        for mode in ["module", "kernel"] {
+            let ran = passes(case(&sandbox, "sharing", "everything", "").env("SPVLOAD_BUILD", mode));
+            let pointer = ran.stdout.split_whitespace().find(|word| word.starts_with("0x")).unwrap();
+            assert_has(&ran.stderr, &format!("{pointer} is virtual memory"));
+            assert_has(&ran.stderr, "use hipMemExportToShareableHandle");
+        }
+        passes(&mut case(&sandbox, "sharing", "unsupported", "coarse"));
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn printf_goes_through_arm_s_callback_where_the_device_has_one() {
+    let sandbox = Sandbox::new(&first_driver());
+    let ran = passes(&mut case(&sandbox, "managed", "managed", "extension=cl_arm_printf"));
+    assert_has(ran.stdout, "through cl_arm_printf");
+}

@@ -1,0 +1,23 @@
+//! The tests that use the crate from outside. `scripts/test` sets up what they need.
+//!
+//! Launching is unsafe, and these tests know their own kernels.
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+mod support;
+
+mod cache;
+mod cache_processes;
+mod command;
+mod containers;
+mod conventions;
+mod corpus;
+mod drivers;
+mod embedding;
+mod failures;
+mod hip;
+mod isolation;
+mod launch;
+mod linking;
+mod quirks;
+mod scanner;
+mod slices;
