@@ -99,7 +99,7 @@ impl Device {
             Err(error) if error.code == CL_PLATFORM_NOT_FOUND_KHR => Vec::new(),
             other => other?,
         };
-        let mut devices: Vec<Self> = Vec::new();
+        let (mut devices, mut broken): (Vec<Self>, Option<ClError>) = Default::default();
         for platform in platforms {
             // SAFETY: the platform came from the driver, and the buffer is as above.
             let ids = handle::handles("clGetDeviceIDs", |n, ids, count| unsafe {
@@ -113,10 +113,15 @@ impl Device {
                 Ok(found) => devices.extend(found),
                 Err(error) if error.is_out_of_memory() => return Err(error.into()),
                 Err(error) if error.code == CL_DEVICE_NOT_FOUND => {}
-                Err(error) => log::warn!("skipping an OpenCL platform: {error}"),
+                Err(error) => broken = Some(error),
             }
         }
         handle::notice_exit_before_the_driver();
+        match broken {
+            Some(error) if devices.is_empty() => return Err(error.into()),
+            Some(error) => log::warn!("skipping an OpenCL platform: {error}"),
+            None => {}
+        }
         Ok(devices)
     }
 

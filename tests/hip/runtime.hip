@@ -1,6 +1,7 @@
 // Memory, streams, events, devices and launch errors.
 #include <sys/wait.h>
 
+#include <string>
 #include <thread>
 
 #include "common.h"
@@ -144,6 +145,31 @@ void bad_launches() {
 
 void everything() { memory(), allocations_take_no_descriptors(), streams(), threads(), bad_launches(); }
 
+// Every call reports its failure or does its work, and the runtime is whole afterwards.
+void failing_driver() {
+  int *cell = zeros<int>(), calls = 0;
+  add<<<1, 1>>>(cell, 0);
+  for (int64_t before = -1; before != counted("injected"); calls++) {
+    before = counted("injected");
+    hipStream_t stream = nullptr;
+    hipEvent_t event;
+    int *pinned = nullptr, *copy = nullptr;
+    OK(hipEventCreate(&event));
+    set_faults((std::string(getenv("SPVFAULT")) + ",fail=*:" + std::to_string(calls + 1) + ":-6").c_str());
+    bool failed = hipStreamCreate(&stream) || hipMalloc(&copy, 4) || hipHostMalloc(&pinned, 4) ||
+                  hipMemsetAsync(copy, 0, 4, stream) || (add<<<1, 1>>>(copy, 5), hipPeekAtLastError()) ||
+                  hipEventRecord(event) || hipStreamWaitEvent(stream, event) ||
+                  hipMemcpyAsync(pinned, copy, 4, hipMemcpyDefault, stream) || hipStreamSynchronize(stream);
+    EQUAL(hipGetLastError(), failed ? hipErrorOutOfMemory : hipSuccess);
+    set_faults(getenv("SPVFAULT"));
+    TRUE(failed ? before != counted("injected") : *pinned == 5);
+    add<<<1, 1>>>(cell, 1);
+    OK(hipHostFree(pinned)), OK(hipFree(copy)), OK(hipEventDestroy(event));
+    OK(stream ? hipStreamDestroy(stream) : hipSuccess);
+  }
+  TRUE(calls > 10 && fetch(cell) == calls);
+}
+
 void touch_device_memory() { *(volatile int *)zeros<int>() = 1; }
 
 void two_devices() {
@@ -214,6 +240,7 @@ void exit_with_work_in_flight() {
 int main(int, char **arguments) {
   CASE(everything);
   CASE(memory);
+  CASE(failing_driver);
   CASE(touch_device_memory);
   CASE(two_devices);
   CASE(able_device_first);

@@ -33,7 +33,7 @@ macro_rules! cases {
         #[ignore = "needs scripts/test --all"]
         fn $test() {
             for sandbox in Sandbox::each().map(furnish) {
-                print!("{}", sandbox.command(&*C_API).arg($case).exits(0).says("done").stdout);
+                sandbox.command(&*C_API).arg($case).exits(0).says("done").print_figures();
             }
         }
     )*};

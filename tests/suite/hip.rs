@@ -98,6 +98,12 @@ fn modules_plug_ins_and_foreign_code_do_not_disturb_each_other() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
+fn every_driver_call_under_hip_may_fail() {
+    every_way("runtime", "failing_driver");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
 fn managed_variables_work_or_are_refused() {
     every_way("managed", "managed");
 }

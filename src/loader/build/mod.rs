@@ -6,6 +6,7 @@ mod isolation;
 mod plan;
 mod programs;
 mod quirks;
+mod recent;
 mod verify;
 
 pub use device_library::is_supplied;

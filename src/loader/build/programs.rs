@@ -1,13 +1,10 @@
 //! Gets a verified program for given SPIR-V: from memory, from disk, or from a build.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
 use std::ffi::CString;
-use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use lru::LruCache;
-
+use super::recent::Recent;
 use super::verify::{Failure, Verified, verify};
 use crate::cache::{Cache, Key, KeyBuilder, Storable};
 use crate::cl;
@@ -131,36 +128,18 @@ pub(super) fn build_spirv(
 type Outcome = Result<Arc<Verified>, Failure>;
 
 pub(crate) struct Programs {
-    /// Never held across a driver call.
-    memory: Mutex<Memory>,
-    counters: Mutex<Counters>,
-}
-
-struct Memory {
-    verified: Option<LruCache<Key, Arc<Verified>>>,
     /// So that two modules with the same bytes do not both build.
-    under_way: HashMap<Key, Arc<OnceLock<Outcome>>>,
+    memory: Recent<Key, Arc<Verified>, Failure>,
+    counters: Mutex<Counters>,
 }
 
 impl Programs {
     pub fn new(capacity: usize) -> Self {
-        let verified = NonZeroUsize::new(capacity).map(LruCache::sparse);
-        Self {
-            memory: Mutex::new(Memory { verified, under_way: HashMap::new() }),
-            counters: Mutex::default(),
-        }
+        Self { memory: Recent::new(capacity), counters: Mutex::default() }
     }
 
     pub fn counters(&self) -> Counters {
         *lock(&self.counters)
-    }
-
-    fn share(&self, request: &Request<'_>, program: Arc<Verified>, purpose: Purpose) -> Arc<Verified> {
-        lock(&self.counters).memory_hits += 1;
-        if purpose == Purpose::WarmUp {
-            self.warm(request, &program);
-        }
-        program
     }
 
     pub(super) fn obtain(&self, request: &Request<'_>, purpose: Purpose) -> Outcome {
@@ -168,32 +147,16 @@ impl Programs {
         if request.spirv.has_state() {
             return self.load_or_build(request, purpose);
         }
-        let key = request.memory_key();
-        let mut memory = lock(&self.memory);
-        if let Some(program) = memory.verified.as_mut().and_then(|verified| verified.get(&key).cloned()) {
-            drop(memory);
-            return Ok(self.share(request, program, purpose));
-        }
-        let cell = memory.under_way.entry(key).or_default().clone();
-        drop(memory);
-        let mut did_the_work = false;
-        let outcome = cell.get_or_init(|| {
-            did_the_work = true;
+        let mut is_shared = true;
+        let program = self.memory.get_or_try(request.memory_key(), || {
+            is_shared = false;
             self.load_or_build(request, purpose)
-        });
-        if !did_the_work {
-            return outcome.clone().map(|program| self.share(request, program, purpose));
+        })?;
+        lock(&self.counters).memory_hits += u64::from(is_shared);
+        if is_shared && purpose == Purpose::WarmUp {
+            self.warm(request, &program);
         }
-        let mut memory = lock(&self.memory);
-        memory.under_way.remove(&key);
-        let evicted = memory
-            .verified
-            .as_mut()
-            .zip(outcome.as_ref().ok())
-            .and_then(|(lru, program)| lru.push(key, program.clone()));
-        drop(memory);
-        drop(evicted);
-        outcome.clone()
+        Ok(program)
     }
 
     fn load_or_build(&self, request: &Request<'_>, purpose: Purpose) -> Outcome {

@@ -58,18 +58,3 @@ impl Sandbox {
         command
     }
 }
-
-/// Runs a test program under valgrind, which fails it for errors and for leaks that come from spvload.
-pub fn under_valgrind(sandbox: &Sandbox, program: &Path, case: &str) {
-    let mut valgrind = sandbox.command("valgrind");
-    valgrind.args([
-        "-q",
-        "--error-exitcode=9",
-        "--leak-check=full",
-        "--show-leak-kinds=definite",
-        "--num-callers=40",
-    ]);
-    valgrind.args(["--errors-for-leak-kinds=definite", "--keep-debuginfo=yes"]);
-    valgrind.arg(format!("--suppressions={}", root().join("tests/programs/drivers.supp").display()));
-    valgrind.arg(program).arg(case).exits(0).says("done");
-}

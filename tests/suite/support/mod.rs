@@ -176,6 +176,14 @@ impl Ran {
         self
     }
 
+    /// Passes on what a child measured, to be seen with `--nocapture`.
+    pub fn print_figures(&self) {
+        self.stdout
+            .lines()
+            .filter_map(|line| line.split_once("figure:"))
+            .for_each(|(_, text)| println!("figure:{text}"));
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()

@@ -38,26 +38,28 @@ pub fn in_child(drivers: &[&str], environment: &[(&str, &str)], body: impl FnOnc
         log::set_max_level(log::LevelFilter::Warn);
         return body(&driver);
     }
-    let test = std::thread::current().name().unwrap().to_owned();
     for driver in drivers {
         println!("on {driver}");
-        let sandbox = Sandbox::new(driver);
-        let mut child = sandbox.command(std::env::current_exe().unwrap());
+        Sandbox::new(driver)
+            .this_test()
+            .envs(environment.iter().copied())
+            .exits(0)
+            .says("1 passed")
+            .print_figures();
+    }
+}
+
+impl Sandbox {
+    /// The running test again, as a child.
+    pub fn this_test(&self) -> std::process::Command {
+        let mut child = self.command(std::env::current_exe().unwrap());
+        child.arg(std::thread::current().name().unwrap()).args([
+            "--exact",
+            "--include-ignored",
+            "--nocapture",
+        ]);
+        child.env(CHILD, &self.driver);
         child
-            .args([&test, "--exact", "--include-ignored", "--nocapture"])
-            .env(CHILD, driver)
-            .envs(environment.iter().copied());
-        print!(
-            "{}",
-            child
-                .exits(0)
-                .says("1 passed")
-                .stdout
-                .lines()
-                .filter(|line| line.starts_with("figure:"))
-                .map(|line| format!("{line}\n"))
-                .collect::<String>()
-        );
     }
 }
 

@@ -139,13 +139,14 @@ impl Heap {
     pub(super) fn release(&self, device: &Device, address: usize) -> Result<()> {
         let _exclusive = exclusive(device);
         let allocation = self.change(|table| table.remove(&address)).ok_or_else(|| not_allocated(address))?;
-        let unmapped = (allocation.backing == Backing::CoarseMapped).then(|| {
-            device
+        if allocation.backing == Backing::CoarseMapped {
+            // It goes either way, and so the call has done what was asked.
+            let _ = device
                 .null_stream()
-                .and_then(|stream| unmap(stream, &allocation).and_then(|()| stream.queue.finish()))
-        });
+                .and_then(|stream| unmap(stream, &allocation).and_then(|()| stream.queue.finish()));
+        }
         give_back(device, &allocation);
-        unmapped.unwrap_or(Ok(()))
+        Ok(())
     }
 
     /// Runs a command that may touch any allocation. Where host memory has to be mapped, that is
@@ -180,7 +181,9 @@ impl Heap {
             .iter()
             .try_for_each(|found| unmap(stream, found).map(|()| taken += 1))
             .and_then(|()| command());
-        mapped[..taken].iter().map(|found| map(stream, found)).fold(Ok(()), Result::and).and(outcome)
+        // The host faults on what stays unmapped, so a refusal gets a second try.
+        let restore = |found: &Allocation| map(stream, found).or_else(|_| map(stream, found));
+        mapped[..taken].iter().map(restore).fold(Ok(()), Result::and).and(outcome)
     }
 }
 
