@@ -32,8 +32,8 @@ struct Device {
     clReleaseContext(context);
   }
 
-  void *allocate(size_t size, size_t alignment = 0) {
-    void *pointer = clSVMAlloc(context, CL_MEM_READ_WRITE, size, alignment > 128 ? alignment : 0);
+  void *allocate(size_t size) {
+    void *pointer = clSVMAlloc(context, CL_MEM_READ_WRITE, size, 0);
     std::lock_guard lock(mutex);
     if (pointer) allocations.insert(reinterpret_cast<uint64_t>(pointer));
     epoch++;
@@ -57,8 +57,8 @@ struct Device {
 spvload::Loader make_loader(Device &device) {
   auto allocator = spvload::make<spvload_allocator>();
   allocator.user_data = &device;
-  allocator.allocate = [](void *self, cl_device_id, size_t size, size_t alignment, cl_mem *) {
-    return reinterpret_cast<uint64_t>(static_cast<Device *>(self)->allocate(size, alignment));
+  allocator.allocate = [](void *self, cl_device_id, size_t size, size_t, cl_mem *) {
+    return reinterpret_cast<uint64_t>(static_cast<Device *>(self)->allocate(size));
   };
   allocator.release = [](void *self, cl_device_id, uint64_t address, cl_mem) {
     static_cast<Device *>(self)->release(reinterpret_cast<void *>(address));

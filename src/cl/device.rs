@@ -105,8 +105,8 @@ impl Device {
             let ids = handle::handles("clGetDeviceIDs", |n, ids, count| unsafe {
                 (api.clGetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, n, ids, count)
             });
-            // SAFETY: the ids came from the driver.
             let found = ids.and_then(|ids| {
+                // SAFETY: the ids came from the driver.
                 ids.into_iter().map(|id| unsafe { Self::new(api, id) }).collect::<ClResult<Vec<Self>>>()
             });
             match found {

@@ -11,6 +11,9 @@ use super::memory::Place;
 use super::{Borrowed, ClError, ClResult, Context, PointerKind, Queue};
 use crate::sync::lock;
 
+/// `clSVMAlloc` may refuse more.
+const SVM_ALIGNMENT: usize = 128;
+
 /// Where the loader gets memory for device variables and spilled arguments, and how it learns
 /// what a kernel may reach through pointers that are stored in memory.
 ///
@@ -19,7 +22,8 @@ use crate::sync::lock;
 /// # Safety
 /// An allocation must have the size and alignment asked for, and last until it is freed.
 pub unsafe trait Allocator: Send + Sync {
-    /// Allocates on a device, or returns `None` if there is no room.
+    /// Allocates on a device, or returns `None` if there is no room. For SVM, the alignment is at
+    /// most 128, which is what `clSVMAlloc` gives by default.
     fn allocate(&self, device: cl_device_id, size: usize, alignment: usize) -> Option<Allocation>;
 
     /// Frees what [`allocate`](Self::allocate) returned. No kernel of the loader's uses it any more.
@@ -64,10 +68,10 @@ struct SvmAllocator {
     live: Mutex<BTreeSet<u64>>,
 }
 
-// SAFETY: the driver gives the size and alignment asked for, or nothing.
+// SAFETY: the driver gives the size asked for with the largest alignment that is, or nothing.
 unsafe impl Allocator for SvmAllocator {
-    fn allocate(&self, _: cl_device_id, size: usize, alignment: usize) -> Option<Allocation> {
-        let address = self.context.allocate_svm(size, alignment).ok()?;
+    fn allocate(&self, _: cl_device_id, size: usize, _: usize) -> Option<Allocation> {
+        let address = self.context.allocate_svm(size).ok()?;
         lock(&self.live).insert(address);
         Some(Allocation::at(address))
     }
@@ -121,11 +125,16 @@ impl Heap {
 
     pub fn allocate(self: &Arc<Self>, size: usize, alignment: usize) -> ClResult<Block> {
         let size = size.max(1);
-        let allocation = self.allocator.allocate(self.context.device.raw, size, alignment.max(1));
-        let allocation =
-            allocation.ok_or(ClError { call: "the allocator", code: CL_MEM_OBJECT_ALLOCATION_FAILURE })?;
+        let alignment = alignment.max(1);
+        let asked = if self.kind == PointerKind::Svm { alignment.min(SVM_ALIGNMENT) } else { alignment };
+        let allocation = size
+            .checked_add(alignment - asked)
+            .and_then(|room| self.allocator.allocate(self.context.device.raw, room, asked))
+            .ok_or(ClError { call: "the allocator", code: CL_MEM_OBJECT_ALLOCATION_FAILURE })?;
         self.changes.fetch_add(1, Ordering::AcqRel);
-        Ok(Block { heap: self.clone(), allocation, size })
+        let skipped =
+            if asked < alignment { allocation.address.wrapping_neg() % alignment as u64 } else { 0 };
+        Ok(Block { heap: self.clone(), allocation, address: allocation.address + skipped, size })
     }
 }
 
@@ -133,12 +142,13 @@ impl Heap {
 pub(crate) struct Block {
     heap: Arc<Heap>,
     allocation: Allocation,
+    address: u64,
     size: usize,
 }
 
 impl Block {
     pub fn address(&self) -> u64 {
-        self.allocation.address
+        self.address
     }
 
     pub fn buffer(&self) -> cl_mem {

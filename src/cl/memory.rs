@@ -74,7 +74,7 @@ impl Context {
         }
     }
 
-    pub(super) fn allocate_svm(&self, size: usize, alignment: usize) -> ClResult<u64> {
+    pub(super) fn allocate_svm(&self, size: usize) -> ClResult<u64> {
         const CALL: &str = "clSVMAlloc";
         let allocate = self
             .handle
@@ -82,10 +82,8 @@ impl Context {
             .clSVMAlloc
             .filter(|_| self.supports(PointerKind::Svm))
             .ok_or(ClError::unsupported(CALL))?;
-        // 0 asks for the alignment of the largest type, which is also the most that may be asked.
-        let alignment = if alignment <= 128 { 0 } else { alignment as u32 };
         // SAFETY: the context is valid.
-        let address = unsafe { allocate(self.raw(), CL_MEM_READ_WRITE, size, alignment) };
+        let address = unsafe { allocate(self.raw(), CL_MEM_READ_WRITE, size, 0) };
         if address.is_null() {
             Err(ClError { call: CALL, code: CL_MEM_OBJECT_ALLOCATION_FAILURE })
         } else {

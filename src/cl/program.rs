@@ -146,8 +146,8 @@ impl Program {
         let created = handle::handles("clCreateKernelsInProgram", |n, kernels, count| unsafe {
             (api.clCreateKernelsInProgram)(self.raw(), n, kernels, count)
         })?;
-        // SAFETY: each of these references is ours.
         let own = |raw: Raw| Kernel {
+            // SAFETY: each of these references is ours.
             handle: unsafe { Owned::new(api, raw, api.clReleaseKernel) },
             context: self.context.clone(),
         };

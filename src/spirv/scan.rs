@@ -374,6 +374,8 @@ impl<'a> Scanner<'a> {
         const NAME: u16 = Op::Name as u16;
         const CALL: u16 = Op::FunctionCall as u16;
         const END: u16 = Op::FunctionEnd as u16;
+        const MORE: u16 = Op::ConstantCompositeContinuedINTEL as u16;
+        const MORE_SPECIALISED: u16 = Op::SpecConstantCompositeContinuedINTEL as u16;
         let mut edges: Vec<(u32, u32)> = Vec::new();
         let mut next_node: usize = 0;
         let mut function: Option<usize> = None;
@@ -387,6 +389,9 @@ impl<'a> Scanner<'a> {
             match (instruction.opcode, user) {
                 (NAME, _) => self.name(&instruction),
                 (END, _) => function = None,
+                (MORE | MORE_SPECIALISED, None) if next_node > 0 => {
+                    self.refer(next_node - 1, &instruction, &mut edges)
+                }
                 (CALL, Some(_)) if self.node_of.get(instruction.word(2)).is_none() => {
                     let cause = "a call has no function: the module may be cut short";
                     return Err(malformed(instruction.offset, cause));

@@ -32,13 +32,14 @@ enum Type {
 pub(super) struct Types {
     pub pointer_size: usize,
     types: HashMap<u32, Type>,
+    last_struct: u32,
     /// Scalar constants, as their low 64 bits.
     pub constants: HashMap<u32, u64>,
 }
 
 impl Types {
     pub fn new() -> Self {
-        Self { pointer_size: 8, types: HashMap::default(), constants: HashMap::default() }
+        Self { pointer_size: 8, types: HashMap::default(), last_struct: 0, constants: HashMap::default() }
     }
 
     /// Takes in a declaration from the global section.
@@ -53,7 +54,12 @@ impl Types {
             Op::TypeInt | Op::TypeFloat => Layout::natural(word(1).div_ceil(8) as usize).map(Type::Data),
             Op::TypeVector => self.vector(word(1), word(2)).map(Type::Data),
             Op::TypeArray => self.array(word(1), word(2)).map(Type::Data),
-            Op::TypeStruct => self.structure(declaration.words_from(1), packed()).map(Type::Data),
+            Op::TypeStruct => {
+                self.last_struct = word(0);
+                self.structure(declaration.words_from(1), packed()).map(Type::Data)
+            }
+            // No layout is better than that of its first 65,533 members.
+            Op::TypeStructContinuedINTEL => self.types.remove(&self.last_struct).and(None),
             Op::TypePointer | Op::TypeForwardPointer | Op::TypeUntypedPointerKHR => {
                 Some(Type::Pointer { storage: word(1), pointee: word(2) })
             }

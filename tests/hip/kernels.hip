@@ -102,6 +102,7 @@ __device__ int counter = 5, blank[1000];
 __device__ int *alias = &counter;
 __constant__ float weights[3] = {1, 2, 3};
 static __device__ int hidden = 9;
+alignas(1 << 16) __device__ int aligned = 3;
 
 __global__ void weigh(float *out) {
   *out = ++*alias * weights[2] + blank[999] + hidden;
@@ -125,6 +126,8 @@ void variables() {
   OK(hipGetSymbolAddress(&address, counter));
   OK(hipGetSymbolSize(&size, blank));
   TRUE(fetch((int *)address) == 7 && size == sizeof blank);
+  OK(hipGetSymbolAddress(&address, aligned));
+  TRUE(size_t(address) % (1 << 16) == 0 && fetch((int *)address) == 3);
   OK(hipGetSymbolSize(&size, alias));
   EQUAL(size, sizeof alias);
   FAILS(hipMemcpyToSymbol(weights, &heavier, 4, 9), hipErrorInvalidValue);

@@ -10,6 +10,10 @@ void __hipRegisterVar(void *module, void *shadow, const char *, const char *name
 
 __global__ void own(int *out) { *out = 77; }
 
+__global__ void linger(int *out) {
+  for (int i = 0; i < 30000000; i++) *out = 1664525u * *out * *out + 1013904223;
+}
+
 int run(const void *function, hipStream_t stream = 0) {
   int *out = zeros<int>();
   void *parameters[] = {&out};
@@ -54,7 +58,13 @@ void loading() {
   FAILS(hipModuleLaunchKernel(mixed, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, extra), hipErrorInvalidValue);
 
   FAILS(hipModuleGetFunction(&mixed, first, "absent"), hipErrorNotFound);
+  OK(hipModuleGetGlobal(&tally, nullptr, first, "tally"));
+  int *last = zeros<int>();
+  linger<<<1, 1>>>(last);
+  OK(hipMemcpyAsync(last, tally, 4, hipMemcpyDeviceToDevice));
   OK(hipModuleUnload(first));
+  OK(hipStreamQuery(0));
+  EQUAL(fetch(last), 102);
   FAILS(hipLaunchKernel(count, 1, 1, parameters), hipErrorInvalidDeviceFunction);
   FAILS(hipModuleUnload(first), hipErrorInvalidHandle);
   FAILS(hipModuleLoad(&first, "absent.spv"), hipErrorFileNotFound);

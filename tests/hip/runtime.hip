@@ -1,6 +1,7 @@
 // Memory, streams, events, devices and launch errors.
 #include <sys/wait.h>
 
+#include <atomic>
 #include <string>
 #include <thread>
 
@@ -22,6 +23,10 @@ struct Node { Node *next; int value; };
 __global__ void walk(const Node *node, int *sum) {
   for (; node; node = node->next) *sum += node->value;
 }
+
+struct __attribute__((packed)) Order { char step; int *cell; };
+
+__global__ void add_through(Order order) { *order.cell += order.step; }
 
 void memory() {
   unsigned char *bytes = zeros<unsigned char>(300000);
@@ -64,6 +69,28 @@ void memory() {
   EQUAL(*managed, 3);
 }
 
+// Memory that no kernel was given stays the host's, whatever other threads launch.
+void staging_memory() {
+  int *cell = zeros<int>(), *staging, *behind_a_pointer, *in_a_struct;
+  OK(hipHostMalloc(&staging, 4)), OK(hipMemset(staging, 0, 4));
+  std::atomic<bool> done{false};
+  std::thread writer([&] { while (!done) ++*(volatile int *)staging; });
+  int64_t flushes = counted("clFlush");
+  for (int i = 0; i < 100; i++) add<<<1, 1>>>(cell, 1);
+  done = true, writer.join();
+  EQUAL(counted("clFlush") - flushes >= 100, !has_system_svm());
+  OK(hipMemcpy(staging, cell, 4, hipMemcpyDeviceToHost));
+  EQUAL(*staging, 100);
+
+  OK(hipHostMalloc(&behind_a_pointer, sizeof(Node))), OK(hipHostMalloc(&in_a_struct, 4));
+  *(Node *)behind_a_pointer = {nullptr, 20}, *in_a_struct = 0;
+  walk<<<1, 1>>>(upload<Node>({{(Node *)behind_a_pointer, 3}}), cell);
+  add_through<<<1, 1>>>({7, in_a_struct});
+  OK(hipDeviceSynchronize());
+  TRUE(fetch(cell) == 123 && *in_a_struct == 7);
+  for (int *pointer : {staging, behind_a_pointer, in_a_struct}) OK(hipHostFree(pointer));
+}
+
 void allocations_take_no_descriptors() {
   OK(hipFree(zeros<int>()));
   int before = open_descriptors();
@@ -95,6 +122,8 @@ void streams() {
   LAUNCHED;
   slowly_append<<<1, 1, 0, first>>>(cell, 7);
   OK(hipStreamDestroy(first));
+  while (hipStreamQuery(0) == hipErrorNotReady) std::this_thread::yield();
+  if (has_system_svm()) EQUAL(*cell, 1234567);
   EQUAL(fetch(cell), 1234567);
 
   float milliseconds;
@@ -143,7 +172,7 @@ void bad_launches() {
   TRUE(strcmp(hipGetErrorString(hipSuccess), "no error") == 0);
 }
 
-void everything() { memory(), allocations_take_no_descriptors(), streams(), threads(), bad_launches(); }
+void everything() { memory(), staging_memory(), allocations_take_no_descriptors(), streams(), threads(), bad_launches(); }
 
 // Every call reports its failure or does its work, and the runtime is whole afterwards.
 void failing_driver() {
@@ -168,7 +197,11 @@ void failing_driver() {
     OK(stream ? hipStreamDestroy(stream) : hipSuccess);
   }
   TRUE(calls > 10 && fetch(cell) == calls);
+  set_faults((std::string(getenv("SPVFAULT")) + ",fail=clFinish:1:-5").c_str());
+  FAILS(hipDeviceSynchronize(), hipErrorLaunchFailure);
 }
+
+void memory_and_faults() { memory(), failing_driver(); }
 
 void touch_device_memory() { *(volatile int *)zeros<int>() = 1; }
 
@@ -226,6 +259,15 @@ void fork_before_use() {
   OK(status);
 }
 
+// The child has none of the driver's threads, so its exit must not wait for them.
+void fork_with_work_in_flight() {
+  int status;
+  slowly_append<<<1, 1>>>(zeros<int>(), 1);
+  if (fork() == 0) alarm(60), exit(0);
+  wait(&status);
+  OK(status);
+}
+
 struct FreesAtExit {
   int *cell;
   ~FreesAtExit() { OK(cell ? hipFree(cell) : hipSuccess); }
@@ -239,7 +281,7 @@ void exit_with_work_in_flight() {
 
 int main(int, char **arguments) {
   CASE(everything);
-  CASE(memory);
+  CASE(memory_and_faults);
   CASE(failing_driver);
   CASE(touch_device_memory);
   CASE(two_devices);
@@ -247,6 +289,7 @@ int main(int, char **arguments) {
   CASE(able_device_last);
   CASE(no_opencl);
   CASE(fork_before_use);
+  CASE(fork_with_work_in_flight);
   CASE(exit_with_work_in_flight);
   return 2;
 }

@@ -350,6 +350,8 @@ static void cycles(void) {
   stop();
 }
 
+static void short_cases(void) { images(), registry(), kernels(), misuse(); }
+
 int main(int count, char **arguments) {
   TRUE(count == 2);
   CASE(images);
@@ -359,5 +361,6 @@ int main(int count, char **arguments) {
   CASE(failures);
   CASE(misuse);
   CASE(cycles);
+  CASE(short_cases);
   return 2;
 }

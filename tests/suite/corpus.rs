@@ -134,10 +134,10 @@ fn every_slice_of_every_valid_module_is_valid() {
     let mut checked = 0;
     for (path, module) in valid_modules() {
         match spvload::internal::slices(&module) {
-            Ok(slices) => slices
-                .iter()
-                .inspect(|_| checked += 1)
-                .for_each(|slice| assert_eq!(objection_to(slice), None, "{path}")),
+            Ok(slices) => {
+                checked += slices.len();
+                slices.iter().for_each(|slice| assert_eq!(objection_to(slice), None, "{path}"));
+            }
             Err(why) => assert!(why.contains("function pointers"), "{path}: {why}"),
         }
     }

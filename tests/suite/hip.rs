@@ -176,6 +176,7 @@ fn a_program_may_fork_before_its_first_call_and_exit_with_modules_loaded() {
     for sandbox in Sandbox::each().map(with_plugins) {
         for faults in ["", "coarse"] {
             passes(&mut case(&sandbox, "runtime", "fork_before_use", faults));
+            passes(&mut case(&sandbox, "runtime", "fork_with_work_in_flight", faults));
             passes(&mut case(&sandbox, "runtime", "exit_with_work_in_flight", faults));
             passes(&mut case(&sandbox, "modules", "late_unregistering", faults));
         }

@@ -1,9 +1,11 @@
 //! The rewrites for driver bugs. Mali and PowerVR are emulated by their names.
 
 use spvload::spirv::Spirv;
-use spvload::{Arg, ErrorKind, Loader, Quirk};
+use spvload::{Arg, BuildMode, ErrorKind, Loader, Quirk, Source};
 
-use crate::support::{Rig, all_fixtures, assert_has, bytes, files_in, layer, objection_to, on_each_driver};
+use crate::support::{
+    Rig, all_fixtures, assert_has, bytes, files_in, generate, layer, objection_to, on_each_driver,
+};
 
 const COPY: &str = "_Z4copyPjPKj";
 
@@ -43,7 +45,7 @@ fn each_quirk_makes_its_change_and_can_be_switched() {
         assert!(!handed_over(rig, "name=Mali-G52", "", "quirky").contains("NoWrite"));
         assert_has(handed_over(rig, "name=Mali-G52", "-access-attributes", "quirky"), "NoWrite");
         assert_has(handed_over(rig, "name=PowerVR B-Series", "", "quirky"), "\"spvload_");
-        assert_eq!(cases.len() + 1, Quirk::all().len());
+        assert_eq!(cases.len() + 2, Quirk::all().len());
     });
 }
 
@@ -54,6 +56,22 @@ fn non_uniform_operations_raise_the_version() {
     let old = Spirv::parse(old).unwrap();
     assert!(objection_to(&old).is_some());
     assert_eq!(objection_to(&spvload::internal::with_every_quirk(&old).unwrap()), None);
+}
+
+#[test]
+fn an_initialiser_in_several_instructions_survives_every_rewrite() {
+    on_each_driver("", |rig| {
+        for mode in [BuildMode::Module, BuildMode::Kernel] {
+            let rig = rig.with(Loader::builder().build_mode(mode));
+            let source = Source::bytes(generate::long_table(140_000)).link(bytes("library"));
+            let module = rig.loader.load(source.expose_variables()).unwrap();
+            match rig.run::<u32, 1>(&module.kernel("last").unwrap(), 1, &[]) {
+                // It lacks the extension under either name.
+                Err(error) if rig.is_pocl() => assert_eq!(error.kind(), ErrorKind::SharedObjectInitFailed),
+                outcome => assert_eq!(outcome.unwrap(), [139_999]),
+            }
+        }
+    });
 }
 
 #[test]

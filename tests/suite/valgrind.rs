@@ -1,34 +1,29 @@
-//! The C libraries under valgrind. Errors and leaks inside the driver are suppressed.
+//! The C libraries under valgrind. The driver's own leaks are suppressed.
 
 use std::path::Path;
 
 use crate::support::{Run, Sandbox, root};
 use crate::{embedding, hip};
 
-fn is_clean(sandbox: &Sandbox, program: &Path, cases: &[&str]) {
-    for case in cases {
-        // The first run fills the cache, since a compiler under valgrind takes minutes.
-        sandbox.command(program).arg(case).exits(0);
-        let mut valgrind = sandbox.command("valgrind");
-        valgrind
-            .args(["-q", "--error-exitcode=9", "--num-callers=40", "--leak-check=full"])
-            .args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"])
-            .arg(format!("--suppressions={}", root().join("tests/programs/driver.supp").display()));
-        valgrind.arg(program).arg(case).exits(0).says("done");
-    }
+fn is_clean(sandbox: &Sandbox, program: &Path, case: &str) {
+    let mut valgrind = sandbox.command("valgrind");
+    valgrind
+        .args(["-q", "--error-exitcode=9", "--num-callers=40", "--leak-check=full"])
+        .args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"])
+        .arg(format!("--suppressions={}", root().join("tests/programs/driver.supp").display()));
+    valgrind.arg(program).arg(case).exits(0).says("done");
 }
 
 #[test]
 #[ignore = "needs scripts/test --all"]
 fn the_c_library_is_clean() {
-    let sandbox = embedding::furnish(Sandbox::new("intel"));
-    is_clean(&sandbox, &embedding::C_API, &["images", "registry", "kernels", "misuse"]);
+    is_clean(&embedding::furnish(Sandbox::new("intel")), &embedding::C_API, "short_cases");
 }
 
 #[test]
 #[ignore = "needs scripts/test --all"]
 fn the_hip_library_is_clean() {
     let sandbox = hip::with_plugins(Sandbox::new("intel"));
-    is_clean(&sandbox, &hip::program("modules"), &["everything"]);
-    is_clean(&sandbox, &hip::program("runtime"), &["memory", "failing_driver"]);
+    is_clean(&sandbox, &hip::program("modules"), "everything");
+    is_clean(&sandbox, &hip::program("runtime"), "memory_and_faults");
 }

@@ -58,11 +58,11 @@ fn run(queue: usize, pointers: &[usize], command: impl FnOnce() -> usize) -> usi
     result
 }
 
-pub fn allocate(arguments @ [context, flags, size, _]: [usize; 4]) -> usize {
+pub fn allocate(arguments @ [context, flags, size, alignment]: [usize; 4]) -> usize {
     if !COARSE.load(Relaxed) {
         return driver::clSVMAlloc(arguments);
     }
-    let is_allowed = flags & FINE_GRAIN == 0 && size < usize::MAX / 2;
+    let is_allowed = flags & FINE_GRAIN == 0 && size < usize::MAX / 2 && alignment as u32 <= 128;
     let real = if is_allowed { driver::clSVMAlloc([context, flags, size + 2 * PAGE, 0]) } else { 0 };
     let start = real.next_multiple_of(PAGE);
     if real != 0 {

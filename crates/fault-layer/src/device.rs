@@ -5,6 +5,8 @@ use std::sync::Mutex;
 use crate::dispatch::{answer, array, ask, driver};
 use crate::faults::{self, lock};
 
+const TYPE: u32 = 0x1000;
+const GPU: u64 = 4;
 const NAME: u32 = 0x102B;
 const DRIVER_VERSION: u32 = 0x102D;
 const EXTENSIONS: u32 = 0x1030;
@@ -27,6 +29,7 @@ pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize 
         SVM_CAPABILITIES if faults::is_on("coarse") => {
             return answer(&1u64.to_ne_bytes(), [size, out, needed]);
         }
+        TYPE if faults::is_on("coarse") => return answer(&GPU.to_ne_bytes(), [size, out, needed]),
         _ => None,
     };
     text.map_or_else(

@@ -54,10 +54,10 @@ pub fn array<'a, T>(pointer: usize, length: usize) -> &'a [T] {
 }
 
 pub fn string(pointer: usize) -> String {
-    // SAFETY: the OpenCL call in hand defines this parameter as a C string.
     if pointer == 0 {
         String::new()
     } else {
+        // SAFETY: the OpenCL call in hand defines this parameter as a C string.
         unsafe { std::ffi::CStr::from_ptr(pointer as _) }.to_string_lossy().into_owned()
     }
 }
@@ -219,10 +219,11 @@ extern "C" fn clGetLayerInfo(name: u32, size: usize, out: usize, needed: usize) 
 
 #[unsafe(no_mangle)]
 extern "C" fn clInitLayer(count: u32, driver: usize, count_out: usize, table_out: usize) -> i32 {
+    static OURS: OnceLock<Vec<usize>> = OnceLock::new();
     let mut table = DRIVER.get_or_init(|| array(driver, count as usize).to_vec()).clone();
     ENTRIES.iter().for_each(|&(slot, _, entry)| table[slot] = entry as usize);
     faults::set(&std::env::var("SPVFAULT").unwrap_or_default());
     put(count_out, count);
-    put(table_out, table.leak().as_ptr());
+    put(table_out, OURS.get_or_init(|| table).as_ptr());
     0
 }

@@ -15,7 +15,7 @@
 //! | `name=TEXT`, `driver=TEXT` | The device's name, and the driver's version |
 //! | `extension=NAME`, `no-extension=NAME` | Adds or hides a device extension |
 //! | `no-spirv=N` | The Nth device asked, from 0, takes no SPIR-V |
-//! | `coarse` | Only coarse-grained SVM, which faults on any access that OpenCL was not told of |
+//! | `coarse` | A GPU with only coarse-grained SVM, which faults on any access that OpenCL was not told of |
 //! | `stub` | Setting arguments and launching succeed without reaching the driver |
 //! | `trace=FILE`, `dump=DIR` | Appends a line for each program made, or saves each SPIR-V module |
 

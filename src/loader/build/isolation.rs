@@ -31,11 +31,10 @@ impl Isolation {
         match idle {
             // After a fork, the worker is the parent's.
             Some((owner, worker)) if owner != std::process::id() => std::mem::forget(worker),
-            Some((_, mut worker)) => {
-                if worker.is_alive() {
-                    return Ok(worker);
-                }
-            }
+            Some((_, mut worker)) => match worker.is_alive() {
+                true => return Ok(worker),
+                false => log::debug!("an idle worker has gone, so another is started"),
+            },
             None => {}
         }
         Worker::start(&self.command).map_err(|error| {

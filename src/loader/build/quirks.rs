@@ -11,6 +11,8 @@ use crate::{Device, Error, ErrorKind, Result};
 const NON_UNIFORM: std::ops::RangeInclusive<u32> =
     Capability::GroupNonUniform as u32..=Capability::GroupNonUniformQuad as u32;
 
+const OLD_LONG_COMPOSITES: &str = "SPV_INTEL_long_constant_composite";
+
 pub(super) const SUBGROUP_SIZE: &str = "subgroup-size";
 
 /// A rewrite that some drivers need.
@@ -38,7 +40,7 @@ fn is_path(kernel: &str) -> bool {
     kernel.contains('/') || matches!(kernel, "" | "." | "..")
 }
 
-static QUIRKS: [Quirk; 9] = [
+static QUIRKS: [Quirk; 10] = [
     Quirk {
         name: "kernel-aliases",
         drivers: "Intel",
@@ -85,6 +87,15 @@ static QUIRKS: [Quirk; 9] = [
         is_for: |device| !device.has("cl_ext_relaxed_printf_address_space"),
         concerns: |module| module.extensions().iter().any(|name| name == RELAXED_PRINTF),
         apply: |draft, _| draft.move_printf_strings(),
+    },
+    Quirk {
+        name: "long-composites",
+        drivers: "Intel's CPU runtime and PoCL",
+        reason: "they exit or crash on the old name of the extension for initialisers of over 65,532 elements",
+        rewrite: "call it SPV_INTEL_long_composites",
+        is_for: |device| device.platform == "Intel(R) OpenCL" || device.is_pocl(),
+        concerns: |module| module.extensions().iter().any(|name| name == OLD_LONG_COMPOSITES),
+        apply: |draft, _| draft.rename_extension(OLD_LONG_COMPOSITES, "SPV_INTEL_long_composites"),
     },
     Quirk {
         name: "access-attributes",

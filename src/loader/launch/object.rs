@@ -117,9 +117,16 @@ impl KernelObject {
         let had_any = !self.reachable.is_empty();
         self.reachable_as_of = None;
         heap.live(&mut self.reachable);
-        if !self.reachable.is_empty() {
-            self.kernel.set_reachable(heap.kind, &self.reachable)?;
-        } else if had_any {
+        while !self.reachable.is_empty() {
+            let Err(error) = self.kernel.set_reachable(heap.kind, &self.reachable) else { break };
+            // Another thread may have freed one of them since they were listed.
+            let refused = std::mem::take(&mut self.reachable);
+            heap.live(&mut self.reachable);
+            if refused.iter().all(|address| self.reachable.contains(address)) {
+                return Err(error);
+            }
+        }
+        if self.reachable.is_empty() && had_any {
             // The old list must not outlive its memory. Not every driver takes an empty one.
             let _ = self
                 .kernel

@@ -100,7 +100,7 @@ impl Inst {
     fn write(&self, out: &mut Vec<u8>) -> Result<()> {
         let count = 1 + self.ty.iter().len() + self.id.iter().len() + self.operands.len();
         let Ok(count) = u16::try_from(count) else {
-            return refuse("an instruction would be longer than SPIR-V allows");
+            return self.write_in_parts(out);
         };
         let first = u32::from(count) << 16 | u32::from(self.opcode);
         let operands = (0..self.operands.len()).map(|index| self.word(index));
@@ -108,6 +108,27 @@ impl Inst {
             out.extend(word.to_le_bytes());
         }
         Ok(())
+    }
+
+    /// Such a declaration can only have come in parts, so the module has the capability.
+    fn write_in_parts(&self, out: &mut Vec<u8>) -> Result<()> {
+        let Some(continued) = continuation(self.op()) else {
+            return refuse("an instruction would be longer than SPIR-V allows");
+        };
+        let most = usize::from(u16::MAX) - 1;
+        let (head, rest) = self.operands.split_at(most - self.ty.iter().len() - self.id.iter().len());
+        Self { operands: head.to_vec(), ..*self }.write(out)?;
+        rest.chunks(most).try_for_each(|part| Self::new(continued, part.iter().copied()).write(out))
+    }
+}
+
+/// The instruction that carries on a declaration which is too long for one.
+fn continuation(op: Op) -> Option<Op> {
+    match op {
+        Op::TypeStruct => Some(Op::TypeStructContinuedINTEL),
+        Op::ConstantComposite => Some(Op::ConstantCompositeContinuedINTEL),
+        Op::SpecConstantComposite => Some(Op::SpecConstantCompositeContinuedINTEL),
+        _ => None,
     }
 }
 
@@ -213,6 +234,10 @@ impl Draft {
     }
 
     fn file(&mut self, inst: Inst) {
+        if let Some(start) = self.globals.last_mut().filter(|last| continuation(last.op()) == Some(inst.op()))
+        {
+            return start.operands.extend(inst.operands);
+        }
         let section = match inst.op() {
             Op::Capability => return self.capabilities.push(inst.word(0)),
             Op::Extension => return self.extensions.push(inst.string(0)),

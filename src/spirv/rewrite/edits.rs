@@ -31,6 +31,12 @@ impl Draft {
         self.annotations.retain(|inst| !inst.linkage().is_some_and(|(name, kind)| unwanted(&name, kind)));
     }
 
+    pub(crate) fn rename_extension(&mut self, old: &str, new: &str) {
+        for name in self.extensions.iter_mut().filter(|name| *name == old.as_bytes()) {
+            *name = new.into();
+        }
+    }
+
     pub(crate) fn raise_version(&mut self, minor: u8) {
         self.version = self.version.max(u32::from_le_bytes([0, minor, 1, 0]));
     }

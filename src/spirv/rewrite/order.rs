@@ -31,8 +31,8 @@ impl Draft {
                 } else if !std::mem::replace(&mut entered[at], true) {
                     stack.push((at, true));
                     let start = stack.len();
-                    // Only a struct may name a pointer that is still to be declared.
-                    let may_wait = globals[at].op() == Op::TypeStruct;
+                    // Only an aggregate may name a pointer that is still to be declared.
+                    let may_wait = matches!(globals[at].op(), Op::TypeStruct | Op::TypeArray);
                     let parts =
                         globals[at].references().filter(|id| !(may_wait && declared_forward.contains(id)));
                     stack.extend(parts.filter_map(|id| position.get(&id)).map(|&part| (part, false)));

@@ -49,8 +49,8 @@ impl Slicer {
 
         let mut places: HashMap<u32, Place> = HashMap::default();
         let mut forward_pointers: HashMap<u32, usize> = HashMap::default();
-        let sections: [(&[Inst], fn(usize) -> Place); 4] = [
-            (&whole.sets, Place::Set),
+        let sections = [
+            (&whole.sets, Place::Set as fn(usize) -> Place),
             (&whole.sources, Place::Source),
             (&whole.alias_scopes, Place::AliasScope),
             (&whole.globals, Place::Global),

@@ -107,6 +107,30 @@ pub fn call_chain(kernel: &str, length: u32, import: Option<&str>) -> Vec<u8> {
     words.bytes()
 }
 
+/// A table of `length` numbers, as clang writes a long one, and a kernel "last" that reads its end.
+pub fn long_table(length: u32) -> Vec<u8> {
+    let [zero, last, count, array, pointer, values, table, cell, value, kernel] =
+        std::array::from_fn(|index| FIRST_FREE + index as u32);
+    let mut words = Words::new(kernel + 3);
+    let memory_model = words.0.split_off(words.0.len() - 3);
+    words.op(Op::Capability, &[Capability::LongCompositesINTEL as u32]);
+    words.op(Op::Extension, &text("SPV_INTEL_long_constant_composite")).0.extend(memory_model);
+    words.kernel(kernel, "last").types();
+    for (id, number) in [(zero, 0), (last, length - 1), (count, length)] {
+        words.op(Op::Constant, &[UINT, id, number]);
+    }
+    words.op(Op::TypeArray, &[array, UINT, count]).op(Op::TypePointer, &[pointer, 5, array]);
+    let operands = [vec![array, values], vec![zero; length as usize - 1], vec![last]].concat();
+    for (index, part) in operands.chunks(65534).enumerate() {
+        words.op(if index == 0 { Op::ConstantComposite } else { Op::ConstantCompositeContinuedINTEL }, part);
+    }
+    words.op(Op::Variable, &[pointer, table, 5, values]).begin(kernel);
+    words
+        .op(Op::InBoundsPtrAccessChain, &[POINTER, cell, table, zero, last])
+        .op(Op::Load, &[UINT, value, cell]);
+    words.op(Op::Store, &[kernel + 1, value]).end().bytes()
+}
+
 /// A plain offload bundle.
 pub fn bundle(entries: &[(&str, &[u8])]) -> Vec<u8> {
     let mut bytes = [b"__CLANG_OFFLOAD_BUNDLE__", &(entries.len() as u64).to_le_bytes()[..]].concat();

@@ -3,11 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 
-use spvload::{Kernel, Launch};
+use spvload::Kernel;
+use spvload::spirv::ArgumentKind;
 use spvload_ffi::{array, grid_launch, null, optional_output};
 
 use super::{call, invalid};
-use crate::core::{Failure, Result, Runtime, Status};
+use crate::core::{Device, Failure, Result, Runtime, Status};
 
 /// HIP's limit on every device, which programs count on even where a driver would allow more.
 pub(super) const MOST_BLOCK_THREADS: usize = 1024;
@@ -32,12 +33,48 @@ thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
 
+#[derive(Clone, Copy)]
+enum Arguments<'a> {
+    Pointers(*const *const c_void),
+    Packed(&'a [u8]),
+}
+
+/// Finds the pinned memory that the arguments point to, also from inside a packed struct.
+#[cold]
+unsafe fn expose(
+    runtime: &Runtime,
+    device: &Device,
+    kernel: &Kernel,
+    arguments: Arguments<'_>,
+) -> Result<()> {
+    let list = match arguments {
+        Arguments::Packed(buffer) => {
+            runtime.heap.expose_named_in(device, buffer, 1);
+            return Ok(());
+        }
+        Arguments::Pointers(list) => list,
+    };
+    let mut declared = kernel.arguments()?;
+    declared.retain(|argument| argument.kind() != ArgumentKind::Local);
+    // SAFETY: the caller vouches for one pointer an argument, each to its bytes. The launch
+    // itself reports those that are null.
+    unsafe {
+        for (argument, value) in declared.iter().zip(array(list, declared.len(), "").unwrap_or_default()) {
+            let bytes = array(value.cast::<u8>(), argument.size(), "").unwrap_or_default();
+            runtime.heap.expose_named_in(device, bytes, 1);
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+/// HIP's contract holds for the arguments.
 #[inline]
-fn launch(
+unsafe fn launch(
     runtime: &Runtime,
     function: usize,
     config: Configuration,
-    run: impl FnOnce(&Kernel, &Launch<'_>) -> spvload::Result<()>,
+    arguments: Arguments<'_>,
 ) -> Result<()> {
     runtime.on_stream(config.stream, |device, stream| {
         let kernel = runtime.registry.kernel(function)?;
@@ -56,12 +93,22 @@ fn launch(
         if !device.shares_all_memory {
             // A build must not happen inside `lend`, which holds up other threads.
             kernel.attributes(&device.core)?;
+            if device.has_unexposed_memory() {
+                // SAFETY: the caller vouches for the arguments.
+                unsafe { expose(runtime, device, &kernel, arguments) }?;
+            }
         }
-        device.submit(stream, || {
-            runtime
-                .heap
-                .lend(device, stream, || Ok(run(&kernel, &launch.memory_epoch(runtime.heap.epoch()))?))
-        })
+        let run = || {
+            let launch = launch.memory_epoch(runtime.heap.epoch());
+            // SAFETY: as above.
+            Ok(unsafe {
+                match arguments {
+                    Arguments::Pointers(list) => kernel.launch_params(&launch, list, None),
+                    Arguments::Packed(buffer) => kernel.launch_packed(&launch, buffer, None),
+                }
+            }?)
+        };
+        device.submit(stream, || runtime.heap.lend(device, stream, run))
     })
 }
 
@@ -76,11 +123,7 @@ pub unsafe extern "C" fn hipLaunchKernel(
 ) -> Status {
     let config = Configuration { grid, block, shared_memory, stream };
     // SAFETY: HIP's contract holds.
-    call(|runtime| {
-        launch(runtime, function, config, |kernel, launch| unsafe {
-            kernel.launch_params(launch, parameters, None)
-        })
-    })
+    call(|runtime| unsafe { launch(runtime, function, config, Arguments::Pointers(parameters)) })
 }
 
 #[unsafe(no_mangle)]
@@ -109,7 +152,7 @@ pub unsafe extern "C" fn hipModuleLaunchKernel(
         }
         let (config, buffer) =
             (Configuration { grid, block, shared_memory: shared_memory as usize, stream }, packed(extra)?);
-        launch(runtime, function, config, |kernel, launch| kernel.launch_packed(launch, buffer, None))
+        launch(runtime, function, config, Arguments::Packed(buffer))
     })
 }
 

@@ -6,13 +6,17 @@ use super::{call, call_unless_exiting, invalid};
 use crate::core::{Failure, Kind, Result, Runtime, Status};
 
 const DEFAULT_DIRECTION: i32 = 4;
+const MAPPED: u32 = 2;
 
-unsafe fn allocate(pointer: *mut usize, size: usize, kind: Kind) -> Status {
+unsafe fn allocate(pointer: *mut usize, size: usize, kind: Kind, flags: u32) -> Status {
     call(|runtime| {
         // SAFETY: the callers pass on HIP's contract.
         let (out, device) = (unsafe { output(pointer, 0, "the pointer") }?, runtime.current()?);
         if size > 0 {
             *out = runtime.heap.allocate(device, size, 1, kind)?;
+        }
+        if flags & MAPPED != 0 {
+            runtime.heap.expose(device, *out);
         }
         Ok(())
     })
@@ -21,20 +25,20 @@ unsafe fn allocate(pointer: *mut usize, size: usize, kind: Kind) -> Status {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipMalloc(pointer: *mut usize, size: usize) -> Status {
     // SAFETY: HIP's contract holds.
-    unsafe { allocate(pointer, size, Kind::Device) }
+    unsafe { allocate(pointer, size, Kind::Device, 0) }
 }
 
-/// The flags are hints, and all such memory is mapped and coherent.
+/// The other flags are hints.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn hipHostMalloc(pointer: *mut usize, size: usize, _flags: u32) -> Status {
+pub unsafe extern "C" fn hipHostMalloc(pointer: *mut usize, size: usize, flags: u32) -> Status {
     // SAFETY: HIP's contract holds.
-    unsafe { allocate(pointer, size, Kind::Host) }
+    unsafe { allocate(pointer, size, Kind::Host, flags) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipMallocManaged(pointer: *mut usize, size: usize, _flags: u32) -> Status {
     // SAFETY: HIP's contract holds.
-    unsafe { allocate(pointer, size, Kind::Managed) }
+    unsafe { allocate(pointer, size, Kind::Managed, 0) }
 }
 
 #[unsafe(no_mangle)]
@@ -46,9 +50,10 @@ pub unsafe extern "C" fn hipHostGetDevicePointer(
     call(|runtime| {
         // SAFETY: HIP's contract holds.
         let out = unsafe { output(device_pointer, 0, "the device pointer") }?;
-        if runtime.heap.holding(host_pointer).is_none_or(|found| found.kind != Kind::Host) {
+        let Some(found) = runtime.heap.holding(host_pointer).filter(|found| found.kind == Kind::Host) else {
             return invalid("the pointer is not to memory from hipHostMalloc");
-        }
+        };
+        runtime.heap.expose(runtime.device(found.device as i32)?, host_pointer);
         *out = host_pointer;
         Ok(())
     })

@@ -36,11 +36,6 @@ fn load(runtime: &Runtime, source: Source) -> Result<usize> {
     Ok(runtime.registry.add(module))
 }
 
-pub(super) fn unload(runtime: &Runtime, module: usize) -> Result<()> {
-    runtime.managed.forget(&runtime.registry.module(module)?);
-    Ok(runtime.registry.unload(module)?)
-}
-
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipModuleLoad(module: *mut usize, file: *const c_char) -> Status {
     // SAFETY: HIP's contract holds.
@@ -77,7 +72,7 @@ pub unsafe extern "C" fn hipModuleLoadDataEx(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipModuleUnload(module: usize) -> Status {
-    call_unless_exiting(|runtime| unload(runtime, module))
+    call_unless_exiting(|runtime| runtime.unload(module))
 }
 
 #[unsafe(no_mangle)]

@@ -56,7 +56,7 @@ pub unsafe extern "C" fn __hipRegisterFatBinary(wrapper: *const c_void) -> usize
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __hipUnregisterFatBinary(module: usize) {
-    let _ = guard(|| Runtime::existing().map_or(Ok(()), |runtime| super::module::unload(runtime, module)));
+    let _ = guard(|| Runtime::existing().map_or(Ok(()), |runtime| runtime.unload(module)));
 }
 
 /// The compiler passes five more arguments, which are always null.
@@ -67,13 +67,10 @@ pub unsafe extern "C" fn __hipRegisterFunction(
     _: *const c_char,
     name: *const c_char,
 ) {
-    // SAFETY: the name is a C string.
     register(|runtime| {
-        Ok(runtime.registry.register_kernel(
-            module,
-            address,
-            &unsafe { text(name) }.ok_or_else(|| null("name"))?,
-        )?)
+        // SAFETY: the name is a C string.
+        let name = unsafe { text(name) }.ok_or_else(|| null("name"))?;
+        Ok(runtime.registry.register_kernel(module, address, &name)?)
     });
 }
 
@@ -85,13 +82,10 @@ pub unsafe extern "C" fn __hipRegisterVar(
     _: *const c_char,
     name: *const c_char,
 ) {
-    // SAFETY: the name is a C string.
     register(|runtime| {
-        Ok(runtime.registry.register_variable(
-            module,
-            address,
-            &unsafe { text(name) }.ok_or_else(|| null("name"))?,
-        )?)
+        // SAFETY: the name is a C string.
+        let name = unsafe { text(name) }.ok_or_else(|| null("name"))?;
+        Ok(runtime.registry.register_variable(module, address, &name)?)
     });
 }
 

@@ -4,13 +4,18 @@ use std::sync::atomic::{
     AtomicU64, AtomicUsize,
     Ordering::{AcqRel, Acquire, Release},
 };
-use std::sync::{Arc, Mutex, OnceLock, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use spvload::Feature;
+use spvload::opencl3::device::{CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU};
 
 use super::driver::{Driver, Marker, Queue, cl};
+use super::heap::Allocation;
 use super::stream::{Role, Stream};
 use super::{Result, lock};
+
+/// The end of a destroyed stream that may still be running, and whether it was blocking.
+type Orphan = (Arc<Marker>, bool);
 
 pub struct Device {
     pub ordinal: usize,
@@ -19,35 +24,50 @@ pub struct Device {
     /// Kernels can use any host memory, so nothing needs to be mapped or declared.
     pub shares_all_memory: bool,
     /// On other devices, launches read-lock this, and what frees or unmaps memory write-locks it.
-    pub(super) memory_gate: RwLock<()>,
-    /// How many allocations have to be unmapped for a launch.
-    pub(super) mapped_allocations: AtomicUsize,
+    memory_gate: RwLock<()>,
+    /// The counts of [pinned](super::pinned) allocations.
+    pub(super) exposed_allocations: AtomicUsize,
+    pub(super) unexposed_allocations: AtomicUsize,
+    /// Freed for the program, and not yet for the driver.
+    pub(super) condemned: Mutex<Vec<Allocation>>,
+    /// A GPU's driver may hold commands back until it is told to start them.
+    needs_flushing: bool,
     memory_size: OnceLock<u64>,
     null: OnceLock<Stream>,
     streams: Mutex<Vec<Arc<Stream>>>,
-    /// The ends of destroyed streams that may still be running, and whether each was blocking.
-    orphans: Mutex<Vec<(Arc<Marker>, bool)>>,
+    orphans: Mutex<Vec<Orphan>>,
     /// Counts the commands of all blocking streams.
     blocking_commands: AtomicU64,
 }
 
 impl Device {
     pub(super) fn new(ordinal: usize, core: spvload::Device, driver: &'static Driver) -> Self {
-        let (memory_gate, mapped_allocations, memory_size, null, streams, orphans, blocking_commands) =
-            Default::default();
-        Self {
+        let mut device = Self {
             ordinal,
             shares_all_memory: core.has(Feature::SystemSvm),
             core,
             driver,
-            memory_gate,
-            mapped_allocations,
-            memory_size,
-            null,
-            streams,
-            orphans,
-            blocking_commands,
-        }
+            memory_gate: RwLock::default(),
+            exposed_allocations: AtomicUsize::new(0),
+            unexposed_allocations: AtomicUsize::new(0),
+            condemned: Mutex::default(),
+            needs_flushing: true,
+            memory_size: OnceLock::new(),
+            null: OnceLock::new(),
+            streams: Mutex::default(),
+            orphans: Mutex::default(),
+            blocking_commands: AtomicU64::new(0),
+        };
+        device.needs_flushing = device.number(CL_DEVICE_TYPE).unwrap_or(0) & CL_DEVICE_TYPE_CPU == 0;
+        device
+    }
+
+    pub(super) fn shared(&self) -> RwLockReadGuard<'_, ()> {
+        self.memory_gate.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn exclusive(&self) -> RwLockWriteGuard<'_, ()> {
+        self.memory_gate.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// An answer of `clGetDeviceInfo` that is one integer.
@@ -64,9 +84,7 @@ impl Device {
     }
 
     pub fn memory_size(&self) -> u64 {
-        *self.memory_size.get_or_init(|| {
-            self.number(spvload::opencl3::device::CL_DEVICE_GLOBAL_MEM_SIZE).unwrap_or(u64::MAX)
-        })
+        *self.memory_size.get_or_init(|| self.number(CL_DEVICE_GLOBAL_MEM_SIZE).unwrap_or(u64::MAX))
     }
 
     fn new_stream(&self, role: Role) -> Result<Stream> {
@@ -133,11 +151,15 @@ impl Device {
     /// `NotReady` while the stream has work.
     pub fn query(&self, stream: &Stream) -> Result<()> {
         if stream.role == Role::Null {
-            self.others()
-                .0
+            let (streams, orphans) = self.others();
+            streams
                 .iter()
                 .filter(|other| other.role == Role::Blocking)
                 .try_for_each(|other| other.query())?;
+            orphans
+                .iter()
+                .filter(|(_, was_blocking)| *was_blocking)
+                .try_for_each(|(end, _)| end.query_patiently())?;
         }
         stream.query()
     }
@@ -149,6 +171,9 @@ impl Device {
         stream.commands.fetch_add(1, Release);
         if stream.role == Role::Blocking {
             self.blocking_commands.fetch_add(1, Release);
+        }
+        if self.needs_flushing && outcome.is_ok() {
+            stream.queue.flush()?;
         }
         outcome
     }
@@ -174,7 +199,7 @@ impl Device {
 
     /// Copies, so that no lock is held while the driver waits. A stream that is being destroyed
     /// joins the second list before it leaves the first.
-    fn others(&self) -> (Vec<Arc<Stream>>, Vec<(Arc<Marker>, bool)>) {
+    fn others(&self) -> (Vec<Arc<Stream>>, Vec<Orphan>) {
         let streams = lock(&self.streams).clone();
         (streams, lock(&self.orphans).clone())
     }

@@ -5,6 +5,7 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
 use spvload::opencl3::error_codes::{self as codes, error_text};
+use spvload::opencl3::memory::{CL_MAP_READ, CL_MAP_WRITE};
 
 use super::{Failure, Result, Status};
 
@@ -60,6 +61,8 @@ pub fn check(call: &str, code: Option<i32>) -> Result<()> {
     let code = code.unwrap_or(codes::CL_INVALID_OPERATION);
     let status = match code {
         codes::CL_SUCCESS => return Ok(()),
+        // This is how a GPU's driver reports a kernel that faulted.
+        codes::CL_OUT_OF_RESOURCES if matches!(call, "clFinish" | "clWaitForEvents") => Status::LaunchFailure,
         codes::CL_OUT_OF_HOST_MEMORY
         | codes::CL_OUT_OF_RESOURCES
         | codes::CL_MEM_OBJECT_ALLOCATION_FAILURE => Status::OutOfMemory,
@@ -104,15 +107,18 @@ impl Queue {
         unsafe { cl!(self.driver, clFinish(self.raw)) }
     }
 
+    pub fn flush(&self) -> Result<()> {
+        // SAFETY: the queue is valid.
+        unsafe { cl!(self.driver, clFlush(self.raw)) }
+    }
+
     /// Completes after all that is queued now. It is flushed, so another queue may wait for it.
     pub fn marker(&self) -> Result<Marker> {
         let mut raw: Raw = null_mut();
         // SAFETY: the queue is valid, and the event's reference is ours.
-        unsafe {
-            cl!(self.driver, clEnqueueMarkerWithWaitList(self.raw, 0, null(), &mut raw))?;
-            let marker = Marker { raw, driver: self.driver };
-            cl!(self.driver, clFlush(self.raw)).map(|()| marker)
-        }
+        unsafe { cl!(self.driver, clEnqueueMarkerWithWaitList(self.raw, 0, null(), &mut raw)) }?;
+        let marker = Marker { raw, driver: self.driver };
+        self.flush().map(|()| marker)
     }
 
     /// # Safety
@@ -153,6 +159,23 @@ impl Queue {
             (from, done) = (to, done + step);
         }
         Ok(())
+    }
+
+    /// Blocks until the host may use the range.
+    ///
+    /// # Safety
+    /// The range is one live SVM allocation.
+    pub unsafe fn map(&self, start: usize, size: usize) -> Result<()> {
+        let (start, access) = (start as *mut c_void, CL_MAP_READ | CL_MAP_WRITE);
+        // SAFETY: the caller vouches for the range.
+        unsafe { cl!(self.driver, clEnqueueSVMMap(self.raw, 1, access, start, size, 0, null(), null_mut())) }
+    }
+
+    /// # Safety
+    /// The allocation is live and mapped.
+    pub unsafe fn unmap(&self, start: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the allocation.
+        unsafe { cl!(self.driver, clEnqueueSVMUnmap(self.raw, start as *mut c_void, 0, null(), null_mut())) }
     }
 
     /// The marker must be from this queue's context.

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use spvload::opencl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER};
+use spvload::opencl3::memory::{CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER};
 use spvload::opencl3::types::cl_device_id;
 use spvload::{Allocator, Feature};
 
-use super::driver::cl;
-use super::{Device, Failure, PAGE, Result, Runtime, Status, Stream};
+use super::{Device, Failure, PAGE, Result, Runtime, Status, lock};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -29,7 +27,12 @@ pub struct Allocation {
     pub device: usize,
     pub kind: Kind,
     pub backing: Backing,
-    device_id: usize,
+}
+
+impl Allocation {
+    pub fn is_pinned(&self) -> bool {
+        matches!(self.backing, Backing::Pinned { .. })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,8 +42,10 @@ pub enum Backing {
     FineGrained,
     /// Only the device and copies may touch it.
     Coarse,
-    /// Coarse-grained, and mapped for the host except while a command may use it.
-    CoarseMapped,
+    /// Coarse-grained, and mapped for the host except while a kernel may use it.
+    Pinned {
+        exposed: bool,
+    },
 }
 
 #[derive(Default)]
@@ -54,7 +59,7 @@ impl Heap {
         self.allocations.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut BTreeMap<usize, Allocation>) -> T) -> T {
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut BTreeMap<usize, Allocation>) -> T) -> T {
         let outcome = change(&mut self.allocations.write().unwrap_or_else(PoisonError::into_inner));
         self.advance_epoch();
         outcome
@@ -84,16 +89,17 @@ impl Heap {
             .ok_or_else(|| not_allocated(address))
     }
 
-    pub(super) fn owned_by(&self, device: &Device) -> Vec<usize> {
+    /// Some of a device's allocations, in the order of their addresses.
+    pub(super) fn on(&self, device: &Device, wanted: impl Fn(&Allocation) -> bool) -> Vec<Allocation> {
         self.table()
             .values()
-            .filter(|found| found.device == device.ordinal && found.kind != Kind::Internal)
-            .map(|found| found.start)
+            .filter(|found| found.device == device.ordinal && wanted(found))
+            .copied()
             .collect()
     }
 
     pub fn bytes_on(&self, device: &Device) -> usize {
-        self.table().values().filter(|found| found.device == device.ordinal).map(|found| found.size).sum()
+        self.on(device, |_| true).iter().map(|found| found.size).sum()
     }
 
     pub fn allocate(&self, device: &Device, size: usize, alignment: usize, kind: Kind) -> Result<usize> {
@@ -108,28 +114,19 @@ impl Heap {
                     "managed memory needs fine-grained SVM, which the device lacks; use hipMalloc",
                 ));
             }
-            Kind::Host => Backing::CoarseMapped,
+            Kind::Host => Backing::Pinned { exposed: false },
             Kind::Device | Kind::Internal => Backing::Coarse,
         };
         let start = reserve(device, size, alignment, kind, backing)?;
         if start == 0 {
             return Err(Failure::new(Status::OutOfMemory, format_args!("{size} bytes cannot be allocated")));
         }
-        let allocation = Allocation {
-            start,
-            size,
-            device: device.ordinal,
-            kind,
-            backing,
-            device_id: device.core.id() as usize,
-        };
-        // A launch must never find it in the table before it is mapped.
-        let _exclusive = (backing == Backing::CoarseMapped).then(|| exclusive(device));
-        if backing == Backing::CoarseMapped {
-            device
-                .null_stream()
-                .and_then(|stream| map(stream, &allocation))
-                .inspect_err(|_| give_back(device, &allocation))?;
+        let allocation = Allocation { start, size, device: device.ordinal, kind, backing };
+        if allocation.is_pinned() {
+            // SAFETY: the range is one live allocation.
+            let mapped = device.null_stream().and_then(|stream| unsafe { stream.queue.map(start, size) });
+            mapped.inspect_err(|_| give_back(device, &allocation))?;
+            device.unexposed_allocations.fetch_add(1, Ordering::AcqRel);
         }
         self.change(|table| table.insert(start, allocation));
         Ok(start)
@@ -137,62 +134,47 @@ impl Heap {
 
     /// No command may be using it.
     pub(super) fn release(&self, device: &Device, address: usize) -> Result<()> {
-        let _exclusive = exclusive(device);
-        let allocation = self.change(|table| table.remove(&address)).ok_or_else(|| not_allocated(address))?;
-        if allocation.backing == Backing::CoarseMapped {
-            // It goes either way, and so the call has done what was asked.
-            let _ = device
-                .null_stream()
-                .and_then(|stream| unmap(stream, &allocation).and_then(|()| stream.queue.finish()));
+        if !self.condemn(device, address) {
+            return Err(not_allocated(address));
         }
-        give_back(device, &allocation);
+        self.collect(device);
         Ok(())
     }
 
-    /// Runs a command that may touch any allocation. Where host memory has to be mapped, that is
-    /// taken from the host for the command, which is therefore waited for.
-    #[inline]
-    pub fn lend<T>(
-        &self,
-        device: &Device,
-        stream: &Stream,
-        command: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        if device.shares_all_memory { command() } else { self.lend_with_gate(device, stream, command) }
+    /// Takes an allocation out of the table. A launch on another thread may have declared it to
+    /// the driver just before, so where that is done, it lasts until [`collect`](Self::collect).
+    fn condemn(&self, device: &Device, address: usize) -> bool {
+        let Some(found) = self.change(|table| table.remove(&address)) else { return false };
+        match found.backing {
+            Backing::System => give_back(device, &found),
+            _ => lock(&device.condemned).push(found),
+        }
+        true
     }
 
-    fn lend_with_gate<T>(
-        &self,
-        device: &Device,
-        stream: &Stream,
-        command: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let shared = device.memory_gate.read().unwrap_or_else(PoisonError::into_inner);
-        if device.mapped_allocations.load(Ordering::Acquire) == 0 {
-            return command();
+    /// Frees what was condemned, once every launch that can name it is over.
+    pub(super) fn collect(&self, device: &Device) {
+        let condemned = std::mem::take(&mut *lock(&device.condemned));
+        if condemned.is_empty() {
+            return;
         }
-        drop(shared);
-        let _exclusive = exclusive(device);
-        let is_mapped =
-            |found: &&Allocation| found.device == device.ordinal && found.backing == Backing::CoarseMapped;
-        let mapped: Vec<Allocation> = self.table().values().filter(is_mapped).copied().collect();
-        let mut taken: usize = 0;
-        let outcome = mapped
-            .iter()
-            .try_for_each(|found| unmap(stream, found).map(|()| taken += 1))
-            .and_then(|()| command());
-        // The host faults on what stays unmapped, so a refusal gets a second try.
-        let restore = |found: &Allocation| map(stream, found).or_else(|_| map(stream, found));
-        mapped[..taken].iter().map(restore).fold(Ok(()), Result::and).and(outcome)
+        let gate = device.exclusive();
+        for found in &condemned {
+            let Backing::Pinned { exposed } = found.backing else { continue };
+            let count = if exposed { &device.exposed_allocations } else { &device.unexposed_allocations };
+            count.fetch_sub(1, Ordering::AcqRel);
+            // SAFETY: it is live and mapped.
+            let _ = device.null_stream().and_then(|stream| unsafe { stream.queue.unmap(found.start) });
+        }
+        drop(gate);
+        // The memory goes either way, and so the caller's call has done what was asked.
+        let _ = device.synchronize();
+        condemned.iter().for_each(|found| give_back(device, found));
     }
 }
 
 fn not_allocated(address: usize) -> Failure {
     Failure::new(Status::InvalidValue, format_args!("{address:#x} is not the start of a live allocation"))
-}
-
-fn exclusive(device: &Device) -> RwLockWriteGuard<'_, ()> {
-    device.memory_gate.write().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Returns 0 if there is no room.
@@ -207,24 +189,14 @@ fn reserve(device: &Device, size: usize, alignment: usize, kind: Kind, backing: 
     }
     let flags =
         CL_MEM_READ_WRITE | if backing == Backing::FineGrained { CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
-    let (context, alignment) =
-        (device.core.raw_context()?, if alignment <= 128 { 0 } else { alignment as u32 });
-    // SAFETY: the context is valid.
-    let start = device
-        .driver
-        .clSVMAlloc
-        .map_or(0, |allocate| unsafe { allocate(context, flags, size, alignment) } as usize);
-    device
-        .mapped_allocations
-        .fetch_add(usize::from(start != 0 && backing == Backing::CoarseMapped), Ordering::AcqRel);
-    Ok(start)
+    let context = device.core.raw_context()?;
+    // SAFETY: the context is valid. The default alignment is 128, and the loader asks for no more.
+    Ok(device.driver.clSVMAlloc.map_or(0, |allocate| unsafe { allocate(context, flags, size, 0) } as usize))
 }
 
 fn give_back(device: &Device, allocation: &Allocation) {
     let pointer = allocation.start as *mut c_void;
-    device
-        .mapped_allocations
-        .fetch_sub(usize::from(allocation.backing == Backing::CoarseMapped), Ordering::AcqRel);
+
     // SAFETY: it came from `reserve` with this backing, and is no longer in the table.
     unsafe {
         match (allocation.backing, device.driver.clSVMFree, device.core.raw_context()) {
@@ -232,36 +204,6 @@ fn give_back(device: &Device, allocation: &Allocation) {
             (_, Some(free), Ok(context)) => free(context, pointer),
             _ => {}
         }
-    }
-}
-
-fn map(stream: &Stream, allocation: &Allocation) -> Result<()> {
-    let (queue, pointer) = (&stream.queue, allocation.start as *mut c_void);
-    // SAFETY: the range is one live allocation.
-    unsafe {
-        cl!(
-            queue.driver,
-            clEnqueueSVMMap(
-                queue.raw,
-                1,
-                CL_MAP_READ | CL_MAP_WRITE,
-                pointer,
-                allocation.size,
-                0,
-                null(),
-                null_mut()
-            )
-        )
-    }
-}
-
-fn unmap(stream: &Stream, allocation: &Allocation) -> Result<()> {
-    // SAFETY: the allocation is live and mapped.
-    unsafe {
-        cl!(
-            stream.queue.driver,
-            clEnqueueSVMUnmap(stream.queue.raw, allocation.start as *mut c_void, 0, null(), null_mut())
-        )
     }
 }
 
@@ -278,22 +220,16 @@ unsafe impl Allocator for Heap {
 
     /// This can be called during a launch, so it must not wait at the gate.
     fn free(&self, id: cl_device_id, allocation: spvload::Allocation) {
-        if let (Some(device), Some(found)) =
-            (device_with(id), self.change(|table| table.remove(&(allocation.address() as usize))))
-        {
-            give_back(device, &found);
+        if let Some(device) = device_with(id) {
+            self.condemn(device, allocation.address() as usize);
         }
     }
 
     /// Host memory needs no declaring where there is system SVM.
     fn live(&self, id: cl_device_id, addresses: &mut Vec<u64>) {
-        if device_with(id).is_some_and(|device| !device.shares_all_memory) {
-            addresses.extend(
-                self.table()
-                    .values()
-                    .filter(|found| found.device_id == id as usize)
-                    .map(|found| found.start as u64),
-            );
+        if let Some(device) = device_with(id).filter(|device| !device.shares_all_memory) {
+            let usable = self.on(device, |found| found.backing != Backing::Pinned { exposed: false });
+            addresses.extend(usable.iter().map(|found| found.start as u64));
         }
     }
 }

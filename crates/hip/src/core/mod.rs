@@ -5,6 +5,7 @@ mod driver;
 mod event;
 mod heap;
 mod managed;
+mod pinned;
 mod sharing;
 mod status;
 mod stream;
@@ -41,6 +42,8 @@ pub struct Runtime {
     pub streams: Handles<Stream>,
     pub events: Handles<Event>,
     devices: OnceLock<Vec<Device>>,
+    /// The process that opened them. A forked copy has none of the driver's threads to wait for.
+    opened_by: OnceLock<u32>,
 }
 
 static RUNTIME: OnceLock<spvload::Result<Runtime>> = OnceLock::new();
@@ -82,6 +85,7 @@ impl Runtime {
             streams,
             events,
             devices: OnceLock::new(),
+            opened_by: OnceLock::new(),
         })
     }
 
@@ -100,6 +104,7 @@ impl Runtime {
         let mut all = self.loader.devices().map_err(no_device)?.to_vec();
         all.sort_by_key(|device| !device.takes_spirv());
         let driver = driver::Driver::get()?;
+        self.opened_by.get_or_init(std::process::id);
         Ok(self.devices.get_or_init(|| {
             all.into_iter().enumerate().map(|(ordinal, core)| Device::new(ordinal, core, driver)).collect()
         }))
@@ -131,8 +136,23 @@ impl Runtime {
         work(&devices[stream.device], &stream)
     }
 
+    /// The devices that may have work.
+    fn active(&self) -> &[Device] {
+        let can_wait = !spvload::internal::is_exiting() && self.opened_by.get() == Some(&std::process::id());
+        self.devices.get().filter(|_| can_wait).map_or(&[], Vec::as_slice)
+    }
+
     pub fn synchronize_all(&self) -> Result<()> {
-        self.devices.get().into_iter().flatten().try_for_each(Device::synchronize)
+        self.active().iter().try_for_each(Device::synchronize)
+    }
+
+    /// Queued copies may still name the module's variables, so this waits for them.
+    pub fn unload(&self, module: usize) -> Result<()> {
+        self.managed.forget(&self.registry.module(module)?);
+        let waited = self.synchronize_all();
+        self.registry.unload(module)?;
+        self.active().iter().for_each(|device| self.heap.collect(device));
+        waited
     }
 
     pub fn reset(&self, device: &Device) -> Result<()> {
@@ -140,7 +160,8 @@ impl Runtime {
         self.streams.remove_where(|stream| stream.device == device.ordinal);
         self.events.remove_where(|event| event.device == device.ordinal);
         device.forget_streams();
-        self.heap.owned_by(device).into_iter().try_for_each(|address| self.release(address))?;
+        let owned = self.heap.on(device, |found| found.kind != Kind::Internal);
+        owned.iter().try_for_each(|found| self.release(found.start))?;
         self.managed.reset(device);
         Ok(self.registry.reset_variables(&device.core)?)
     }

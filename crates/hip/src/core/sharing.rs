@@ -64,10 +64,10 @@ fn whole_pages(numbers: &[usize]) -> Result<()> {
 fn new_file(size: usize) -> Result<File> {
     // SAFETY: the name is a C string.
     let descriptor = unsafe { libc::memfd_create(c"spvload".as_ptr(), libc::MFD_CLOEXEC) };
-    // SAFETY: the descriptor is new, and ours.
     let file = if descriptor < 0 {
         Err(io::Error::last_os_error())
     } else {
+        // SAFETY: the descriptor is new, and ours.
         Ok(unsafe { File::from_raw_fd(descriptor) })
     };
     file.and_then(|file| file.set_len(size as u64).map(|()| file))

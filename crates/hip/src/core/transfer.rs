@@ -3,6 +3,9 @@
 use super::heap::{Allocation, Backing};
 use super::{Device, Failure, Result, Runtime, Status, Stream};
 
+/// Uploads up to this size are searched for pointers to pinned memory.
+const MOST_SEARCHED: usize = 1 << 20;
+
 impl Runtime {
     /// The allocation that a range is in, if it is in one of ours. It must not run past its end.
     fn locate(&self, pointer: usize, size: usize) -> Result<Option<Allocation>> {
@@ -16,9 +19,13 @@ impl Runtime {
         Ok(found)
     }
 
-    /// Whether a device's queue can reach the memory.
+    /// Whether a device's queue can reach the memory. What is mapped is the host's to copy.
     fn reaches(device: &Device, found: Option<Allocation>) -> bool {
-        found.is_none_or(|found| found.device == device.ordinal || found.backing != Backing::Coarse)
+        found.is_none_or(|found| match found.backing {
+            Backing::System => true,
+            Backing::Pinned { .. } => false,
+            Backing::FineGrained | Backing::Coarse => found.device == device.ordinal,
+        })
     }
 
     /// # Safety
@@ -46,16 +53,19 @@ impl Runtime {
         }
         // The caller may reuse ordinary host memory as soon as this returns.
         let blocks = blocks || ends.iter().any(Option::is_none);
-        // SAFETY: the caller vouches for both ends, and ours outlive what is queued.
-        let copy = || unsafe { stream.queue.copy(to, from, size, blocks) };
         if !device.core.has(spvload::Feature::Svm) {
             return Err(Failure::unsupported("the device has no shared virtual memory"));
         }
-        let is_mapped = ends.iter().flatten().any(|end| end.backing == Backing::CoarseMapped);
-        device.submit(stream, || if is_mapped { self.heap.lend(device, stream, copy) } else { copy() })
+        if device.has_unexposed_memory() && ends[0].is_some() && ends[1].is_none() && size <= MOST_SEARCHED {
+            // SAFETY: the caller vouches for the host's bytes.
+            let bytes = unsafe { std::slice::from_raw_parts(from as *const u8, size) };
+            self.heap.expose_named_in(device, bytes, size_of::<usize>());
+        }
+        // SAFETY: the caller vouches for both ends, and ours outlive what is queued.
+        device.submit(stream, || unsafe { stream.queue.copy(to, from, size, blocks) })
     }
 
-    /// For memory of another device, and for ranges that overlap.
+    /// For pinned memory, for memory of another device, and for ranges that overlap.
     unsafe fn copy_through_host(
         &self,
         device: &Device,
@@ -70,7 +80,15 @@ impl Runtime {
         for (end, to, from) in [(ends[1], middle, from), (ends[0], to, middle)] {
             let owner = end.map_or(Ok(device), |found| self.device(found.device as i32))?;
             // SAFETY: the staging area has room for the bytes, and the caller vouches for the rest.
-            unsafe { self.copy(owner, owner.null_stream()?, to, from, size, true) }?;
+            // The gate keeps pinned memory mapped.
+            unsafe {
+                if end.is_some_and(|found| found.is_pinned()) {
+                    let _mapped = owner.shared();
+                    (to as *mut u8).copy_from(from as *const u8, size);
+                } else {
+                    self.copy(owner, owner.null_stream()?, to, from, size, true)?;
+                }
+            }
         }
         Ok(())
     }
@@ -97,6 +115,13 @@ impl Runtime {
             return self.set(owner, owner.null_stream()?, to, byte, size, true);
         }
         let queue = &stream.queue;
+        if found.is_some_and(|found| found.is_pinned()) {
+            device.submit(stream, || queue.finish())?;
+            let _mapped = device.shared();
+            // SAFETY: the range has been checked, and the gate keeps it mapped.
+            unsafe { (to as *mut u8).write_bytes(byte, size) };
+            return Ok(());
+        }
         // SAFETY: the range has been checked.
         let fill = || unsafe {
             if device.shares_all_memory {
@@ -105,8 +130,7 @@ impl Runtime {
                 queue.fill(to, byte, size)
             }
         };
-        let is_mapped = found.is_some_and(|found| found.backing == Backing::CoarseMapped);
-        device.submit(stream, || if is_mapped { self.heap.lend(device, stream, fill) } else { fill() })?;
+        device.submit(stream, fill)?;
         if blocks { queue.finish() } else { Ok(()) }
     }
 }

@@ -1,0 +1,79 @@
+//! `hipHostMalloc` memory on devices with only coarse-grained SVM.
+//!
+//! There the host may touch memory only while it is mapped, and a kernel only while it is not. So
+//! an allocation stays mapped until its address is seen on the way to the device. From then on it
+//! is *exposed*: each launch takes it from the host, and is waited for.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use super::heap::{Allocation, Backing};
+use super::{Device, Heap, Result, Stream};
+
+impl Device {
+    /// Whether it is worth looking for addresses to [expose](Heap::expose).
+    #[inline]
+    pub fn has_unexposed_memory(&self) -> bool {
+        self.unexposed_allocations.load(Acquire) > 0
+    }
+}
+
+impl Heap {
+    /// Lets kernels use the allocation that a pointer leads into, if it is one that needs that.
+    pub fn expose(&self, device: &Device, pointer: usize) {
+        let is_unexposed = |found: &Allocation| {
+            found.device == device.ordinal && found.backing == Backing::Pinned { exposed: false }
+        };
+        let Some(found) = self.holding(pointer).filter(is_unexposed) else { return };
+        let _exclusive = device.exclusive();
+        self.change(|table| {
+            if let Some(found) = table.get_mut(&found.start).filter(|found| is_unexposed(found)) {
+                found.backing = Backing::Pinned { exposed: true };
+                device.unexposed_allocations.fetch_sub(1, AcqRel);
+                device.exposed_allocations.fetch_add(1, AcqRel);
+            }
+        });
+    }
+
+    /// [Exposes](Self::expose) whatever the bytes may hold a pointer to, at every `step`.
+    pub fn expose_named_in(&self, device: &Device, bytes: &[u8], step: usize) {
+        let unexposed = self.on(device, |found| found.backing == Backing::Pinned { exposed: false });
+        let (Some(first), Some(last)) = (unexposed.first(), unexposed.last()) else { return };
+        let words = bytes.windows(size_of::<usize>()).step_by(step);
+        words
+            .filter_map(|word| word.try_into().ok().map(usize::from_ne_bytes))
+            .filter(|word| (first.start..last.start + last.size).contains(word))
+            .for_each(|pointer| self.expose(device, pointer));
+    }
+
+    /// Runs a launch, which may touch any allocation that is not the host's alone.
+    #[inline]
+    pub fn lend(&self, device: &Device, stream: &Stream, launch: impl FnOnce() -> Result<()>) -> Result<()> {
+        if device.shares_all_memory { launch() } else { self.lend_with_gate(device, stream, launch) }
+    }
+
+    fn lend_with_gate(
+        &self,
+        device: &Device,
+        stream: &Stream,
+        launch: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let shared = device.shared();
+        if device.exposed_allocations.load(Acquire) == 0 {
+            return launch();
+        }
+        drop(shared);
+        let _exclusive = device.exclusive();
+        let exposed = self.on(device, |found| found.backing == Backing::Pinned { exposed: true });
+        let (queue, mut taken): (_, usize) = (&stream.queue, 0);
+        let outcome = exposed
+            .iter()
+            // SAFETY: the gate keeps each allocation live and mapped.
+            .try_for_each(|found| unsafe { queue.unmap(found.start) }.map(|()| taken += 1))
+            .and_then(|()| launch());
+        // SAFETY: as above.
+        let map = |found: &Allocation| unsafe { queue.map(found.start, found.size) };
+        // The host faults on what stays unmapped, so a refusal gets a second try.
+        let restored = exposed[..taken].iter().map(|found| map(found).or_else(|_| map(found)));
+        restored.fold(Ok(()), Result::and).and(outcome)
+    }
+}
