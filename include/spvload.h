@@ -138,7 +138,8 @@ typedef struct spvload_allocator {
     // Passed to each callback.
     void *user_data;
     // Returns a device address, or 0. With `SPVLOAD_POINTER_DEVICE_ADDRESS`, it also sets
-    // `*buffer` to the buffer that starts there.
+    // `*buffer` to the buffer that starts there. With SVM, the alignment is at most 128, which
+    // is `clSVMAlloc`'s default.
     uint64_t (*allocate)(void *user_data,
                          struct _cl_device_id *device,
                          size_t size,

@@ -53,3 +53,7 @@ pub use loader::{
     Arg, Attributes, BuildMode, Cause, Counters, Device, Diagnosis, Feature, Kernel, Launch, Loader,
     LoaderBuilder, Module, Quirk, Registry, Source, Variable, is_helper_kernel, is_supplied,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -151,6 +151,10 @@ impl Block {
         self.address
     }
 
+    /// What the allocator knows it by.
+    pub fn start(&self) -> u64 {
+ self.allocation.address }
+
     pub fn buffer(&self) -> cl_mem {
         self.allocation.buffer()
     }

@@ -104,6 +104,16 @@ fn every_driver_call_under_hip_may_fail() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
+fn a_launch_allocates_nothing() {
+    let program = compiled("launch", "../../benches/launch", "-lOpenCL");
+    for sandbox in Sandbox::each() {
+        let module = sandbox.write("k0.spv", generate::storing(&[("k0", 1)]));
+        sandbox.command(&program).arg(module).arg("1").exits(0).says("\n0 allocations");
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
 fn managed_variables_work_or_are_refused() {
     every_way("managed", "managed");
 }

@@ -11,6 +11,7 @@ mod command;
 mod containers;
 mod conventions;
 mod corpus;
+mod docs;
 mod drivers;
 mod embedding;
 mod failures;

@@ -163,7 +163,7 @@ impl Variables {
         // The allocator knows what needs declaring. Intel refuses system memory in that list.
         let mut live: Vec<u64> = Vec::new();
         instance.device.open()?.heap.live(&mut live);
-        let own: HashSet<u64> = addresses.iter().copied().collect();
+        let own: HashSet<u64> = self.all.iter().map(|storage| storage.block.start()).collect();
         live.retain(|address| own.contains(address));
         let run =
             |kernel: usize, argument: HelperArg<'_>| run_helper(instance, queue, kernel, argument, &live);

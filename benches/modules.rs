@@ -1,0 +1,49 @@
+//! The modules under test.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use crate::harness::{Bench, Result, output_of};
+
+impl Bench {
+    /// What clang makes of `count` kernels, `k0` and so on, that each compute `y = a * x + index`.
+    /// An edit changes the last one.
+    pub fn kernels(&self, count: usize, is_edited: bool) -> Result<String> {
+        let module = self.folder.join(format!("{count}{}.spv", if is_edited { "-edited" } else { "" }));
+        if !module.exists() {
+            let mut source = String::new();
+            for index in 0..count {
+                let term = index + usize::from(is_edited && index == count - 1);
+                writeln!(
+                    source,
+                    "extern \"C\" __global__ void k{index}(float *y, const float *x, float a) {{"
+                )?;
+                writeln!(
+                    source,
+                    "int i = blockIdx.x * blockDim.x + threadIdx.x; y[i] = a * x[i] + {term}; }}"
+                )?;
+            }
+            let file = module.with_extension("hip");
+            std::fs::write(&file, source)?;
+            let options = ["--offload-device-only", "--no-gpu-bundle-output", "-o"];
+            output_of(self.hipcc().args(options).args([&module, &file]))?;
+        }
+        Ok(module.to_string_lossy().into_owned())
+    }
+}
+
+/// rocThrust's set operations from chipStar's tests: 1.9 MB and 73 kernels.
+pub fn lookback() -> Option<String> {
+    let Some(corpus) = std::env::var_os("SPVLOAD_CORPUS") else {
+        eprintln!("SPVLOAD_CORPUS is not set, so lookback_set_ops.spv is left out");
+        return None;
+    };
+    Some(Path::new(&corpus).join("chipstar/lookback_set_ops.spv").to_string_lossy().into_owned())
+}
+
+/// The kernel whose slice has the median size.
+pub fn median_kernel(module: &str) -> Result<String> {
+    let mut slices = spvload::internal::slices(&spvload::spirv::Spirv::parse(std::fs::read(module)?)?)?;
+    slices.sort_by_key(|slice| slice.bytes().len());
+    Ok(slices[slices.len() / 2].kernels()[0].name().to_owned())
+}
