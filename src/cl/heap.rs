@@ -153,7 +153,8 @@ impl Block {
 
     /// What the allocator knows it by.
     pub fn start(&self) -> u64 {
- self.allocation.address }
+        self.allocation.address
+    }
 
     pub fn buffer(&self) -> cl_mem {
         self.allocation.buffer()

@@ -88,7 +88,7 @@ impl Kernel {
     }
 
     /// The arguments that a launch passes. They differ from the entry point's where a compiler
-    /// spilled some to memory or added hidden ones.
+    /// widened some, spilled some to memory or added hidden ones.
     pub fn arguments(&self) -> Result<Vec<Argument>> {
         let parameters =
             self.module().0.prepared()?.conventions.parameters(self.module().spirv()?, self.index()?);

@@ -16,6 +16,7 @@ mod graph;
 mod imports;
 mod kernel;
 mod length;
+mod narrowing;
 mod operands;
 mod refusal;
 pub(crate) mod rewrite;

@@ -83,6 +83,29 @@ fn hidden_and_spilled_arguments_are_passed() {
 }
 
 #[test]
+fn a_spilled_kernel_keeps_its_subgroup_size_and_all_of_a_huge_argument() {
+    on_each_driver("", |rig| {
+        let (vote, out) = (rig.kernel("warp", "spilled_vote"), rig.buffer(&[0u64; 128]));
+        let launch = Launch::new(&rig.queue, [128]).local([128]);
+        unsafe { vote.launch(&launch, &[Arg::buffer(&out), Arg::value(&[1u32; 17000])]) }.unwrap();
+        assert_eq!(rig.read::<u64, 128>(&out), [u64::MAX; 128]);
+    });
+}
+
+#[test]
+fn widened_arguments_are_taken_at_their_real_size() {
+    on_each_driver("", |rig| {
+        let narrow = rig.kernel("chip_widened", "narrow");
+        let values = [Arg::value(&200u8), Arg::value(&3000u16), Arg::value(&true), Arg::value(&0x110u32)];
+        assert_eq!(rig.run::<u32, 1>(&narrow, 1, &values).unwrap(), [3217]);
+        let out = Svm::new(rig, &[0u32]);
+        let packed = [&(out.1 as u64).to_le_bytes()[..], &[1, 99, 20, 0, 1, 99, 99, 99, 4, 0, 0, 0]].concat();
+        unsafe { narrow.launch_packed(&Launch::new(&rig.queue, [1]), &packed, None) }.unwrap();
+        assert_eq!(out.read(), [26]);
+    });
+}
+
+#[test]
 fn queued_launches_each_keep_their_own_spilled_value() {
     on_each_driver("", |rig| {
         let (spilled, out) = (rig.kernel("chip_arguments", "spilled"), rig.buffer(&[0u32; 20]));

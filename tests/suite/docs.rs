@@ -11,7 +11,10 @@ fn pages() -> Vec<(PathBuf, String)> {
 }
 
 fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
-    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
 /// `…` stands for any text.
@@ -32,10 +35,15 @@ fn every_command_gives_the_output_shown() {
             let sandbox = Sandbox::new("intel").with_files();
             for step in format!("\n{block}").split("\n$ ").skip(1) {
                 let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
-                let ran = Ran::from(sandbox.shell(command).output().unwrap()).exited(shown.contains("FAILED").into());
+                let ran = Ran::from(sandbox.shell(command).output().unwrap())
+                    .exited(shown.contains("FAILED").into());
                 let mut printed = ran.stdout.lines();
                 for wanted in shown.lines() {
-                    assert!(printed.any(|line| is_shown_as(line, wanted)), "{wanted:?} is not in:\n{}", ran.stdout);
+                    assert!(
+                        printed.any(|line| is_shown_as(line, wanted)),
+                        "{wanted:?} is not in:\n{}",
+                        ran.stdout
+                    );
                 }
                 commands += 1;
             }
@@ -50,7 +58,8 @@ fn every_excerpt_is_from_an_example() {
     let page = std::fs::read_to_string(root().join("docs/embedding.md")).unwrap();
     for (language, file) in [("cpp", "runtime.cpp"), ("cmake", "CMakeLists.txt")] {
         let example = squeeze(&std::fs::read_to_string(root().join("examples/runtime").join(file)).unwrap());
-        let checked = blocks(&page, language).inspect(|block| assert!(example.contains(&squeeze(block)), "{block}"));
+        let checked =
+            blocks(&page, language).inspect(|block| assert!(example.contains(&squeeze(block)), "{block}"));
         assert!(checked.count() > 0);
     }
 }
@@ -62,7 +71,10 @@ fn every_link_leads_somewhere() {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = std::fs::read_to_string(path.with_file_name(file)).expect(link);
             let heading = format!("# {}\n", anchor.replace('-', " "));
-            assert!(anchor.is_empty() || target.to_lowercase().replace('-', " ").contains(&heading), "{link}");
+            assert!(
+                anchor.is_empty() || target.to_lowercase().replace('-', " ").contains(&heading),
+                "{link}"
+            );
         }
     }
 }

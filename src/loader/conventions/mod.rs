@@ -8,7 +8,7 @@ use std::collections::HashMap;
 pub use variables::Variable;
 pub(super) use variables::Variables;
 
-use crate::spirv::rewrite::{self, BIND_KERNEL, HostedVariable};
+use crate::spirv::rewrite::{self, BIND_KERNEL, Draft, HostedVariable};
 use crate::spirv::{Argument, ArgumentKind, Node, NodeKind, Spirv};
 use crate::{Error, ErrorKind, Result};
 
@@ -24,6 +24,8 @@ const HIDDEN_ARGUMENTS: &str = "__chip_gvararg_";
 const NO_INDIRECT_ACCESS: &str = "__chip_module_has_no_IGBAs";
 const ABORT_FLAG: &str = "__chipspv_abort_called";
 const DEVICE_HEAP: &str = "__chipspv_device_heap";
+/// chipStar passes `bool`, `char` and `short` as 32 bits, and only this name tells of it.
+const NARROWED: &[u8] = b".trunc";
 const UNIT_ID: &str = "__hip_cuid_";
 
 /// Whether a kernel was added by a compiler or by the loader to serve device variables.
@@ -49,6 +51,8 @@ fn variables_of<'a>(module: &'a Spirv<'_>) -> impl Iterator<Item = &'a Node> {
 #[derive(Clone)]
 pub(super) enum Parameter {
     Direct(Argument),
+    /// A value that the entry point takes as 32 bits.
+    Widened(Argument),
     /// A value that travels in device memory, with a pointer in its place.
     Spilled {
         value: Argument,
@@ -61,7 +65,9 @@ pub(super) enum Parameter {
 impl Parameter {
     pub fn visible(&self) -> Option<Argument> {
         match self {
-            Self::Direct(argument) | Self::Spilled { value: argument, .. } => Some(*argument),
+            Self::Direct(argument) | Self::Widened(argument) | Self::Spilled { value: argument, .. } => {
+                Some(*argument)
+            }
             Self::Hidden(_) => None,
         }
     }
@@ -93,6 +99,8 @@ pub(super) struct Conventions {
     spilled: HashMap<usize, Vec<(usize, usize)>>,
     /// By kernel: the variables that it takes as its last arguments.
     hidden: HashMap<usize, Vec<String>>,
+    /// By kernel and position: the sizes that widened arguments have on the host.
+    widened: HashMap<(usize, usize), usize>,
     needs: Vec<Needs>,
     /// Whether kernels may follow pointers that are stored in memory.
     pub indirect_access: bool,
@@ -106,6 +114,7 @@ impl Conventions {
             scheme: Scheme::Unreachable(Error::new(ErrorKind::InvalidSymbol, unexposed)),
             spilled: HashMap::new(),
             hidden: HashMap::new(),
+            widened: HashMap::new(),
             needs: Vec::new(),
             indirect_access: true,
         };
@@ -118,11 +127,15 @@ impl Conventions {
             }
         }
         conventions.needs = conventions.find_needs(&module);
-        if module
+        let has_helpers = module
             .kernels()
             .iter()
-            .any(|kernel| is_helper_kernel(kernel.name()) && kernel.name() != BIND_KERNEL)
-        {
+            .any(|kernel| is_helper_kernel(kernel.name()) && kernel.name() != BIND_KERNEL);
+        if has_helpers || notes(&module).next().is_some() {
+            conventions.widened.extend(module.narrowed_parameters(NARROWED));
+        }
+        let module = conventions.restore_subgroup_sizes(module)?;
+        if has_helpers {
             conventions.scheme = Scheme::Helpers;
         } else if is_hip || expose_variables {
             let is_metadata = |name: &str| {
@@ -154,6 +167,27 @@ impl Conventions {
         Ok((module, conventions))
     }
 
+    /// chipStar gives every kernel one subgroup size, and then loses it on those that it spills.
+    fn restore_subgroup_sizes(&self, module: Spirv<'static>) -> Result<Spirv<'static>> {
+        let kernels = module.kernels();
+        let has_lost =
+            |kernel: &usize| self.needs[*kernel].subgroups && kernels[*kernel].subgroup_size().is_none();
+        let mut lost: Vec<usize> = self.spilled.keys().copied().filter(has_lost).collect();
+        let size = kernels.iter().find_map(|kernel| kernel.subgroup_size());
+        let Some(size) = size.filter(|_| !lost.is_empty()) else { return Ok(module) };
+        lost.sort_unstable();
+        let restored = Draft::new(&module).and_then(|mut draft| {
+            draft.require_subgroup_size(&lost, size);
+            draft.finish()
+        });
+        restored.map_err(|why| {
+            Error::new(
+                ErrorKind::InvalidImage,
+                format!("its subgroup size cannot be restored, because {why}"),
+            )
+        })
+    }
+
     fn read_note(&mut self, module: &Spirv<'_>, name: &str, values: &[u64]) -> Result<()> {
         let kernel_after = |prefix: &str| module.kernel_index(name.strip_prefix(prefix)?);
         let is_pointer = |kernel: usize, index: usize| {
@@ -164,10 +198,19 @@ impl Conventions {
         };
         let mut fits = true;
         if let Some(kernel) = kernel_after(SPILLED_ARGUMENTS) {
-            let entries: Vec<(usize, usize)> = values
-                .iter()
-                .map(|&entry| (usize::from(entry as u16), usize::from((entry >> 16) as u16)))
-                .collect();
+            let read = |entry: &u64| {
+                let (index, size) = (usize::from(*entry as u16), (entry >> 16) as u16);
+                // The note has only the low 16 bits of the size.
+                let pointee = module.kernels()[kernel].arguments().get(index).and_then(|found| found.pointee);
+                (
+                    index,
+                    pointee
+                        .map(|layout| layout.size)
+                        .filter(|&whole| whole as u16 == size)
+                        .unwrap_or(size.into()),
+                )
+            };
+            let entries: Vec<(usize, usize)> = values.iter().map(read).collect();
             fits = !entries.is_empty()
                 && entries.iter().all(|&(index, size)| size > 0 && is_pointer(kernel, index));
             self.spilled.insert(kernel, entries);
@@ -229,7 +272,13 @@ impl Conventions {
 
     pub fn parameters(&self, module: &Spirv<'_>, kernel: usize) -> Vec<Parameter> {
         let declared = module.kernels()[kernel].arguments();
-        let mut parameters: Vec<Parameter> = declared.iter().copied().map(Parameter::Direct).collect();
+        let parameter = |(index, &argument): (usize, &Argument)| match self.widened.get(&(kernel, index)) {
+            Some(&size) if argument.kind == ArgumentKind::Value && argument.size == 4 => {
+                Parameter::Widened(Argument { size, alignment: size, ..argument })
+            }
+            _ => Parameter::Direct(argument),
+        };
+        let mut parameters: Vec<Parameter> = declared.iter().enumerate().map(parameter).collect();
         for &(index, size) in self.spilled.get(&kernel).into_iter().flatten() {
             // The note gives no alignment. The pointer's type may; if not, the size bounds it.
             let known =

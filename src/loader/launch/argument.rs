@@ -23,6 +23,21 @@ pub(super) enum Given<'a> {
     Local(usize),
 }
 
+impl Given<'_> {
+    /// A value of one or two bytes, with zeros above it.
+    #[inline]
+    pub fn widen(self) -> u32 {
+        // SAFETY: the bytes are borrowed for this launch, and an integer has no padding.
+        unsafe {
+            match self {
+                Self::Value(Bytes { start, size: 1, .. }) => start.read().into(),
+                Self::Value(Bytes { start, size: 2, .. }) => start.cast::<u16>().read_unaligned().into(),
+                _ => 0,
+            }
+        }
+    }
+}
+
 /// Borrowed bytes that may include a struct's padding, which a slice must not.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bytes<'a> {

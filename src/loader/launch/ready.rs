@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::Launch;
-use super::argument::{Arguments, Given};
+use super::argument::{Arg, Arguments, Given};
 use super::object::KernelObject;
 use crate::cl::{self, Block, Event, Heap, Queue, Range};
 use crate::loader::Attributes;
@@ -21,6 +21,7 @@ const SPILL_ALIGNMENT: usize = 128;
 enum Slot {
     /// With the place of its copy among the object's values.
     Direct(Argument, usize),
+    Widened(Argument, usize),
     /// With its place in the launch's spill memory.
     Spilled {
         value: Argument,
@@ -98,16 +99,20 @@ impl Ready {
 
         let (mut value_bytes, mut spill_bytes): (usize, usize) = (0, 0);
         let mut slots: Vec<Slot> = Vec::new();
+        let mut room_for = |size: usize| {
+            let end = value_bytes.saturating_add(size).min(MOST_VALUE_BYTES);
+            std::mem::replace(&mut value_bytes, end)
+        };
         for parameter in conventions.parameters(spirv, index) {
             slots.push(match parameter {
                 Parameter::Direct(argument) => {
                     let size = if argument.kind == ArgumentKind::Value { argument.size } else { 0 };
-                    let end = value_bytes.saturating_add(size).min(MOST_VALUE_BYTES);
-                    Slot::Direct(argument, std::mem::replace(&mut value_bytes, end))
+                    Slot::Direct(argument, room_for(size))
                 }
+                Parameter::Widened(argument) => Slot::Widened(argument, room_for(4)),
                 Parameter::Spilled { value, alignment_is_known } => {
                     let offset = spill_bytes.next_multiple_of(SPILL_ALIGNMENT);
-                    spill_bytes = offset + value.size;
+                    spill_bytes = offset.saturating_add(value.size).min(isize::MAX as usize);
                     Slot::Spilled { value, alignment_is_known, offset }
                 }
                 Parameter::Hidden(name) => Slot::Variable(address_of(&name)?),
@@ -228,7 +233,12 @@ impl Ready {
         let spill = (self.spill_bytes > 0).then(|| self.spill_memory(object)).transpose()?;
         let (mut position, mut local_bytes): (usize, u64) = (0, 0);
         for (index, slot) in self.slots.iter().enumerate() {
+            let widened: u32;
             let (given, value_at, epoch) = match slot {
+                Slot::Widened(declared, value_at) => {
+                    widened = arguments.next(position, declared, true)?.widen();
+                    (Arg::value(&widened).0, *value_at, None)
+                }
                 Slot::Direct(declared, value_at) => {
                     (arguments.next(position, declared, true)?, *value_at, launch.epoch)
                 }

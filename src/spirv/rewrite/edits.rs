@@ -1,9 +1,12 @@
-//! The small edits that driver quirks are made of. None changes an id, so they also work on
+//! The small edits that quirks and conventions need. None changes an id, so they also work on
 //! modules with unknown instructions.
 
-use rspirv::spirv::{Capability, Decoration, ExecutionMode, FunctionParameterAttribute, LinkageType, Op};
+use rspirv::spirv::{
+    Capability, Decoration, ExecutionMode, ExecutionModel, FunctionParameterAttribute, LinkageType, Op,
+};
 use sha2::{Digest, Sha256};
 
+use super::draft::Operand::{Id, Literal};
 use super::draft::{Draft, Inst, string_operands};
 use crate::spirv::HashSet;
 use crate::text::hex;
@@ -49,9 +52,7 @@ impl Draft {
         }
         self.remove_definitions(&ids);
         for entry in &mut self.entry_points {
-            entry
-                .operands
-                .retain(|operand| !matches!(operand, super::draft::Operand::Id(id) if ids.contains(id)));
+            entry.operands.retain(|operand| !matches!(operand, Id(id) if ids.contains(id)));
         }
     }
 
@@ -69,6 +70,15 @@ impl Draft {
             !(inst.is_decoration(Decoration::FuncParamAttr)
                 && unwanted.iter().any(|&attribute| attribute as u32 == inst.word(2)))
         });
+    }
+
+    pub(crate) fn require_subgroup_size(&mut self, kernels: &[usize], size: u32) {
+        let is_kernel = |entry: &&Inst| entry.word(0) == ExecutionModel::Kernel as u32;
+        let entries: Vec<&Inst> = self.entry_points.iter().filter(is_kernel).collect();
+        let mode = Literal(ExecutionMode::SubgroupSize as u32);
+        let functions = kernels.iter().filter_map(|&kernel| Some(Id(entries.get(kernel)?.word(1))));
+        self.modes
+            .extend(functions.map(|function| Inst::new(Op::ExecutionMode, [function, mode, Literal(size)])));
     }
 
     /// Drops the capability together with the execution modes that need it.
