@@ -112,6 +112,7 @@ pub fn cache_entries(bench: &Bench) -> Result<()> {
     let [small, large] = [5_000, 50_000].map(|count| -> Result<[[f64; 2]; 2]> {
         bench.forget()?;
         fill(&bench.cache(), count)?;
+        output_of(&mut std::process::Command::new("sync"))?;
         Ok([bench.cost(SPVLOAD, &["cache", "prune"])?, bench.cost(&this, &["--child", "result", &module])?])
     });
     let (small, large) = (small?, large?);

@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::sync::{AtomicUsize, Mutex, lock};
+use crate::sync::{AtomicUsize, BriefMutex, Mutex, lock};
 
 const EMPTY: usize = 0;
 const SMALLEST: usize = 4;
@@ -15,7 +15,7 @@ const SMALLEST: usize = 4;
 /// The key changes only while the value is locked.
 struct Slot<T> {
     key: AtomicUsize,
-    value: Mutex<Option<T>>,
+    value: BriefMutex<Option<T>>,
 }
 
 /// Open addressing. A search steps over empty slots, so removal needs no tombstones.
@@ -47,7 +47,7 @@ impl<T> Default for AddressMap<T> {
 
 impl<T> Table<T> {
     fn new(size: usize) -> Self {
-        let slots = (0..size).map(|_| Slot { key: AtomicUsize::new(EMPTY), value: Mutex::new(None) });
+        let slots = (0..size).map(|_| Slot { key: AtomicUsize::new(EMPTY), value: BriefMutex::new(None) });
         Self { slots: slots.collect(), longest_search: AtomicUsize::new(0) }
     }
 
@@ -68,7 +68,7 @@ impl<T> Table<T> {
     where
         T: Clone,
     {
-        self.slots.iter().filter_map(|slot| Some((slot.key.load(Acquire), lock(&slot.value).clone()?)))
+        self.slots.iter().filter_map(|slot| Some((slot.key.load(Acquire), slot.value.lock().clone()?)))
     }
 
     /// The table is at most half full, so there is room.
@@ -83,7 +83,7 @@ impl<T> Table<T> {
 
 impl<T> Slot<T> {
     fn set(&self, key: usize, value: Option<T>) -> Option<T> {
-        let mut held = lock(&self.value);
+        let mut held = self.value.lock();
         self.key.store(key, Release);
         std::mem::replace(&mut held, value)
     }
@@ -106,7 +106,7 @@ impl<T: Clone> AddressMap<T> {
         loop {
             let level = self.current.load(Acquire);
             if let Some(slot) = self.tables[level].get()?.find(hash, key) {
-                let value = lock(&slot.value);
+                let value = slot.value.lock();
                 if slot.key.load(Acquire) == key {
                     return value.clone();
                 }

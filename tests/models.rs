@@ -17,6 +17,18 @@ use shuttle::thread;
 mod sync {
     pub use shuttle::sync::{Mutex, atomic::AtomicUsize};
 
+    pub struct BriefMutex<T>(Mutex<T>);
+
+    impl<T> BriefMutex<T> {
+        pub fn new(value: T) -> Self {
+            Self(Mutex::new(value))
+        }
+
+        pub fn lock(&self) -> shuttle::sync::MutexGuard<'_, T> {
+            lock(&self.0)
+        }
+    }
+
     pub fn lock<T>(mutex: &Mutex<T>) -> shuttle::sync::MutexGuard<'_, T> {
         mutex.lock().unwrap()
     }

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{Dyn, FileHeader, SectionHeader};
 use object::{Endianness, ReadCache};
 use sha2::{Digest, Sha256};
 
@@ -188,7 +188,10 @@ fn read_elf(file: &File, hash: &mut Sha256) -> object::Result<Vec<String>> {
             }
         }
     }
-    let table = sections.dynamic_table(endian, &data)?;
-    let needed = table.iter().filter(|entry| entry.tag == object::elf::DT_NEEDED);
-    needed.map(|entry| Ok(String::from_utf8_lossy(table.string(entry)?).into_owned())).collect()
+    let Some((entries, link)) = sections.dynamic(endian, &data)? else { return Ok(Vec::new()) };
+    // This reads only the names asked for. LLVM's whole table has megabytes.
+    let strings = sections.strings(endian, &data, link)?;
+    let needed = entries.iter().filter(|entry| entry.d_tag(endian) == object::elf::DT_NEEDED);
+    let names = needed.filter_map(|entry| strings.get(entry.val32(endian)?).ok());
+    Ok(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
 }

@@ -98,8 +98,8 @@ impl LoaderBuilder {
         Self { trust_cache: Some(trust), ..self }
     }
 
-    /// How many verified programs are kept for later loads of the same bytes. The default is 64.
-    /// A loaded module keeps its own programs whatever this is.
+    /// How many verified programs are kept for later loads of the same bytes. The default is 64,
+    /// or 1,024 for per-kernel builds. A loaded module keeps its own programs whatever this is.
     pub fn programs_in_memory(self, count: usize) -> Self {
         Self { programs_in_memory: Some(count), ..self }
     }
@@ -200,7 +200,8 @@ impl LoaderBuilder {
             allocator: self.allocator,
             printf: self.printf,
         };
-        let programs = Programs::new(self.programs_in_memory.unwrap_or(64));
+        let usual = if settings.mode == BuildMode::Kernel { 1024 } else { 64 };
+        let programs = Programs::new(self.programs_in_memory.unwrap_or(usual));
         let shared = Shared { settings, retired: Default::default(), programs, devices: Default::default() };
         if let Some(contexts) = self.context {
             shared.devices.get_or_try(|| device::adopt_all(contexts?, &shared.settings))?;

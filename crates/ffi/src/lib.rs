@@ -108,7 +108,7 @@ pub unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -> Resul
 ///
 /// # Safety
 /// `queue` is valid for as long as the result is used.
-#[inline]
+#[inline(always)]
 pub unsafe fn grid_launch<'a>(
     queue: cl_command_queue,
     grid: [u32; 3],

@@ -14,7 +14,9 @@ use crate::{Error, ErrorKind, PointerKind, Result};
 #[derive(Clone, Copy, Debug)]
 pub struct Arg<'a>(pub(super) Given<'a>);
 
+/// With a tag of one byte, copying it stalls on the narrow stores before.
 #[derive(Clone, Copy, Debug)]
+#[repr(usize)]
 pub(super) enum Given<'a> {
     Value(Bytes<'a>),
     Memory(Borrowed<'a>),
@@ -135,7 +137,7 @@ impl<'a> Arguments<'a> for Typed<'a> {
         )))
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, position: usize, declared: &Argument, _: bool) -> Result<Given<'a>> {
         let given = self.0[position].0;
         match (declared.kind, given) {
@@ -180,7 +182,7 @@ struct HipStyle {
 impl HipStyle {
     /// # Safety
     /// `locate` gives a pointer to as many bytes as are declared.
-    #[inline]
+    #[inline(always)]
     unsafe fn read<'a>(
         self,
         declared: &Argument,
@@ -225,7 +227,7 @@ impl Pointers {
 }
 
 impl<'a> Arguments<'a> for Pointers {
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, position: usize, declared: &Argument, _: bool) -> Result<Given<'a>> {
         // SAFETY: `new`'s caller vouches for one pointer an argument, each to its bytes.
         unsafe {
@@ -253,7 +255,7 @@ impl<'a> Packed<'a> {
 }
 
 impl<'a> Arguments<'a> for Packed<'a> {
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, position: usize, declared: &Argument, alignment_is_known: bool) -> Result<Given<'a>> {
         let locate = || {
             let start = self.offset.next_multiple_of(declared.alignment);

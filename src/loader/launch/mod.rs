@@ -35,7 +35,7 @@ impl Kernel {
     #[inline]
     pub unsafe fn launch(&self, launch: &Launch<'_>, arguments: &[Arg<'_>]) -> Result<()> {
         // SAFETY: the caller vouches for the kernel.
-        unsafe { self.run(launch, Typed(arguments), false) }.map(drop)
+        unsafe { self.run(launch, Typed(arguments), None) }
     }
 
     /// Like [`launch`](Self::launch), and returns the event of the kernel's run.
@@ -43,8 +43,9 @@ impl Kernel {
     /// # Safety
     /// As for [`launch`](Self::launch).
     pub unsafe fn launch_with_event(&self, launch: &Launch<'_>, arguments: &[Arg<'_>]) -> Result<Event> {
+        let mut event: Option<cl::Event> = None;
         // SAFETY: the caller vouches for the kernel.
-        let event = unsafe { self.run(launch, Typed(arguments), true) }?;
+        unsafe { self.run(launch, Typed(arguments), Some(&mut event)) }?;
         let event = event.ok_or_else(|| Error::new(ErrorKind::LaunchFailure, "the driver gave no event"))?;
         Ok(Event::new(event.into_raw()))
     }
@@ -64,11 +65,7 @@ impl Kernel {
     ) -> Result<()> {
         let kind = self.module().0.shared.settings.pointer_kind;
         // SAFETY: the caller vouches for the kernel and for the list.
-        let made = unsafe {
-            self.run(launch, Pointers::new(parameters, kind, launch.shared_memory), event.is_some())
-        }?;
-        hand_over(made, event);
-        Ok(())
+        unsafe { self.run_for_c(launch, Pointers::new(parameters, kind, launch.shared_memory), event) }
     }
 
     /// Launches from the buffer in HIP's `extra`: the values laid out as the members of a struct.
@@ -84,9 +81,22 @@ impl Kernel {
     ) -> Result<()> {
         let kind = self.module().0.shared.settings.pointer_kind;
         // SAFETY: the caller vouches for the kernel.
-        let made =
-            unsafe { self.run(launch, Packed::new(buffer, kind, launch.shared_memory), event.is_some()) }?;
-        hand_over(made, event);
+        unsafe { self.run_for_c(launch, Packed::new(buffer, kind, launch.shared_memory), event) }
+    }
+
+    #[inline]
+    unsafe fn run_for_c<'a>(
+        &self,
+        launch: &Launch<'_>,
+        arguments: impl Arguments<'a>,
+        event: Option<&mut cl_event>,
+    ) -> Result<()> {
+        let mut made: Option<cl::Event> = None;
+        // SAFETY: the callers pass on their own contract.
+        unsafe { self.run(launch, arguments, event.is_some().then_some(&mut made)) }?;
+        if let Some(event) = event {
+            *event = made.map_or(std::ptr::null_mut(), cl::Event::into_raw);
+        }
         Ok(())
     }
 
@@ -95,11 +105,11 @@ impl Kernel {
         &self,
         launch: &Launch<'_>,
         arguments: impl Arguments<'a>,
-        with_event: bool,
-    ) -> Result<Option<cl::Event>> {
+        event: Option<&mut Option<cl::Event>>,
+    ) -> Result<()> {
         let ready = self.ready(self.device_for(launch)?)?;
         // SAFETY: the callers pass on their own contract.
-        unsafe { ready.launch(launch, arguments, with_event) }.map_err(|error| self.blame(error))
+        unsafe { ready.launch(launch, arguments, event) }.map_err(|error| self.blame(error))
     }
 
     #[inline]
@@ -115,13 +125,6 @@ impl Kernel {
         devices.iter().find(|device| device.id() == id).ok_or_else(|| {
             self.blame(Error::new(ErrorKind::InvalidDevice, "the queue's device is not one of the loader's"))
         })
-    }
-}
-
-#[inline]
-fn hand_over(made: Option<cl::Event>, to: Option<&mut cl_event>) {
-    if let Some(to) = to {
-        *to = made.map_or(std::ptr::null_mut(), cl::Event::into_raw);
     }
 }
 

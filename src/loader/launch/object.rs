@@ -50,7 +50,7 @@ impl KernelObject {
     }
 
     /// Calls the driver only if the argument has changed. A value's copy is kept at `value_at`.
-    #[inline]
+    #[inline(always)]
     pub fn set(
         &mut self,
         context: &Context,
@@ -83,9 +83,9 @@ impl KernelObject {
                 match self.values.get_mut(value_at..).and_then(|room| room.get_mut(..bytes.size)) {
                     Some(copy) => {
                         // SAFETY: both have this size, and the copy may hold padding.
-                        unsafe {
-                            std::ptr::copy_nonoverlapping(bytes.start, copy.as_mut_ptr().cast(), bytes.size)
-                        };
+                        with_size(bytes.size, |size| unsafe {
+                            std::ptr::copy_nonoverlapping(bytes.start, copy.as_mut_ptr().cast(), size)
+                        });
                         Held::Value
                     }
                     None => Held::Unknown,
@@ -164,6 +164,16 @@ impl KernelObject {
 #[inline]
 fn is_copy_of(copy: &[MaybeUninit<u8>], bytes: Bytes<'_>) -> bool {
     // SAFETY: both have at least this many bytes.
-    copy.len() >= bytes.size
-        && unsafe { libc::memcmp(copy.as_ptr().cast(), bytes.start.cast(), bytes.size) } == 0
+    let compare = |size: usize| unsafe { libc::memcmp(copy.as_ptr().cast(), bytes.start.cast(), size) } == 0;
+    copy.len() >= bytes.size && with_size(bytes.size, compare)
+}
+
+/// Makes the usual sizes constants, so that comparing and copying them needs no call.
+#[inline(always)]
+fn with_size<T>(size: usize, work: impl FnOnce(usize) -> T) -> T {
+    match size {
+        4 => work(4),
+        8 => work(8),
+        _ => work(size),
+    }
 }

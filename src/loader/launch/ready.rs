@@ -11,7 +11,7 @@ use crate::loader::build::{Purpose, Verified};
 use crate::loader::conventions::{Parameter, Variables};
 use crate::loader::module::Instance;
 use crate::spirv::{Argument, ArgumentKind};
-use crate::sync::{lock, try_lock};
+use crate::sync::{BriefMutex, lock};
 use crate::{Error, ErrorKind, PointerKind, Result};
 
 /// No device takes this many bytes of arguments, so the copies of larger ones need no room.
@@ -33,7 +33,7 @@ enum Slot {
 
 pub(crate) struct Ready {
     /// The object that a lone launcher always gets. Racing threads take from `others`.
-    first: Mutex<KernelObject>,
+    first: BriefMutex<KernelObject>,
     others: Mutex<Vec<KernelObject>>,
     slots: Box<[Slot]>,
     visible_count: usize,
@@ -125,7 +125,7 @@ impl Ready {
             )));
         }
         Ok(Self {
-            first: Mutex::new(KernelObject::new(kernel, slots.len(), value_bytes)),
+            first: BriefMutex::new(KernelObject::new(kernel, slots.len(), value_bytes)),
             others: Mutex::default(),
             visible_count: slots.iter().filter(|slot| !matches!(slot, Slot::Variable(_))).count(),
             slots: slots.into(),
@@ -152,7 +152,7 @@ impl Ready {
 
     /// Hands over what tells when this kernel's launches are over.
     pub fn take_unfinished(&self, queues: &mut Vec<Queue>, markers: &mut Vec<Event>) {
-        for object in lock(&self.others).iter_mut().chain([&mut *lock(&self.first)]) {
+        for object in lock(&self.others).iter_mut().chain([&mut *self.first.lock()]) {
             queues.append(&mut object.queues);
             markers.append(&mut object.markers);
         }
@@ -165,14 +165,25 @@ impl Ready {
         &self,
         launch: &Launch<'_>,
         arguments: impl Arguments<'a>,
-        with_event: bool,
-    ) -> Result<Option<Event>> {
+        event: Option<&mut Option<Event>>,
+    ) -> Result<()> {
         arguments.check_count(self.visible_count)?;
-        let range = self.check_range(launch.range)?;
-        let with_event = with_event || self.service.is_some();
-        let event = match try_lock(&self.first) {
-            // SAFETY: the caller vouches for the launch.
-            Some(mut object) => unsafe { self.enqueue(&mut object, launch, &range, arguments, with_event) }?,
+        let required: Range;
+        let range = match (&launch.range.local, &self.required_group) {
+            (None, &local @ Some(_)) => {
+                required = Range { local, ..launch.range };
+                &required
+            }
+            _ => &launch.range,
+        };
+        self.check_range(range)?;
+        let mut own: Option<Event> = None;
+        let mut event = event.or(self.service.is_some().then_some(&mut own));
+        match self.first.try_lock() {
+            Some(mut object) => {
+                // SAFETY: the caller vouches for the launch.
+                unsafe { self.enqueue(&mut object, launch, range, arguments, event.as_deref_mut()) }?
+            }
             None => {
                 let spare = lock(&self.others).pop();
                 let fresh = || {
@@ -180,21 +191,22 @@ impl Ready {
                 };
                 let mut object = spare.map_or_else(fresh, Ok)?;
                 // SAFETY: as above.
-                let outcome = unsafe { self.enqueue(&mut object, launch, &range, arguments, with_event) };
+                let outcome =
+                    unsafe { self.enqueue(&mut object, launch, range, arguments, event.as_deref_mut()) };
                 lock(&self.others).push(object);
                 outcome?
             }
-        };
-        if let (Some(flag), Some(event)) = (self.abort_flag, &event) {
+        }
+        if let (Some(flag), Some(Some(event))) = (self.abort_flag, event) {
             self.check_abort(flag, event)?;
         }
-        Ok(event)
+        Ok(())
     }
 
     #[inline]
-    fn check_range(&self, mut range: Range) -> Result<Range> {
+    fn check_range(&self, range: &Range) -> Result<()> {
         #[cold]
-        fn refuse(message: String) -> Result<Range> {
+        fn refuse(message: String) -> Result<()> {
             Err(Error::new(ErrorKind::InvalidConfiguration, message))
         }
         let product = |sizes: &[usize; 3]| {
@@ -203,8 +215,7 @@ impl Ready {
         if product(&range.global).is_none() {
             return refuse(format!("the global size {:?} is empty, or too large to count", range.global));
         }
-        range.local = range.local.or(self.required_group);
-        let Some(local) = &range.local else { return Ok(range) };
+        let Some(local) = &range.local else { return Ok(()) };
         let (most, shape) = (self.attributes.max_work_group_size, &self.context.device.info.max_group_shape);
         if product(local).is_none_or(|total| total > most)
             || local.iter().zip(shape).any(|(size, limit)| size > limit)
@@ -217,7 +228,7 @@ impl Ready {
             Some(required) if required != *local => {
                 refuse(format!("the kernel requires the work-group size {required:?}, not {local:?}"))
             }
-            _ => Ok(range),
+            _ => Ok(()),
         }
     }
 
@@ -228,8 +239,8 @@ impl Ready {
         launch: &Launch<'_>,
         range: &Range,
         mut arguments: impl Arguments<'a>,
-        with_event: bool,
-    ) -> Result<Option<Event>> {
+        event: Option<&mut Option<Event>>,
+    ) -> Result<()> {
         let spill = (self.spill_bytes > 0).then(|| self.spill_memory(object)).transpose()?;
         let (mut position, mut local_bytes): (usize, u64) = (0, 0);
         for (index, slot) in self.slots.iter().enumerate() {
@@ -262,15 +273,18 @@ impl Ready {
         }
         object.track(&self.context, launch.queue).map_err(Error::at_launch)?;
         // SAFETY: every argument is set, and the caller vouches for the rest.
-        let event = unsafe { object.kernel.enqueue(launch.queue, range, launch.after, with_event) }
+        let made = unsafe { object.kernel.enqueue(launch.queue, range, launch.after, event.is_some()) }
             .map_err(Error::at_launch)?;
-        if let (Some(block), Some(event)) = (spill, &event) {
+        if let (Some(block), Some(event)) = (spill, &made) {
             match event.share() {
                 Ok(shared) => object.spills.push_back((block, shared)),
                 Err(_) => _ = event.wait(),
             }
         }
-        Ok(event)
+        if let Some(event) = event {
+            *event = made;
+        }
+        Ok(())
     }
 
     /// Some drivers take any size, and crash when the kernel runs.

@@ -85,10 +85,6 @@ unsafe fn launch(
                 format_args!("the block {:?} has more than {MOST_BLOCK_THREADS} threads", config.block.0),
             ));
         }
-        // SAFETY: the stream keeps its queue for the call.
-        let launch = unsafe { grid_launch(stream.queue.raw, config.grid.0, config.block.0) }?
-            .on(&device.core)
-            .shared_memory(config.shared_memory);
         runtime.bind_managed(kernel.module(), device)?;
         if !device.shares_all_memory {
             // A build must not happen inside `lend`, which holds up other threads.
@@ -99,8 +95,12 @@ unsafe fn launch(
             }
         }
         let run = || {
-            let launch = launch.memory_epoch(runtime.heap.epoch());
-            // SAFETY: as above.
+            // SAFETY: the stream keeps its queue for the call.
+            let launch = unsafe { grid_launch(stream.queue.raw, config.grid.0, config.block.0) }?
+                .on(&device.core)
+                .shared_memory(config.shared_memory)
+                .memory_epoch(runtime.heap.epoch());
+            // SAFETY: the caller vouches for the arguments.
             Ok(unsafe {
                 match arguments {
                     Arguments::Pointers(list) => kernel.launch_params(&launch, list, None),

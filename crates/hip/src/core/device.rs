@@ -1,8 +1,8 @@
 //! A device, and the order between its streams.
 
 use std::sync::atomic::{
-    AtomicU64, AtomicUsize,
-    Ordering::{AcqRel, Acquire, Release},
+    AtomicUsize,
+    Ordering::{AcqRel, Acquire},
 };
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -11,7 +11,7 @@ use spvload::opencl3::device::{CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_TYPE, CL_DEV
 
 use super::driver::{Driver, Marker, Queue, cl};
 use super::heap::Allocation;
-use super::stream::{Role, Stream};
+use super::stream::{Progress, Role, Stream};
 use super::{Result, lock};
 
 /// The end of a destroyed stream that may still be running, and whether it was blocking.
@@ -36,8 +36,8 @@ pub struct Device {
     null: OnceLock<Stream>,
     streams: Mutex<Vec<Arc<Stream>>>,
     orphans: Mutex<Vec<Orphan>>,
-    /// Counts the commands of all blocking streams.
-    blocking_commands: AtomicU64,
+    /// The commands of all blocking streams.
+    blocking_commands: Progress,
 }
 
 impl Device {
@@ -56,7 +56,7 @@ impl Device {
             null: OnceLock::new(),
             streams: Mutex::default(),
             orphans: Mutex::default(),
-            blocking_commands: AtomicU64::new(0),
+            blocking_commands: Progress::default(),
         };
         device.needs_flushing = device.number(CL_DEVICE_TYPE).unwrap_or(0) & CL_DEVICE_TYPE_CPU == 0;
         device
@@ -129,8 +129,8 @@ impl Device {
     #[inline]
     fn order(&self, stream: &Stream) -> Result<()> {
         let other_side = match stream.role {
-            Role::Null => self.blocking_commands.load(Acquire),
-            Role::Blocking => self.null.get().map_or(0, |null| null.commands.load(Acquire)),
+            Role::Null => self.blocking_commands.read(),
+            Role::Blocking => self.null.get().map_or(0, |null| null.commands.read()),
             Role::Independent => 0,
         };
         if other_side > stream.waited_until.load(Acquire) {
@@ -168,9 +168,9 @@ impl Device {
     pub fn submit<T>(&self, stream: &Stream, command: impl FnOnce() -> Result<T>) -> Result<T> {
         self.order(stream)?;
         let outcome = command();
-        stream.commands.fetch_add(1, Release);
+        stream.commands.advance();
         if stream.role == Role::Blocking {
-            self.blocking_commands.fetch_add(1, Release);
+            self.blocking_commands.advance();
         }
         if self.needs_flushing && outcome.is_ok() {
             stream.queue.flush()?;
@@ -185,7 +185,7 @@ impl Device {
         }
         let (streams, orphans) = self.others();
         for other in streams.iter().filter(|other| other.role == Role::Blocking) {
-            let commands = other.commands.load(Acquire);
+            let commands = other.commands.read();
             if commands > other.seen_by_null.load(Acquire) {
                 stream.queue.wait_for(&other.queue.marker()?)?;
                 other.seen_by_null.fetch_max(commands, AcqRel);

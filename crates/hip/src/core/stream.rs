@@ -8,20 +8,42 @@ use spvload::internal::AddressMap;
 use super::driver::{Marker, Queue};
 use super::{Failure, Result, Status, lock};
 
+/// A number that has grown if commands were queued since it was last read. It is odd while there
+/// are such commands, so that queueing one more needs no write.
+#[derive(Default)]
+pub(super) struct Progress(AtomicU64);
+
+impl Progress {
+    /// Called after a command is queued.
+    #[inline]
+    pub fn advance(&self) {
+        if self.0.load(Ordering::Acquire).is_multiple_of(2) {
+            self.0.fetch_or(1, Ordering::AcqRel);
+        }
+    }
+
+    #[inline]
+    pub fn read(&self) -> u64 {
+        let settle = |number: u64| (number % 2 == 1).then_some(number + 1);
+        self.0
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, settle)
+            .map_or_else(|even| even, |odd| odd + 1)
+    }
+}
+
 pub struct Stream {
     pub queue: Queue,
     pub device: usize,
     pub role: Role,
-    /// Counts the commands queued on it.
-    pub(super) commands: AtomicU64,
-    /// How far this stream has waited for the other side: the null stream's count for a blocking
+    pub(super) commands: Progress,
+    /// How far this stream has waited for the other side: the null stream's progress for a blocking
     /// stream, and all blocking streams' for the null stream.
     pub(super) waited_until: AtomicU64,
-    /// How many of its commands the null stream has waited for.
+    /// How far the null stream has waited for it.
     pub(super) seen_by_null: AtomicU64,
-    /// How many are known to be over.
+    /// How far its commands are known to be over.
     finished: AtomicU64,
-    /// What the last query watched, and after how many commands. A new marker is never complete at once.
+    /// What the last query watched, and at what progress. A new marker is never complete at once.
     watched: Mutex<Option<(u64, Marker)>>,
 }
 
@@ -35,12 +57,12 @@ pub enum Role {
 
 impl Stream {
     pub(super) fn new(queue: Queue, device: usize, role: Role) -> Self {
-        let [commands, waited_until, seen_by_null, finished] = [0; 4].map(AtomicU64::new);
+        let [waited_until, seen_by_null, finished] = [0; 3].map(AtomicU64::new);
         Self {
             queue,
             device,
             role,
-            commands,
+            commands: Progress::default(),
             waited_until,
             seen_by_null,
             finished,
@@ -49,14 +71,14 @@ impl Stream {
     }
 
     pub(super) fn finish(&self) -> Result<()> {
-        let commands = self.commands.load(Ordering::Acquire);
+        let commands = self.commands.read();
         self.queue.finish()?;
         self.finished.fetch_max(commands, Ordering::AcqRel);
         Ok(())
     }
 
     pub(super) fn query(&self) -> Result<()> {
-        let commands = self.commands.load(Ordering::Acquire);
+        let commands = self.commands.read();
         if commands <= self.finished.load(Ordering::Acquire) {
             return Ok(());
         }
