@@ -101,7 +101,7 @@ fn fill(cache: &Path, count: usize) -> Result<()> {
     for index in 0..count {
         let key: [u8; 32] = std::array::from_fn(|byte| index.to_le_bytes()[byte % size_of::<usize>()]);
         let entry = spvload::internal::encode_entry(key, "filler", &[0; 800]);
-        std::fs::write(cache.join(format!("{}.spvload-v1", spvload::text::hex(&key))), entry)?;
+        std::fs::write(cache.join(format!("{}.spvload-v1", spvload::internal::hex(&key))), entry)?;
     }
     Ok(())
 }

@@ -39,7 +39,7 @@ pub mod internal;
 mod loader;
 pub mod spirv;
 mod sync;
-pub mod text;
+mod text;
 #[doc(hidden)]
 pub mod worker;
 

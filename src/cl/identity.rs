@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use object::read::elf::{Dyn, FileHeader, SectionHeader};
-use object::{Endianness, ReadCache};
+use object::{Endianness, ReadCache, ReadRef};
 use sha2::{Digest, Sha256};
 
 use super::Device;
@@ -190,8 +190,11 @@ fn read_elf(file: &File, hash: &mut Sha256) -> object::Result<Vec<String>> {
     }
     let Some((entries, link)) = sections.dynamic(endian, &data)? else { return Ok(Vec::new()) };
     // This reads only the names asked for. LLVM's whole table has megabytes.
-    let strings = sections.strings(endian, &data, link)?;
+    let (start, size) = sections.section(link)?.file_range(endian).unwrap_or_default();
+    let name_at = |offset: u64| {
+        data.read_bytes_at_until(start.saturating_add(offset)..start.saturating_add(size), 0).ok()
+    };
     let needed = entries.iter().filter(|entry| entry.d_tag(endian) == object::elf::DT_NEEDED);
-    let names = needed.filter_map(|entry| strings.get(entry.val32(endian)?).ok());
+    let names = needed.filter_map(|entry| name_at(entry.val(endian)));
     Ok(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
 }

@@ -59,7 +59,8 @@ pub fn from_spirv(mut arguments: [usize; 4]) -> usize {
         return driver::clCreateProgramWithIL(arguments);
     };
     if let Some(folder) = faults::value("dump") {
-        let _ = std::fs::write(format!("{folder}/{}.spv", spvload::text::hex(scan.sha256())), scan.bytes());
+        let _ =
+            std::fs::write(format!("{folder}/{}.spv", spvload::internal::hex(scan.sha256())), scan.bytes());
     }
     let edited = edit::apply(&scan);
     if let Some(words) = &edited {

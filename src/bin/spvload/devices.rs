@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use spvload::text::escape;
+use spvload::internal::escape;
 
 use crate::output::{self, Output, SCHEMA, STRONG};
 use crate::worker::{Client, Settings};

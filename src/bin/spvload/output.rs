@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use spvload::text::escape;
+use spvload::internal::escape;
 
 use crate::Status;
 

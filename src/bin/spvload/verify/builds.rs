@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use spvload::ErrorKind;
+use spvload::internal::escape;
 use spvload::spirv::Spirv;
-use spvload::text::escape;
 
 use super::report::{Build, CacheUse, Verdict};
 use super::survey::Library;

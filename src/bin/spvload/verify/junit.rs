@@ -1,6 +1,6 @@
 //! The JUnit XML report: one test case for each module on each device.
 
-use spvload::text::escape;
+use spvload::internal::escape;
 
 use super::report::{Report, Verdict};
 

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
+use spvload::internal::{display_name, escape, hex};
 use spvload::spirv::{Import, Spirv};
-use spvload::text::{display_name, escape, hex};
 use spvload::{Error, ErrorKind, Loader, Source};
 use wildmatch::WildMatch;
 
