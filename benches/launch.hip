@@ -64,6 +64,8 @@ int main(int count, char **arguments) {
            clSetKernelArg(kernel, 2, 4, factors + turn) |
            clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &items, &items, 0, nullptr, nullptr);
   };
+  void *staging;
+  OK(hipHostMalloc(&staging, 4));
   set_faults("stub");
   OK(ours(0));
   TRUE(allocations > 0);

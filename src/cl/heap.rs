@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use opencl3::error_codes::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE};
 use opencl3::types::{cl_device_id, cl_mem};
@@ -97,6 +97,10 @@ pub(crate) struct Heap {
     /// Whether the allocator has allocations that did not go through here.
     pub is_hosts: bool,
     changes: AtomicU64,
+    /// Blocks that are about to be freed, and are no longer declared to launches.
+    withdrawn: Mutex<BTreeSet<u64>>,
+    /// The queues that loaded kernels were launched on. Any of those launches may have declared a block.
+    queues: Mutex<Vec<Weak<Queue>>>,
 }
 
 impl Heap {
@@ -105,7 +109,15 @@ impl Heap {
         let (allocator, kind) = host.unwrap_or_else(|| {
             (Arc::new(SvmAllocator { context: context.clone(), live: Mutex::default() }), PointerKind::Svm)
         });
-        Self { context, allocator, kind, is_hosts, changes: AtomicU64::new(0) }
+        Self {
+            context,
+            allocator,
+            kind,
+            is_hosts,
+            changes: AtomicU64::new(0),
+            withdrawn: Mutex::default(),
+            queues: Mutex::default(),
+        }
     }
 
     pub fn is_supported(&self) -> bool {
@@ -120,7 +132,28 @@ impl Heap {
 
     pub fn live(&self, addresses: &mut Vec<u64>) {
         addresses.clear();
+        let withdrawn = lock(&self.withdrawn);
         self.allocator.live(self.context.device.raw, addresses);
+        addresses.retain(|address| !withdrawn.contains(address));
+    }
+
+    /// A reference to a queue that is about to be launched on. Kernels share it.
+    pub fn retain(&self, queue: Borrowed<'_>) -> ClResult<Arc<Queue>> {
+        let known = self.queues().into_iter().find(|known| known.borrow().raw() == queue.raw());
+        known.map_or_else(
+            || {
+                let retained = Arc::new(Queue::retain(&self.context, queue)?);
+                lock(&self.queues).push(Arc::downgrade(&retained));
+                Ok(retained)
+            },
+            Ok,
+        )
+    }
+
+    fn queues(&self) -> Vec<Arc<Queue>> {
+        let mut queues = lock(&self.queues);
+        queues.retain(|queue| queue.strong_count() > 0);
+        queues.iter().filter_map(Weak::upgrade).collect()
     }
 
     pub fn allocate(self: &Arc<Self>, size: usize, alignment: usize) -> ClResult<Block> {
@@ -135,6 +168,29 @@ impl Heap {
         let skipped =
             if asked < alignment { allocation.address.wrapping_neg() % alignment as u64 } else { 0 };
         Ok(Block { heap: self.clone(), allocation, address: allocation.address + skipped, size })
+    }
+}
+
+/// Takes the blocks of an unloaded module out of later launches' sight.
+#[derive(Default)]
+pub(crate) struct Withdrawn(Vec<Arc<Heap>>);
+
+impl Withdrawn {
+    pub fn add(&mut self, block: &Block) {
+        lock(&block.heap.withdrawn).insert(block.start());
+        block.heap.changes.fetch_add(1, Ordering::AcqRel);
+        if !self.0.iter().any(|heap| Arc::ptr_eq(heap, &block.heap)) {
+            self.0.push(block.heap.clone());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The queues on which earlier launches may have declared them.
+    pub fn queues(&self) -> impl Iterator<Item = Arc<Queue>> {
+        self.0.iter().flat_map(|heap| heap.queues())
     }
 }
 
@@ -206,6 +262,9 @@ impl Drop for Block {
     fn drop(&mut self) {
         // At exit, the host's allocator may be gone already.
         if !super::is_exiting() {
+            // Held meanwhile, so that no launch lists it again, and none misses its address's next owner.
+            let mut withdrawn = lock(&self.heap.withdrawn);
+            withdrawn.remove(&self.start());
             self.heap.allocator.free(self.heap.context.device.raw, self.allocation);
             self.heap.changes.fetch_add(1, Ordering::AcqRel);
         }

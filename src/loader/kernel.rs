@@ -21,6 +21,7 @@ pub(super) struct KernelState {
     name: String,
     /// Its position in the module, once that has been read.
     index: OnceLock<usize>,
+    arguments: OnceLock<Box<[Argument]>>,
 }
 
 /// What a built kernel needs and allows on one device.
@@ -39,7 +40,12 @@ pub struct Attributes {
 
 impl Kernel {
     pub(super) fn new(module: Module, name: &str) -> Self {
-        Self(Arc::new(KernelState { module, name: name.to_owned(), index: OnceLock::new() }))
+        Self(Arc::new(KernelState {
+            module,
+            name: name.to_owned(),
+            index: OnceLock::new(),
+            arguments: OnceLock::new(),
+        }))
     }
 
     #[inline]
@@ -89,10 +95,12 @@ impl Kernel {
 
     /// The arguments that a launch passes. They differ from the entry point's where a compiler
     /// widened some, spilled some to memory or added hidden ones.
-    pub fn arguments(&self) -> Result<Vec<Argument>> {
-        let parameters =
-            self.module().0.prepared()?.conventions.parameters(self.module().spirv()?, self.index()?);
-        Ok(parameters.into_iter().filter_map(|parameter| parameter.visible()).collect())
+    pub fn arguments(&self) -> Result<&[Argument]> {
+        let (prepared, index) = (self.module().0.prepared()?, self.index()?);
+        Ok(self.0.arguments.get_or_init(|| {
+            let parameters = prepared.conventions.parameters(&prepared.spirv, index);
+            parameters.into_iter().filter_map(|parameter| parameter.visible()).collect()
+        }))
     }
 
     /// Builds and verifies what this kernel needs. No kernel runs.

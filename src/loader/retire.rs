@@ -3,20 +3,22 @@
 //! OpenCL allows releasing a program with kernels in flight, but some drivers crash on it, and
 //! nothing protects memory that a kernel reaches by address.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::build::Plan;
 use super::remembered::Remembered;
-use crate::cl::{self, Event};
+use crate::cl::{self, Event, Queue, Withdrawn};
 use crate::sync::lock;
 
 /// How long a loader that is dropped waits for kernels, before it leaks what they use.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 struct Remains {
-    /// Each completes after the module's last launch on one queue.
+    /// Each completes after the last launch on one queue that can name the module's code or memory.
     markers: Vec<Event>,
+    /// The launches of modules that were unloaded earlier may have declared its memory too.
+    has_memory: bool,
     plans: Box<[Remembered<Plan>]>,
 }
 
@@ -28,12 +30,15 @@ impl Retired {
         if cl::is_exiting() {
             return;
         }
-        let (mut queues, mut markers): (Vec<cl::Queue>, Vec<Event>) = Default::default();
-        for ready in
-            plans.iter().filter_map(Remembered::get).flat_map(|plan| &plan.ready).filter_map(Remembered::get)
-        {
-            ready.take_unfinished(&mut queues, &mut markers);
+        let (mut queues, mut markers, mut withdrawn): (Vec<Arc<Queue>>, Vec<Event>, Withdrawn) =
+            Default::default();
+        for plan in plans.iter().filter_map(Remembered::get) {
+            for ready in plan.ready.iter().filter_map(Remembered::get) {
+                ready.take_unfinished(&mut queues, &mut markers, &mut withdrawn);
+            }
+            plan.variables.get().iter().flat_map(|all| all.blocks()).for_each(|block| withdrawn.add(block));
         }
+        queues.extend(withdrawn.queues());
         queues.sort_by_key(|queue| queue.borrow().raw());
         queues.dedup_by_key(|queue| queue.borrow().raw());
         for queue in queues {
@@ -42,19 +47,21 @@ impl Retired {
                 Err(_) => _ = queue.finish(),
             }
         }
-        lock(&self.0).push(Remains { markers, plans });
+        lock(&self.0).push(Remains { markers, has_memory: !withdrawn.is_empty(), plans });
         self.release_finished();
     }
 
     /// Returns whether nothing is left. The lock is not held while the driver is called.
     fn release_finished(&self) -> bool {
         let mut waiting = std::mem::take(&mut *lock(&self.0));
+        let mut any_is_running = false;
         waiting.retain_mut(|remains| {
             remains.markers.retain(|marker| !marker.is_over());
-            !remains.markers.is_empty()
+            any_is_running |= !remains.markers.is_empty();
+            !remains.markers.is_empty() || remains.has_memory && any_is_running
         });
         let mut list = lock(&self.0);
-        list.append(&mut waiting);
+        list.splice(..0, waiting);
         list.is_empty()
     }
 }

@@ -25,16 +25,18 @@ const UNMANGLED: &[&str] =
 /// Families of overloaded OpenCL C functions.
 const FAMILIES: &[&str] = &[
     "intel_",
-    "arm_",
+    "arm_dot",
+    "arm_get_core_id",
+    "arm_matrix_multiply",
     "amd_",
     "qcom_",
-    "img_",
+    "img_bit_interleave",
+    "img_dot_interleaved",
+    "img_matmul_",
+    "img_swap_",
     "sub_group_",
     "work_group_",
     "get_sub_group_",
-    "get_image_",
-    "read_image",
-    "write_image",
     "async_work_group_",
     "dot_4x8packed_",
     "dot_acc_sat",
@@ -42,6 +44,10 @@ const FAMILIES: &[&str] = &[
     "clock_read_",
     "ndrange_",
 ];
+
+const IMAGE_FAMILIES: &[&str] = &["get_image_", "read_image", "write_image"];
+
+const TAKING_A_POINTER: &[&str] = &["atom", "prefetch", "printf", "get_fence", "to_"];
 
 const FUNCTIONS: &str = "\
     get_work_dim get_global_size get_global_id get_local_size get_enqueued_local_size get_local_id \
@@ -69,16 +75,21 @@ const ATOMICS: &str = "\
 
 const SCALARS: &str = "char uchar short ushort int uint long ulong half float double";
 
-/// The first letters of the mangled types that built-ins take: scalars, vectors and pointers.
+/// The first letters of the mangled types that built-ins take: scalars and vectors.
 /// A reference, or a class by value, marks a user's overload.
-const PARAMETER_STARTS: &[u8] = b"vbcahstijlmxyfdDP";
+const PARAMETER_STARTS: &[u8] = b"vbcahstijlmxyfdD";
 
 pub(super) fn is_built_in(symbol: &str) -> bool {
     let has_prefix = |name: &str, list: &[&str]| list.iter().any(|prefix| name.starts_with(prefix));
     match split_mangled(symbol) {
         None => has_prefix(symbol, RESERVED_PREFIXES) || UNMANGLED.contains(&symbol),
         Some((name, _)) if has_prefix(name, RESERVED_PREFIXES) || has_prefix(name, FAMILIES) => true,
-        Some((name, parameters)) => is_opencl_function(name) && has_opencl_parameters(parameters),
+        Some((name, parameters)) if has_prefix(name, IMAGE_FAMILIES) => parameters.contains("ocl_image"),
+        Some((name, parameters)) => {
+            is_opencl_function(name)
+                && (has_opencl_parameters(parameters)
+                    || parameters.starts_with('P') && has_prefix(name, TAKING_A_POINTER))
+        }
     }
 }
 
@@ -129,6 +140,8 @@ mod tests {
             "_Z17vstorea_half4_rtzDv4_fmPU3AS1Dh",
             "_Z25atomic_fetch_add_explicitPU3AS4VU7_Atomicii12memory_order",
             "_Z23intel_sub_group_shuffleij",
+            "_Z15get_image_width14ocl_image2d_ro",
+            "_Z7arm_dotDv4_hS_",
             "_Z22__spirv_ControlBarrieriii",
             "llvm.memcpy.p1i8.p1i8.i64",
             "printf",
@@ -145,6 +158,10 @@ mod tests {
             "_Z13convert_unitsf",
             "_Z11atomic_pushPi",
             "_Z3dot4Vec3S_",
+            "_Z3dotPKfS0_i",
+            "_Z8img_blurPf",
+            "_Z9arm_anglef",
+            "_Z14read_image_rowi",
             "_Z6lengthRK4Vec3",
             "_Z3maxIiET_S0_S0_",
             "_ZN2ns4sqrtEf",

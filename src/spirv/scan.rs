@@ -417,7 +417,10 @@ impl<'a> Scanner<'a> {
         if self.is_subgroup_operation(instruction) {
             self.nodes[user].uses_subgroups = true;
         }
-        if !instruction.words_from(0).any(|word| self.node_of.may_hold(word)) {
+        // A switch names only labels, among literals whose width would take a search.
+        if instruction.opcode == Op::Switch as u16
+            || !instruction.words_from(0).any(|word| self.node_of.may_hold(word))
+        {
             return;
         }
         let mut add = |id: u32| {
@@ -429,8 +432,8 @@ impl<'a> Scanner<'a> {
                 add(instruction.word(words.start));
             }
         });
-        // Any word of an unknown instruction may be an id. A switch has only literals and labels.
-        if !understood && instruction.op() != Op::Switch {
+        // Any word of an unknown instruction may be an id.
+        if !understood {
             instruction.words_from(0).for_each(add);
         }
     }

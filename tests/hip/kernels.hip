@@ -5,6 +5,9 @@
 #include <iostream>
 #include <numeric>
 
+#include <atomic>
+#include <thread>
+
 #include "common.h"
 
 template <class T> __global__ void axpy(int n, T a, const T *x, T *y) {
@@ -111,7 +114,9 @@ __global__ void weigh(float *out) {
 void variables() {
   float *out = zeros<float>(), heavier = 10;
   int value, thousand = 1000;
-  OK(hipMemcpyFromSymbol(&value, HIP_SYMBOL(counter), 4));
+  OK(hipMemcpyFromSymbolAsync(&value, HIP_SYMBOL(counter), 4, 0, hipMemcpyDeviceToHost));
+  OK(hipMemcpyFromSymbol(&thousand, blank, 4));
+  EQUAL(thousand, 0), thousand = 1000;
   EQUAL(value, 5);
   weigh<<<1, 1>>>(out);
   EQUAL(fetch(out), 6 * 3 + 9);
@@ -192,7 +197,23 @@ void printing() {
   OK(hipDeviceSynchronize());
 }
 
-void everything() { templates(), matrix(), reduction(), variables(), structs(), maths(), printing(); }
+__global__ void insist(int *cell, bool is_fine) {
+  assert(is_fine);
+  for (int i = 0; i < (is_fine ? 0 : 20000000); i++) *cell = 1664525u * *cell * *cell + 1013904223;
+}
+
+void an_assert_fails_its_own_launch_only() {
+  int *cell = zeros<int>();
+  hipStream_t stream;
+  OK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  std::atomic<bool> done{false};
+  std::thread innocent([&] { while (!done) insist<<<1, 1, 0, stream>>>(cell, true), LAUNCHED; });
+  insist<<<1, 1>>>(cell, false);
+  EQUAL(hipGetLastError(), hipErrorLaunchFailure);
+  done = true, innocent.join();
+}
+
+void everything() { an_assert_fails_its_own_launch_only(), templates(), matrix(), reduction(), variables(), structs(), maths(), printing(); }
 
 int main(int, char **arguments) {
   CASE(everything);

@@ -27,6 +27,8 @@ __global__ void walk(const Node *node, int *sum) {
 struct __attribute__((packed)) Order { char step; int *cell; };
 
 __global__ void add_through(Order order) { *order.cell += order.step; }
+__global__ void add_through_memory(const Order *order) { *order->cell += order->step; }
+__global__ void add_to_inverse(uintptr_t inverse) { *(int *)~inverse += 7; }
 
 void memory() {
   unsigned char *bytes = zeros<unsigned char>(300000);
@@ -71,7 +73,7 @@ void memory() {
 
 // Memory that no kernel was given stays the host's, whatever other threads launch.
 void staging_memory() {
-  int *cell = zeros<int>(), *staging, *behind_a_pointer, *in_a_struct;
+  int *cell = zeros<int>(), *staging;
   OK(hipHostMalloc(&staging, 4)), OK(hipMemset(staging, 0, 4));
   std::atomic<bool> done{false};
   std::thread writer([&] { while (!done) ++*(volatile int *)staging; });
@@ -81,14 +83,43 @@ void staging_memory() {
   EQUAL(counted("clFlush") - flushes >= 100, !has_system_svm());
   OK(hipMemcpy(staging, cell, 4, hipMemcpyDeviceToHost));
   EQUAL(*staging, 100);
+  OK(hipHostFree(staging));
+}
 
-  OK(hipHostMalloc(&behind_a_pointer, sizeof(Node))), OK(hipHostMalloc(&in_a_struct, 4));
-  *(Node *)behind_a_pointer = {nullptr, 20}, *in_a_struct = 0;
-  walk<<<1, 1>>>(upload<Node>({{(Node *)behind_a_pointer, 3}}), cell);
-  add_through<<<1, 1>>>({7, in_a_struct});
-  OK(hipDeviceSynchronize());
-  TRUE(fetch(cell) == 123 && *in_a_struct == 7);
-  for (int *pointer : {staging, behind_a_pointer, in_a_struct}) OK(hipHostFree(pointer));
+// With a GPU's memory, each way of handing a kernel pinned memory has it unmapped for the launch.
+void pinned_memory() {
+  int *cell = zeros<int>(), *pinned, *again;
+  auto is_lent = [&](unsigned flags, auto use) {
+    OK(hipHostMalloc(&pinned, 4, flags));
+    *pinned = 30;
+    int64_t unmaps = counted("clEnqueueSVMUnmap");
+    use();
+    OK(hipDeviceSynchronize());
+    EQUAL(counted("clEnqueueSVMUnmap") - unmaps, !has_system_svm());
+    EQUAL(*pinned, 37);
+    OK(hipHostFree(pinned));
+  };
+  auto by_hidden_address = [&] { add_to_inverse<<<1, 1>>>(~uintptr_t(pinned)); };
+  is_lent(0, [&] { add_through<<<1, 1>>>({7, pinned}); });
+  is_lent(0, [&] { add_through_memory<<<1, 1>>>(upload<Order>({{7, pinned}})); });
+  is_lent(hipHostMallocMapped, by_hidden_address);
+  is_lent(0, [&] { OK(hipHostGetDevicePointer((void **)&again, pinned, 0)), by_hidden_address(); });
+  is_lent(hipHostMallocMapped, [&] {
+    void *parameters[] = {&cell, pinned};
+    OK(hipLaunchKernel(add, 1, 1, parameters));
+    *pinned = fetch(cell) + 7;
+  });
+}
+
+void small_calls() {
+  int device = 9, value = 5, *cell = zeros<int>();
+  size_t available, total;
+  OK(hipInit(0)), OK(hipGetDevice(&device)), OK(hipMemGetInfo(&available, &total));
+  TRUE(device == 0 && available > 0 && available < total);
+  OK(hipMemcpyHtoD(cell, &value, 4));
+  add<<<1, 1, 0, hipStreamPerThread>>>(cell, 1);
+  OK(hipMemcpyDtoH(&value, cell, 4));
+  EQUAL(value, 6);
 }
 
 void allocations_take_no_descriptors() {
@@ -172,7 +203,7 @@ void bad_launches() {
   TRUE(strcmp(hipGetErrorString(hipSuccess), "no error") == 0);
 }
 
-void everything() { memory(), staging_memory(), allocations_take_no_descriptors(), streams(), threads(), bad_launches(); }
+void everything() { memory(), staging_memory(), pinned_memory(), small_calls(), allocations_take_no_descriptors(), streams(), threads(), bad_launches(); }
 
 // Every call reports its failure or does its work, and the runtime is whole afterwards.
 void failing_driver() {

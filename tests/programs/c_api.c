@@ -323,6 +323,38 @@ static void misuse(void) {
   stop();
 }
 
+static void options(void) {
+  start((spvload_options){.build_mode = SPVLOAD_BUILD_KERNEL, .quirks = "none", .dump_dir = "dumped"});
+  spvload_module *module = load((spvload_source){.path = "broken.spv"});
+  EQUAL(launch(find(module, "k_bad"), 0), 303);
+  OK(access("dumped", R_OK));
+
+  uint32_t value = 5;
+  void *parameters[] = {&out, &value};
+  cl_event gate = clCreateUserEvent(context, NULL), event;
+  spvload_launch_config config = one_thread(parameters);
+  config.wait_list = &gate, config.wait_count = 1;
+  OK(spvload_launch(loader, find(module, "k_other"), &config, &event));
+  cl_int state;
+  usleep(200000);
+  OK(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
+  TRUE(state > CL_RUNNING);
+  OK(clSetUserEventStatus(gate, CL_COMPLETE)), OK(clWaitForEvents(1, &event));
+  clReleaseEvent(gate), clReleaseEvent(event);
+  stop();
+
+  start((spvload_options){.isolate = SPVLOAD_ON, .worker = "./absent", .cache_dir = ""});
+  EQUAL(launch(find(load((spvload_source){.path = "basic.spv"}), "fill"), 0), 3);
+  TRUE(strstr(spvload_error_message(), "./absent"));
+  stop();
+
+  spvload_options wrong[] = {{.pointer_kind = 9}, {.build_mode = 9}, {.trust_cache = 9}, {.quirks = "unheard-of"}};
+  for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+    wrong[i].struct_size = sizeof *wrong;
+    EQUAL(spvload_loader_create(&wrong[i], &loader), 1);
+  }
+}
+
 static void cycle(const char *image, size_t size, int times) {
   static char stub;
   for (int i = 0; i < times; i++) {
@@ -360,6 +392,7 @@ int main(int count, char **arguments) {
   CASE(kernels);
   CASE(failures);
   CASE(misuse);
+  CASE(options);
   CASE(cycles);
   CASE(short_cases);
   return 2;

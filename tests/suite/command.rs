@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
 use serde_json::json;
@@ -191,15 +192,21 @@ fn workers_are_reused_and_none_outlives_the_command() {
     for signal in [libc::SIGINT, libc::SIGKILL] {
         let sandbox = Sandbox::new(&first_driver());
         let mut verify = sandbox.spvload("verify --no-cache --jobs 1 @unusual @basic @six");
+        // A shell that runs tests in the background has SIGINT ignored.
+        unsafe {
+            verify.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let mut parent = verify.env("SPVFAULT", sandbox.faults("delay=300,hang=k6")).spawn().unwrap();
         wait_until(|| sandbox.peek_programs_made().0 >= 1);
         let workers = children_of(parent.id());
         wait_until(|| sandbox.peek_programs_made().0 == 3);
         assert_eq!((workers.len(), &children_of(parent.id())), (1, &workers));
-        // Only the parent gets it. A shell that runs tests in the background has SIGINT ignored.
+        // Only the parent gets it.
         unsafe { libc::kill(parent.id() as i32, signal) };
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        parent.kill().and_then(|()| parent.wait()).unwrap();
+        assert_eq!(parent.wait().unwrap().signal(), Some(signal));
         wait_until(|| {
             std::fs::read_to_string(format!("/proc/{}/stat", workers[0]))
                 .map_or(true, |stat| stat.contains(") Z "))

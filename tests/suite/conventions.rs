@@ -125,6 +125,25 @@ fn queued_launches_each_keep_their_own_spilled_value() {
 }
 
 #[test]
+fn variables_outlast_other_modules_launches_that_declared_them() {
+    on_each_driver("", |rig| {
+        for is_unloaded_first in [false, true] {
+            let (owner, out) = (rig.load("chip_variables"), rig.buffer(&[0u32]));
+            owner.variable("total", &rig.device).unwrap();
+            let (fill, gate) =
+                (rig.kernel("basic", "fill"), Event::new(create_user_event(rig.context.get()).unwrap()));
+            let arguments = [Arg::buffer(&out), Arg::value(&1u32)];
+            unsafe { fill.launch(&Launch::new(&rig.queue, [1]).after(&[gate.get()]), &arguments) }.unwrap();
+            let kept = (!is_unloaded_first).then_some(fill);
+            assert_eq!(layer::during("clSVMFree", || drop(owner)), 0);
+            set_user_event_status(gate.get(), CL_COMPLETE).unwrap();
+            rig.queue.finish().unwrap();
+            assert!(layer::during("clSVMFree", || drop((kept, rig.load("basic").build(&rig.device)))) > 0);
+        }
+    });
+}
+
+#[test]
 fn dynamic_shared_memory_has_no_slot_in_hip_s_list() {
     on_each_driver("", |rig| {
         let io = Svm::new(rig, &[1u32, 2, 3, 4]);

@@ -46,6 +46,7 @@ cases! {
     kernels_can_be_listed_launched_and_borrowed: "kernels",
     a_failure_can_be_read_as_data: "failures",
     null_arguments_are_errors_and_structs_can_grow: "misuse",
+    options_and_wait_lists_reach_the_core: "options",
     ten_thousand_cycles_leak_nothing: "cycles",
 }
 

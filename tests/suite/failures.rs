@@ -158,6 +158,18 @@ fn a_failure_names_what_the_device_lacks() {
 }
 
 #[test]
+fn so_it_does_for_halves_and_64_bit_atomics() {
+    on_each_driver(
+        "no-extension=cl_khr_fp16,no-extension=cl_khr_int64_base_atomics,fail=clBuildProgram:1:-11",
+        |rig| {
+            assert_has(failure(rig, &rig.load("halves")), "needs halves (cl_khr_fp16)");
+            layer::set("fail=clBuildProgram:1:-11");
+            assert_has(failure(rig, &rig.load("device_library")), "needs 64-bit atomics");
+        },
+    );
+}
+
+#[test]
 fn running_out_of_memory_is_not_remembered() {
     on_each_driver("fail=clBuildProgram:1:-6", |rig| {
         let module = rig.load("basic");

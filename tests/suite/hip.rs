@@ -108,7 +108,15 @@ fn a_launch_allocates_nothing() {
     let program = compiled("launch", "../../benches/launch", "-lOpenCL");
     for sandbox in Sandbox::each() {
         let module = sandbox.write("k0.spv", generate::storing(&[("k0", 1)]));
-        sandbox.command(&program).arg(module).arg("1").exits(0).says("\n0 allocations");
+        for faults in ["", "coarse"] {
+            sandbox
+                .command(&program)
+                .arg(&module)
+                .arg("1")
+                .env("SPVFAULT", faults)
+                .exits(0)
+                .says("\n0 allocations");
+        }
     }
 }
 

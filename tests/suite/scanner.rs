@@ -58,7 +58,9 @@ fn imports_come_with_their_call_chains() {
 fn a_literal_that_equals_an_import_is_no_reference_to_it() {
     let mut words = Words::new(100);
     words.kernel(20, "k").import(16, "elsewhere").types().op(Op::Variable, &[generate::POINTER, 16, 5]);
-    words.begin(20).op(Op::Load, &[UINT, 23, 21, 2, 16]).end();
+    words.begin(20).op(Op::Load, &[UINT, 23, 21, 2, 16]);
+    // Two cases of 64 bits, which would read as three of 32.
+    words.op(Op::Switch, &[23, 22, 1000, 0, 22, 16, 0, 22]).end();
     assert_eq!(Spirv::parse(words.bytes()).unwrap().unresolved()[0].chains(), []);
 }
 

@@ -72,6 +72,17 @@ fn a_neighbour_s_needs_do_not_follow_a_kernel() {
 }
 
 #[test]
+fn a_capability_that_is_dropped_leaves_those_that_it_implied() {
+    let mut module = storing(&[("a", 1)]);
+    // GenericPointer in the place of Addresses.
+    module[24] = 38;
+    assert_eq!(
+        slices(&Spirv::parse(module).unwrap()).unwrap()[0].capabilities(),
+        ["Addresses", "Linkage", "Kernel"]
+    );
+}
+
+#[test]
 fn a_failure_is_remembered_for_its_slice_alone() {
     on_each_driver("mali", |rig| {
         let rig = per_kernel(rig);

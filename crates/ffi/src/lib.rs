@@ -129,3 +129,14 @@ fn too_many_threads(grid: [u32; 3], block: [u32; 3]) -> Error {
         format!("the grid {grid:?} of blocks {block:?} has 2³² or more threads along an axis"),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_an_error() {
+        let outcome: Result<()> = guard(|| panic!("on purpose"));
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::NotInitialized);
+    }
+}

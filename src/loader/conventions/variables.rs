@@ -1,7 +1,7 @@
 //! Allocates a module's device variables, and runs the helper kernels that bind and fill them.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use opencl3::types::cl_mem;
 
@@ -50,6 +50,8 @@ struct Storage {
 pub(crate) struct Variables {
     all: Vec<Storage>,
     named: HashMap<String, usize>,
+    /// Held from a launch that can abort until its flag is read, since all kernels share that flag.
+    pub abort_turn: Mutex<()>,
 }
 
 impl Variables {
@@ -96,6 +98,10 @@ impl Variables {
             )),
             _ => variables.initialise(instance, &Queue::create(&instance.device.open()?.context)?),
         }
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.all.iter().map(|storage| &storage.block)
     }
 
     pub fn block(&self, name: &str) -> Result<&Block> {

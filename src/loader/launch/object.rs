@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use super::argument::{Bytes, Given};
 use crate::PointerKind;
@@ -31,7 +32,7 @@ pub(super) struct KernelObject {
     /// Memory for spilled arguments, oldest first, each with the launch that last used it.
     pub spills: VecDeque<(Block, Event)>,
     /// The queues that may still run this kernel, and markers on those that it no longer tracks.
-    pub queues: Vec<Queue>,
+    pub queues: Vec<Arc<Queue>>,
     pub markers: Vec<Event>,
 }
 
@@ -139,23 +140,23 @@ impl KernelObject {
 
     /// Notes the queue before a launch on it, so that unloading can wait for that launch.
     #[inline]
-    pub fn track(&mut self, context: &Context, queue: Borrowed<'_>) -> ClResult<()> {
+    pub fn track(&mut self, heap: &Heap, queue: Borrowed<'_>) -> ClResult<()> {
         let raw: Raw = queue.raw();
         if self.queues.iter().any(|known| known.borrow().raw() == raw) {
             Ok(())
         } else {
-            self.track_new(context, queue)
+            self.track_new(heap, queue)
         }
     }
 
     #[cold]
-    fn track_new(&mut self, context: &Context, queue: Borrowed<'_>) -> ClResult<()> {
+    fn track_new(&mut self, heap: &Heap, queue: Borrowed<'_>) -> ClResult<()> {
         if self.queues.len() == MOST_QUEUES {
             self.markers.retain(|marker| !marker.is_over());
             self.markers.push(self.queues[0].marker()?);
             self.queues.remove(0);
         }
-        self.queues.push(Queue::retain(context, queue)?);
+        self.queues.push(heap.retain(queue)?);
         Ok(())
     }
 }

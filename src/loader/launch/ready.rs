@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::Launch;
 use super::argument::{Arg, Arguments, Given};
 use super::object::KernelObject;
-use crate::cl::{self, Block, Event, Heap, Queue, Range};
+use crate::cl::{self, Block, Event, Heap, Queue, Range, Withdrawn};
 use crate::loader::Attributes;
 use crate::loader::build::{Purpose, Verified};
 use crate::loader::conventions::{Parameter, Variables};
@@ -151,10 +151,16 @@ impl Ready {
     }
 
     /// Hands over what tells when this kernel's launches are over.
-    pub fn take_unfinished(&self, queues: &mut Vec<Queue>, markers: &mut Vec<Event>) {
+    pub fn take_unfinished(
+        &self,
+        queues: &mut Vec<Arc<Queue>>,
+        markers: &mut Vec<Event>,
+        withdrawn: &mut Withdrawn,
+    ) {
         for object in lock(&self.others).iter_mut().chain([&mut *self.first.lock()]) {
             queues.append(&mut object.queues);
             markers.append(&mut object.markers);
+            object.spills.iter().for_each(|(block, _)| withdrawn.add(block));
         }
     }
 
@@ -177,6 +183,7 @@ impl Ready {
             _ => &launch.range,
         };
         self.check_range(range)?;
+        let _turn = self.abort_flag.and(self.variables.as_ref()).map(|variables| lock(&variables.abort_turn));
         let mut own: Option<Event> = None;
         let mut event = event.or(self.service.is_some().then_some(&mut own));
         match self.first.try_lock() {
@@ -271,7 +278,7 @@ impl Ready {
         if self.indirect_access {
             object.declare_reachable(&self.heap, launch.epoch).map_err(Error::at_launch)?;
         }
-        object.track(&self.context, launch.queue).map_err(Error::at_launch)?;
+        object.track(&self.heap, launch.queue).map_err(Error::at_launch)?;
         // SAFETY: every argument is set, and the caller vouches for the rest.
         let made = unsafe { object.kernel.enqueue(launch.queue, range, launch.after, event.is_some()) }
             .map_err(Error::at_launch)?;

@@ -39,9 +39,20 @@ impl Draft {
             let variable = BuiltIn::from_u32(inst.word(2)).map(Enumerant::BuiltIn);
             listed.extend(variable.iter().flat_map(Enumerant::required_capabilities));
         }
-        let (kept, dropped): (Vec<u32>, Vec<u32>) = self.capabilities.iter().partition(|&&number| {
-            Capability::from_u32(number).is_none_or(|known| self.needs(known, &listed, &opcodes))
-        });
+        let (mut kept, mut dropped): (Vec<u32>, Vec<u32>) = Default::default();
+        let mut pending = self.capabilities.clone();
+        while let Some(number) = pending.pop() {
+            match Capability::from_u32(number).filter(|&known| !self.needs(known, &listed, &opcodes)) {
+                None => kept.push(number),
+                Some(_) if dropped.contains(&number) => {}
+                // What it declared implicitly may still be needed.
+                Some(unneeded) => {
+                    dropped.push(number);
+                    let implied = Enumerant::Capability(unneeded).required_capabilities();
+                    pending.extend(implied.into_iter().map(|capability| capability as u32));
+                }
+            }
+        }
         let (wanted, unwanted) = (extensions_of(&kept), extensions_of(&dropped));
         let extensions = std::mem::take(&mut self.extensions).into_iter().filter(|name| {
             let name = String::from_utf8_lossy(name);

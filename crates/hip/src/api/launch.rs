@@ -39,32 +39,44 @@ enum Arguments<'a> {
     Packed(&'a [u8]),
 }
 
-/// Finds the pinned memory that the arguments point to, also from inside a packed struct.
+/// Exposes the pinned memory that the arguments point to. If they lie in such memory themselves,
+/// it returns them as a packed copy, because the launch unmaps it before it reads them.
 #[cold]
-unsafe fn expose(
+unsafe fn meet_pinned_memory(
     runtime: &Runtime,
     device: &Device,
     kernel: &Kernel,
     arguments: Arguments<'_>,
-) -> Result<()> {
+) -> Result<Option<Vec<u8>>> {
+    let is_pinned = |at: usize| {
+        device.may_be_pinned(at) && runtime.heap.holding(at).is_some_and(|found| found.is_pinned())
+    };
     let list = match arguments {
         Arguments::Packed(buffer) => {
-            runtime.heap.expose_named_in(device, buffer, 1);
-            return Ok(());
+            runtime.heap.expose_named_in(device, buffer);
+            return Ok(is_pinned(buffer.as_ptr() as usize).then(|| buffer.to_vec()));
         }
         Arguments::Pointers(list) => list,
     };
-    let mut declared = kernel.arguments()?;
-    declared.retain(|argument| argument.kind() != ArgumentKind::Local);
-    // SAFETY: the caller vouches for one pointer an argument, each to its bytes. The launch
-    // itself reports those that are null.
-    unsafe {
-        for (argument, value) in declared.iter().zip(array(list, declared.len(), "").unwrap_or_default()) {
-            let bytes = array(value.cast::<u8>(), argument.size(), "").unwrap_or_default();
-            runtime.heap.expose_named_in(device, bytes, 1);
-        }
+    let declared = kernel.arguments()?.iter().filter(|argument| argument.kind() != ArgumentKind::Local);
+    // SAFETY: the caller vouches for one pointer an argument, each to its bytes.
+    let values = declared.enumerate().map(|(position, argument)| unsafe {
+        let value = array(list, position + 1, "kernelParams")?[position];
+        Ok::<_, Failure>((argument.alignment(), array(value.cast::<u8>(), argument.size(), "an argument")?))
+    });
+    let mut must_copy = is_pinned(list as usize);
+    for value in values.clone() {
+        let (_, bytes) = value?;
+        runtime.heap.expose_named_in(device, bytes);
+        must_copy |= is_pinned(bytes.as_ptr() as usize);
     }
-    Ok(())
+    Ok(must_copy.then(|| {
+        values.flatten().fold(Vec::new(), |mut packed: Vec<u8>, (alignment, bytes)| {
+            packed.resize(packed.len().next_multiple_of(alignment), 0);
+            packed.extend(bytes);
+            packed
+        })
+    }))
 }
 
 /// # Safety
@@ -86,14 +98,16 @@ unsafe fn launch(
             ));
         }
         runtime.bind_managed(kernel.module(), device)?;
+        let mut copy: Option<Vec<u8>> = None;
         if !device.shares_all_memory {
             // A build must not happen inside `lend`, which holds up other threads.
             kernel.attributes(&device.core)?;
-            if device.has_unexposed_memory() {
+            if device.has_pinned_memory() {
                 // SAFETY: the caller vouches for the arguments.
-                unsafe { expose(runtime, device, &kernel, arguments) }?;
+                copy = unsafe { meet_pinned_memory(runtime, device, &kernel, arguments) }?;
             }
         }
+        let arguments = copy.as_deref().map_or(arguments, Arguments::Packed);
         let run = || {
             // SAFETY: the stream keeps its queue for the call.
             let launch = unsafe { grid_launch(stream.queue.raw, config.grid.0, config.block.0) }?

@@ -28,6 +28,8 @@ pub struct Device {
     /// The counts of [pinned](super::pinned) allocations.
     pub(super) exposed_allocations: AtomicUsize,
     pub(super) unexposed_allocations: AtomicUsize,
+    /// No pinned allocation was ever outside these addresses.
+    pub(super) pinned_span: [AtomicUsize; 2],
     /// Freed for the program, and not yet for the driver.
     pub(super) condemned: Mutex<Vec<Allocation>>,
     /// A GPU's driver may hold commands back until it is told to start them.
@@ -50,6 +52,7 @@ impl Device {
             memory_gate: RwLock::default(),
             exposed_allocations: AtomicUsize::new(0),
             unexposed_allocations: AtomicUsize::new(0),
+            pinned_span: [usize::MAX, 0].map(AtomicUsize::new),
             condemned: Mutex::default(),
             needs_flushing: true,
             memory_size: OnceLock::new(),
@@ -206,7 +209,8 @@ impl Device {
 
     pub fn synchronize(&self) -> Result<()> {
         let (streams, orphans) = self.others();
-        self.null.get().into_iter().chain(streams.iter().map(Arc::as_ref)).try_for_each(Stream::finish)?;
-        orphans.iter().try_for_each(|(end, _)| end.wait())
+        let streams = self.null.get().into_iter().chain(streams.iter().map(Arc::as_ref));
+        // One that fails must not leave the others running.
+        streams.map(Stream::finish).chain(orphans.iter().map(|(end, _)| end.wait())).fold(Ok(()), Result::and)
     }
 }

@@ -126,7 +126,7 @@ impl Heap {
             // SAFETY: the range is one live allocation.
             let mapped = device.null_stream().and_then(|stream| unsafe { stream.queue.map(start, size) });
             mapped.inspect_err(|_| give_back(device, &allocation))?;
-            device.unexposed_allocations.fetch_add(1, Ordering::AcqRel);
+            device.note_pinned(&allocation);
         }
         self.change(|table| table.insert(start, allocation));
         Ok(start)

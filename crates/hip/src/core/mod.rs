@@ -166,9 +166,12 @@ impl Runtime {
         Ok(self.registry.reset_variables(&device.core)?)
     }
 
-    /// Frees an allocation once no kernel can be using it.
+    /// Frees an allocation once no kernel can be using it. A forked copy leaves it to its exit.
     pub fn release(&self, address: usize) -> Result<()> {
         let device = self.device(self.heap.user_allocation_at(address)?.device as i32)?;
+        if self.active().is_empty() {
+            return Ok(());
+        }
         self.synchronize_all()?;
         self.sharing.withdraw(address);
         self.heap.release(device, address)

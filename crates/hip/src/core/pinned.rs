@@ -10,6 +10,21 @@ use super::heap::{Allocation, Backing};
 use super::{Device, Heap, Result, Stream};
 
 impl Device {
+    pub(super) fn note_pinned(&self, allocation: &Allocation) {
+        self.pinned_span[0].fetch_min(allocation.start, AcqRel);
+        self.pinned_span[1].fetch_max(allocation.start + allocation.size, AcqRel);
+        self.unexposed_allocations.fetch_add(1, AcqRel);
+    }
+
+    pub fn may_be_pinned(&self, pointer: usize) -> bool {
+        (self.pinned_span[0].load(Acquire)..self.pinned_span[1].load(Acquire)).contains(&pointer)
+    }
+
+    #[inline]
+    pub fn has_pinned_memory(&self) -> bool {
+        self.has_unexposed_memory() || self.exposed_allocations.load(Acquire) > 0
+    }
+
     /// Whether it is worth looking for addresses to [expose](Heap::expose).
     #[inline]
     pub fn has_unexposed_memory(&self) -> bool {
@@ -34,15 +49,11 @@ impl Heap {
         });
     }
 
-    /// [Exposes](Self::expose) whatever the bytes may hold a pointer to, at every `step`.
-    pub fn expose_named_in(&self, device: &Device, bytes: &[u8], step: usize) {
-        let unexposed = self.on(device, |found| found.backing == Backing::Pinned { exposed: false });
-        let (Some(first), Some(last)) = (unexposed.first(), unexposed.last()) else { return };
-        let words = bytes.windows(size_of::<usize>()).step_by(step);
-        words
-            .filter_map(|word| word.try_into().ok().map(usize::from_ne_bytes))
-            .filter(|word| (first.start..last.start + last.size).contains(word))
-            .for_each(|pointer| self.expose(device, pointer));
+    /// [Exposes](Self::expose) whatever the bytes may hold a pointer to, also in a packed struct.
+    pub fn expose_named_in(&self, device: &Device, bytes: &[u8]) {
+        let words = bytes.windows(size_of::<usize>()).filter_map(|word| word.try_into().ok());
+        let pointers = words.map(usize::from_ne_bytes).filter(|&word| device.may_be_pinned(word));
+        pointers.for_each(|pointer| self.expose(device, pointer));
     }
 
     /// Runs a launch, which may touch any allocation that is not the host's alone.

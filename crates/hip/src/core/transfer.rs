@@ -59,7 +59,7 @@ impl Runtime {
         if device.has_unexposed_memory() && ends[0].is_some() && ends[1].is_none() && size <= MOST_SEARCHED {
             // SAFETY: the caller vouches for the host's bytes.
             let bytes = unsafe { std::slice::from_raw_parts(from as *const u8, size) };
-            self.heap.expose_named_in(device, bytes, size_of::<usize>());
+            self.heap.expose_named_in(device, bytes);
         }
         // SAFETY: the caller vouches for both ends, and ours outlive what is queued.
         device.submit(stream, || unsafe { stream.queue.copy(to, from, size, blocks) })
