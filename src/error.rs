@@ -141,7 +141,12 @@ impl Error {
             codes::CL_OUT_OF_RESOURCES => ErrorKind::LaunchOutOfResources,
             _ => kind_of(error, ErrorKind::LaunchFailure),
         };
-        Self::new(kind, error)
+        let hint = if error.code == codes::CL_INVALID_CONTEXT {
+            "; the queue and the events must be from the loader's context"
+        } else {
+            ""
+        };
+        Self::new(kind, format_args!("{error}{hint}"))
     }
 }
 

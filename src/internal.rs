@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Result};
 pub use crate::address_map::AddressMap;
 pub use crate::loader::{image_length, serve_isolated_build};
 pub use crate::spirv::rewrite::BIND_KERNEL;
-pub use crate::text::{display_name, escape, hex};
+pub use crate::text::{display_name, escape, hex, is_mangling_of};
 
 /// The address of a function in the OpenCL library that the loader uses.
 pub fn opencl_symbol(name: &str) -> Result<Option<*mut std::ffi::c_void>> {

@@ -75,6 +75,12 @@ fn fold_templates(name: &str, kept_depth: usize) -> String {
     folded
 }
 
+/// Whether `symbol` is a C++ function that its source calls `name`.
+pub fn is_mangling_of(symbol: &str, name: &str) -> bool {
+    let demangled = display_name(symbol, true);
+    demangled.trim_start_matches("void ").split(['(', '<']).next() == Some(name)
+}
+
 /// Bytes as lower-case hexadecimal.
 pub fn hex(bytes: &[u8]) -> String {
     let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);

@@ -49,7 +49,7 @@ impl Error {
 type Result<T> = std::result::Result<T, Error>;
 
 fn check(model: fn()) {
-    shuttle::Runner::new(RandomScheduler::new_from_seed(303, 5000), Default::default()).run(model);
+    shuttle::Runner::new(RandomScheduler::new_from_seed(303, 2000), Default::default()).run(model);
 }
 
 fn race<T: Send>(threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {

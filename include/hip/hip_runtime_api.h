@@ -95,7 +95,9 @@ typedef struct hipDeviceProp_t {
   int managedMemory;
   int pageableMemoryAccess;
   int major, minor;  // OpenCL's version
-  int reserved[31];
+  int warpSize;  // 1, as there are no warp functions
+  size_t totalConstMem;
+  int reserved[32];
 } hipDeviceProp_t;
 
 typedef struct hipFuncAttributes {

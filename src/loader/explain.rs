@@ -18,7 +18,12 @@ pub(super) fn log_excerpt(log: &[u8], cause: Cause, full: bool) -> Vec<String> {
     let log = String::from_utf8_lossy(log);
     let mut seen: HashSet<&str> = HashSet::new();
     let lines = log.lines().map(str::trim).filter(|line| !line.is_empty() && seen.insert(line));
-    let (mut shown, rest): (Vec<&str>, Vec<&str>) = lines.partition(|line| is_error_line(line));
+    let mut goes_on = false;
+    let (mut shown, rest): (Vec<&str>, Vec<&str>) = lines.partition(|line| {
+        let is_error = goes_on || is_error_line(line);
+        goes_on = is_error && line.ends_with(':');
+        is_error
+    });
     if full {
         shown.extend(rest);
     } else if cause == Cause::LinkFailed {
@@ -46,6 +51,7 @@ fn is_error_line(line: &str) -> bool {
         "unsupported",
         "invalid",
         "fatal",
+        "recursi",
     ];
     // Remarks quote kernel names, which may hold any of these words.
     let is_remark = ["kernel \"", "kernel <", "remark", "link "].iter().any(|start| line.starts_with(start));
@@ -109,6 +115,14 @@ const EXTENSIONS: &[(Capability, &str)] = &[
     (Capability::AtomicFloat64MinMaxEXT, "cl_ext_float_atomics"),
 ];
 
+/// Compilers add these to most modules, and drivers take them without listing them.
+const HINTS: &[&str] = &[
+    "SPV_KHR_no_integer_wrap_decoration",
+    "SPV_KHR_expect_assume",
+    "SPV_INTEL_optnone",
+    "SPV_INTEL_memory_access_aliasing",
+];
+
 fn lacking(module: &Spirv<'_>, device: &Device) -> Vec<String> {
     let mut needs: Vec<String> = Vec::new();
     let mut lacks = |what: String, why: String| needs.push(format!("{what} ({why}), which the device lacks"));
@@ -136,7 +150,10 @@ fn lacking(module: &Spirv<'_>, device: &Device) -> Vec<String> {
         lacks(Feature::Subgroups.to_string(), "cl_khr_subgroups".to_owned());
     }
     if let Some(known) = &device.info().spirv_extensions {
-        let unlisted = module.extensions().iter().filter(|name| !known.contains(name));
+        let unlisted = module
+            .extensions()
+            .iter()
+            .filter(|name| !known.contains(name) && !HINTS.contains(&name.as_str()));
         needs.extend(unlisted.map(|name| format!("the extension {name}, which the device does not list")));
     }
     if let Some((major, minor)) = device.spirv_version().filter(|&newest| newest < module.version()) {

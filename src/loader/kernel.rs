@@ -9,7 +9,7 @@ use super::build::Purpose;
 use super::launch::Ready;
 use super::{Device, Module};
 use crate::spirv::Argument;
-use crate::text::display_name;
+use crate::text::{display_name, is_mangling_of};
 use crate::{Error, ErrorKind, Result};
 
 /// A kernel. Many threads may launch it at once, on any of the loader's devices.
@@ -57,8 +57,7 @@ impl Kernel {
     fn find(&self) -> Result<usize> {
         let spirv = self.module().spirv()?;
         let Some(index) = spirv.kernel_index(self.name()) else {
-            let spelt_alike =
-                |name: &&str| display_name(name, true).split(['(', '<']).next() == Some(self.name());
+            let spelt_alike = |name: &&str| is_mangling_of(name, self.name());
             let hint = match spirv.kernels().iter().map(|kernel| kernel.name()).find(spelt_alike) {
                 Some(mangled) => format!("use its mangled name, {mangled}"),
                 None => "spvload inspect lists the names".to_owned(),

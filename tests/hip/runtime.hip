@@ -116,6 +116,9 @@ void small_calls() {
   size_t available, total;
   OK(hipInit(0)), OK(hipGetDevice(&device)), OK(hipMemGetInfo(&available, &total));
   TRUE(device == 0 && available > 0 && available < total);
+  hipDeviceProp_t properties;
+  OK(hipGetDeviceProperties(&properties, 0));
+  TRUE(properties.warpSize == 1 && properties.totalConstMem >= 1024);
   OK(hipMemcpyHtoD(cell, &value, 4));
   add<<<1, 1, 0, hipStreamPerThread>>>(cell, 1);
   OK(hipMemcpyDtoH(&value, cell, 4));
@@ -182,6 +185,12 @@ void threads() {
   for (auto &thread : all) thread.join();
 }
 
+__global__ void greedy(int *cell) {
+  __shared__ int cells[1 << 24];
+  cells[*cell] = 1, __syncthreads();
+  *cell = cells[threadIdx.x];
+}
+
 void bad_launches() {
   int *cell = zeros<int>(), step = 1;
   void *parameters[] = {&cell, &step};
@@ -196,6 +205,7 @@ void bad_launches() {
     EQUAL(hipGetLastError(), hipErrorInvalidConfiguration);
   }
   FAILS(hipLaunchKernel(add, 1, 1, nullptr), hipErrorInvalidValue);
+  FAILS(hipLaunchKernel(greedy, 1, 1, parameters), hipErrorLaunchOutOfResources);
   FAILS(hipSetDevice(99), hipErrorInvalidDevice);
   OK(hipLaunchKernel(add, 1, 1, parameters));
   EQUAL(fetch(cell), 1);
@@ -290,11 +300,12 @@ void fork_before_use() {
   OK(status);
 }
 
-// The child has none of the driver's threads, so its exit must not wait for them.
+// The child has none of the driver's threads, so our part of its exit must not wait for them.
+// Intel's own exit handler would, so it is cut off.
 void fork_with_work_in_flight() {
   int status;
   slowly_append<<<1, 1>>>(zeros<int>(), 1);
-  if (fork() == 0) alarm(60), exit(0);
+  if (fork() == 0) alarm(60), atexit([] { _exit(0); }), exit(0);
   wait(&status);
   OK(status);
 }

@@ -103,6 +103,24 @@ fn expected_kernels_must_be_in_some_module() {
 }
 
 #[test]
+fn slips_lose_nothing_and_pass_nothing_in_silence() {
+    let sandbox = Sandbox::new("none");
+    let module = sandbox.write("in/quirky.spv", bytes("quirky"));
+    sandbox.write("in/EMPTY.SPV", "");
+    sandbox.write("in/thin.a", "!<thin>\n");
+    sandbox.write("in/notes.txt", "text");
+    let ran = sandbox.spvload("verify --static in").exits(0).says("the file is empty").says("thin archive");
+    assert!(!ran.stdout.contains("notes.txt"));
+    sandbox
+        .spvload("verify --static --expect copy in")
+        .exits(1)
+        .says("its mangled name is _Z4copyPjPKj")
+        .says("1 expected kernel missing");
+    sandbox.spvload("verify --static --junit in/quirky.spv in").exits(2).says("would replace");
+    assert_eq!(std::fs::read(module).unwrap(), bytes("quirky"));
+}
+
+#[test]
 fn devices_are_chosen_by_index_or_name() {
     let sandbox = Sandbox::new(&first_driver());
     let verify = |arguments: &str| {

@@ -152,6 +152,27 @@ fn an_undefined_function_gives_303_everywhere_after_one_build() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
+fn what_cannot_be_compiled_or_built_is_refused_for_its_real_cause() {
+    for sandbox in Sandbox::each() {
+        sandbox.write("dynamic.hip", "extern __shared__ int s[];\n__global__ void k(int *o) { *o = s[*o]; }");
+        hipcc(sandbox.path(""))
+            .args(["--genco", "dynamic.hip"])
+            .exits(1)
+            .says("dynamic.hip:1:")
+            .says("a fixed size");
+        sandbox.write("fib.hip", "__device__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\n__global__ void k(int *o) { *o = fib(*o); }");
+        hipcc(sandbox.path("")).args(["--genco", "fib.hip", "-o", "fib"]).exits(0);
+        let ran = sandbox.spvload("verify fib").exits(1).says("ecursi").says(if sandbox.driver == "pocl" {
+            "fib(int)"
+        } else {
+            "_Z3fibi"
+        });
+        assert!(!ran.stdout.contains("the module needs"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
 fn a_handle_runs_on_another_device_s_stream() {
     for (drivers, devices) in [("intel+pocl", "cpu"), ("pocl", "cpu cpu")] {
         let sandbox = with_plugins(Sandbox::new(drivers));

@@ -106,7 +106,7 @@ pub struct VerifyArgs {
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
     pub timeout: Duration,
     /// How many builds run at a time [default: the number of cores]
-    #[arg(long, short, value_name = "N")]
+    #[arg(long, short, value_name = "N", value_parser = jobs)]
     pub jobs: Option<NonZeroUsize>,
     /// Write one JSON document instead of the report
     #[arg(long)]
@@ -143,6 +143,10 @@ pub struct ExtractArgs {
     pub out: PathBuf,
     #[command(flatten)]
     pub inputs: Paths,
+}
+
+fn jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.trim().parse().map_err(|_| "give a whole number from 1 up, or leave the flag out for one job a core")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

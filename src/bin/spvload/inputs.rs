@@ -24,6 +24,13 @@ impl Remark {
     pub fn new(source: impl Into<String>, message: impl Into<String>) -> Self {
         Self { source: source.into(), message: message.into(), is_other_target: false }
     }
+
+    /// Whether a skipped file may be one that the user expects to be checked.
+    pub fn is_surprising(&self) -> bool {
+        self.is_other_target
+            || self.source.to_ascii_lowercase().ends_with(".spv")
+            || self.message.contains("thin archive")
+    }
 }
 
 /// All that the paths gave besides modules.

@@ -40,6 +40,7 @@ pub(crate) struct Ready {
     value_bytes: usize,
     spill_bytes: usize,
     pub attributes: Attributes,
+    local_memory_limit: u64,
     required_group: Option<[usize; 3]>,
     indirect_access: bool,
     /// The name of the flag to read after each launch.
@@ -132,6 +133,7 @@ impl Ready {
             value_bytes,
             spill_bytes,
             attributes,
+            local_memory_limit: instance.device.info().local_memory,
             required_group: declared.work_group_size().map(|size| size.map(|axis| axis as usize)),
             indirect_access: conventions.indirect_access && open.heap.is_supported(),
             abort_flag: needs.abort_flag,
@@ -174,6 +176,7 @@ impl Ready {
         event: Option<&mut Option<Event>>,
     ) -> Result<()> {
         arguments.check_count(self.visible_count)?;
+        self.check_local_memory(0)?;
         let required: Range;
         let range = match (&launch.range.local, &self.required_group) {
             (None, &local @ Some(_)) => {
@@ -220,7 +223,10 @@ impl Ready {
             sizes.iter().try_fold(1usize, |total, &size| total.checked_mul(size)).filter(|&total| total > 0)
         };
         if product(&range.global).is_none() {
-            return refuse(format!("the global size {:?} is empty, or too large to count", range.global));
+            return refuse(format!(
+                "the global size {:?} is empty, or too large to count; an axis that is not used must be 1",
+                range.global
+            ));
         }
         let Some(local) = &range.local else { return Ok(()) };
         let (most, shape) = (self.attributes.max_work_group_size, &self.context.device.info.max_group_shape);
@@ -297,14 +303,15 @@ impl Ready {
     /// Some drivers take any size, and crash when the kernel runs.
     #[inline]
     fn check_local_memory(&self, bytes: u64) -> Result<u64> {
-        let most = self.attributes.max_dynamic_local_memory;
-        if bytes <= most {
-            return Ok(bytes);
+        #[cold]
+        fn refuse(total: u64, most: u64) -> Error {
+            Error::new(
+                ErrorKind::LaunchOutOfResources,
+                format!("it needs {total} bytes of local memory, and the device has {most}"),
+            )
         }
-        Err(Error::new(
-            ErrorKind::LaunchOutOfResources,
-            format!("it asks for {bytes} bytes of local memory, and {most} are left"),
-        ))
+        let (total, most) = (bytes.saturating_add(self.attributes.local_memory), self.local_memory_limit);
+        if total <= most { Ok(bytes) } else { Err(refuse(total, most)) }
     }
 
     #[cold]

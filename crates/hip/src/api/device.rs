@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use spvload::Feature;
 use spvload::opencl3::device::{
     CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_CLOCK_FREQUENCY, CL_DEVICE_MAX_COMPUTE_UNITS,
-    CL_DEVICE_MAX_WORK_GROUP_SIZE,
+    CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, CL_DEVICE_MAX_WORK_GROUP_SIZE,
 };
 use spvload_ffi::{optional_output, output, write_text};
 
@@ -28,7 +28,9 @@ pub struct hipDeviceProp_t {
     pageableMemoryAccess: i32,
     major: i32,
     minor: i32,
-    reserved: [i32; 31],
+    warpSize: i32,
+    totalConstMem: usize,
+    reserved: [i32; 32],
 }
 
 #[unsafe(no_mangle)]
@@ -97,6 +99,9 @@ pub unsafe extern "C" fn hipGetDeviceProperties(properties: *mut hipDeviceProp_t
         out.sharedMemPerBlock = device.number(CL_DEVICE_LOCAL_MEM_SIZE)? as usize;
         out.maxThreadsPerBlock = small(CL_DEVICE_MAX_WORK_GROUP_SIZE)?.min(MOST_BLOCK_THREADS as i32);
         out.maxThreadsDim = [out.maxThreadsPerBlock; 3];
+        // The header has no warp functions, so no two threads can count on running in step.
+        out.warpSize = 1;
+        out.totalConstMem = device.number(CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE)? as usize;
         out.maxGridSize = [i32::MAX; 3];
         out.clockRate = small(CL_DEVICE_MAX_CLOCK_FREQUENCY)?.saturating_mul(1000);
         out.multiProcessorCount = small(CL_DEVICE_MAX_COMPUTE_UNITS)?;

@@ -24,6 +24,7 @@ pub fn record(failure: &Failure) -> Status {
         | Status::NoBinaryForGpu
         | Status::NoDevice
         | Status::NotSupported
+        | Status::LaunchOutOfResources
         | Status::NotInitialized
         | Status::LaunchFailure => {
             if is_news(&failure.cause) {

@@ -18,7 +18,7 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
             escape(kernel)
         ));
     }
-    for remark in report.left.skipped.iter().filter(|remark| args.verbose || remark.is_other_target) {
+    for remark in report.left.skipped.iter().filter(|remark| args.verbose || remark.is_surprising()) {
         out.line(format_args!(
             "{NOTICE}skipped{NOTICE:#} {}: {}",
             escape(&remark.source),
@@ -73,8 +73,12 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
     } else {
         format!("; {} without OpenCL SPIR-V skipped", count(skipped, "file"))
     };
+    let absent = match report.missing_expected.len() {
+        0 => String::new(),
+        number => format!("; {} missing", count(number, "expected kernel")),
+    };
     out.line(format_args!(
-        "\n{}: {}{skipped}",
+        "\n{}: {}{absent}{skipped}",
         count(report.modules.len(), "module"),
         tally.into_iter().flatten().collect::<Vec<String>>().join(", ")
     ));

@@ -1,8 +1,12 @@
 //! The JUnit XML report: one test case for each module on each device.
 
+use std::io::Read;
+use std::path::Path;
+
 use spvload::internal::escape;
 
 use super::report::{Report, Verdict};
+use crate::{Fatal, Status};
 
 struct Case<'a> {
     class: &'a str,
@@ -78,4 +82,23 @@ pub fn document(report: &Report) -> String {
         text += "</testcase>\n";
     }
     text + "  </testsuite>\n</testsuites>\n"
+}
+
+/// In `--junit *.spv`, the first module would be taken for the report's name.
+pub fn check_destination(path: &Path) -> Result<(), Fatal> {
+    let mut head: Vec<u8> = Vec::new();
+    if path.is_file() {
+        let _ = std::fs::File::open(path).and_then(|file| file.take(64).read_to_end(&mut head));
+    }
+    let objection = if path.as_os_str() == "-" {
+        "the report goes to a file, not to standard output"
+    } else if head.contains(&0) || head.starts_with(b"!<") {
+        "this is a binary file, which the report would replace"
+    } else {
+        return Ok(());
+    };
+    Err(Fatal(
+        Status::BadInput,
+        format!("--junit {}: {objection}; give a name such as report.xml", path.display()),
+    ))
 }

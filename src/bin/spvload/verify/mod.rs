@@ -23,6 +23,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         per_kernel: args.per_kernel,
         quirks: args.quirks.clone(),
     };
+    args.junit.as_deref().map_or(Ok(()), junit::check_destination)?;
     // This also reports a setting that cannot be read, before any worker meets it.
     let loader = settings.builder().build()?;
     let mut survey = Survey::new(args, &loader)?;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use spvload::internal::{display_name, escape, hex};
+use spvload::internal::{display_name, escape, hex, is_mangling_of};
 use spvload::spirv::{Import, Spirv};
 use spvload::{Error, ErrorKind, Loader, Source};
 use wildmatch::WildMatch;
@@ -148,8 +148,12 @@ impl<'a> Survey<'a> {
             }
             only.explanation
                 .push(format!("the module lacks {} named with --expect", count(absent.len(), "kernel")));
-            only.explanation
-                .extend(absent.iter().map(|kernel| format!("  {} is not in the SPIR-V", escape(kernel))));
+            for kernel in &absent {
+                let mangled = only.kernels.iter().find(|name| is_mangling_of(name, kernel));
+                let hint =
+                    mangled.map(|name| format!("; its mangled name is {}", escape(name))).unwrap_or_default();
+                only.explanation.push(format!("  {} is not in the SPIR-V{hint}", escape(kernel)));
+            }
             only.explanation
                 .push("help: give exact, mangled names, as spvload inspect shows them".to_owned());
         }
