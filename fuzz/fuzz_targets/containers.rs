@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = spvload::internal::image_length(&|offset, buffer| {
         let rest = bytes.get(offset as usize..).unwrap_or_default();
         let count = rest.len().min(buffer.len());
-        buffer.fill(0xFF);
+        buffer.fill(if offset < 1 << 16 { 0xFF } else { 0 });
         buffer[..count].copy_from_slice(&rest[..count]);
     });
 });

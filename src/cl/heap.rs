@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use opencl3::error_codes::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE};
 use opencl3::types::{cl_device_id, cl_mem};
@@ -99,8 +99,6 @@ pub(crate) struct Heap {
     changes: AtomicU64,
     /// Blocks that are about to be freed, and are no longer declared to launches.
     withdrawn: Mutex<BTreeSet<u64>>,
-    /// The queues that loaded kernels were launched on. Any of those launches may have declared a block.
-    queues: Mutex<Vec<Weak<Queue>>>,
 }
 
 impl Heap {
@@ -109,15 +107,7 @@ impl Heap {
         let (allocator, kind) = host.unwrap_or_else(|| {
             (Arc::new(SvmAllocator { context: context.clone(), live: Mutex::default() }), PointerKind::Svm)
         });
-        Self {
-            context,
-            allocator,
-            kind,
-            is_hosts,
-            changes: AtomicU64::new(0),
-            withdrawn: Mutex::default(),
-            queues: Mutex::default(),
-        }
+        Self { context, allocator, kind, is_hosts, changes: AtomicU64::new(0), withdrawn: Mutex::default() }
     }
 
     pub fn is_supported(&self) -> bool {
@@ -137,25 +127,6 @@ impl Heap {
         addresses.retain(|address| !withdrawn.contains(address));
     }
 
-    /// A reference to a queue that is about to be launched on. Kernels share it.
-    pub fn retain(&self, queue: Borrowed<'_>) -> ClResult<Arc<Queue>> {
-        let known = self.queues().into_iter().find(|known| known.borrow().raw() == queue.raw());
-        known.map_or_else(
-            || {
-                let retained = Arc::new(Queue::retain(&self.context, queue)?);
-                lock(&self.queues).push(Arc::downgrade(&retained));
-                Ok(retained)
-            },
-            Ok,
-        )
-    }
-
-    fn queues(&self) -> Vec<Arc<Queue>> {
-        let mut queues = lock(&self.queues);
-        queues.retain(|queue| queue.strong_count() > 0);
-        queues.iter().filter_map(Weak::upgrade).collect()
-    }
-
     pub fn allocate(self: &Arc<Self>, size: usize, alignment: usize) -> ClResult<Block> {
         let size = size.max(1);
         let alignment = alignment.max(1);
@@ -171,29 +142,6 @@ impl Heap {
     }
 }
 
-/// Takes the blocks of an unloaded module out of later launches' sight.
-#[derive(Default)]
-pub(crate) struct Withdrawn(Vec<Arc<Heap>>);
-
-impl Withdrawn {
-    pub fn add(&mut self, block: &Block) {
-        lock(&block.heap.withdrawn).insert(block.start());
-        block.heap.changes.fetch_add(1, Ordering::AcqRel);
-        if !self.0.iter().any(|heap| Arc::ptr_eq(heap, &block.heap)) {
-            self.0.push(block.heap.clone());
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The queues on which earlier launches may have declared them.
-    pub fn queues(&self) -> impl Iterator<Item = Arc<Queue>> {
-        self.0.iter().flat_map(|heap| heap.queues())
-    }
-}
-
 /// An allocation that is freed when dropped. Its owner keeps it until no kernel uses it.
 pub(crate) struct Block {
     heap: Arc<Heap>,
@@ -205,6 +153,12 @@ pub(crate) struct Block {
 impl Block {
     pub fn address(&self) -> u64 {
         self.address
+    }
+
+    /// Keeps it out of the lists of later launches, so that it can be freed after the earlier ones.
+    pub fn withdraw(&self) {
+        lock(&self.heap.withdrawn).insert(self.start());
+        self.heap.changes.fetch_add(1, Ordering::AcqRel);
     }
 
     /// What the allocator knows it by.

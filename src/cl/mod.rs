@@ -24,7 +24,7 @@ pub(crate) use context::{Context, PrintfSink};
 pub(crate) use device::{Device, DeviceInfo, OpenError};
 pub(crate) use handle::{Borrowed, Raw, is_exiting};
 pub use heap::{Allocation, Allocator};
-pub(crate) use heap::{Block, Heap, Withdrawn};
+pub(crate) use heap::{Block, Heap};
 pub(crate) use identity::driver_identity;
 pub(crate) use kernel::{Kernel, Range};
 pub(crate) use memory::Buffer;

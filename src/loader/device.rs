@@ -7,6 +7,7 @@ use opencl3::device::{CL_DEVICE_SVM_FINE_GRAIN_BUFFER, CL_DEVICE_SVM_FINE_GRAIN_
 use opencl3::types::{cl_context, cl_device_id};
 
 use super::builder::Settings;
+use super::launch::AllObjects;
 use super::remembered::Remembered;
 use crate::cache::KeyBuilder;
 use crate::cl::{self, DeviceInfo, Heap, PrintfSink};
@@ -28,6 +29,7 @@ struct Inner {
 pub(super) struct Open {
     pub context: Arc<cl::Context>,
     pub heap: Arc<Heap>,
+    pub objects: Arc<AllObjects>,
 }
 
 /// Something that a device may or may not have.
@@ -146,7 +148,11 @@ impl Device {
 
     fn with_context(&self, context: cl::Context) -> Open {
         let context = Arc::new(context);
-        Open { heap: Arc::new(Heap::new(context.clone(), self.0.allocator.clone())), context }
+        Open {
+            heap: Arc::new(Heap::new(context.clone(), self.0.allocator.clone())),
+            context,
+            objects: Arc::default(),
+        }
     }
 
     pub(super) fn open(&self) -> Result<&Open> {

@@ -122,8 +122,8 @@ impl ModuleState {
 
 impl Drop for ModuleState {
     fn drop(&mut self) {
-        if let Some(plans) = self.plans.take() {
-            self.shared.retired.add(plans);
+        if let Some((plans, devices)) = self.plans.take().zip(self.shared.devices.get()) {
+            self.shared.retired.add(plans, devices);
         }
     }
 }

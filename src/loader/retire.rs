@@ -6,9 +6,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::Device;
 use super::build::Plan;
+use super::launch::Unfinished;
 use super::remembered::Remembered;
-use crate::cl::{self, Event, Queue, Withdrawn};
+use crate::cl::{self, Block, Event};
 use crate::sync::lock;
 
 /// How long a loader that is dropped waits for kernels, before it leaks what they use.
@@ -16,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 struct Remains {
     /// Each completes after the last launch on one queue that can name the module's code or memory.
-    markers: Vec<Event>,
+    markers: Vec<Arc<Event>>,
     /// The launches of modules that were unloaded earlier may have declared its memory too.
     has_memory: bool,
     plans: Box<[Remembered<Plan>]>,
@@ -26,28 +28,35 @@ struct Remains {
 pub(super) struct Retired(Mutex<Vec<Remains>>);
 
 impl Retired {
-    pub fn add(&self, plans: Box<[Remembered<Plan>]>) {
+    pub fn add(&self, plans: Box<[Remembered<Plan>]>, devices: &[Device]) {
         if cl::is_exiting() {
             return;
         }
-        let (mut queues, mut markers, mut withdrawn): (Vec<Arc<Queue>>, Vec<Event>, Withdrawn) =
-            Default::default();
-        for plan in plans.iter().filter_map(Remembered::get) {
+        let (mut unfinished, mut has_memory) = (Unfinished::default(), false);
+        for (plan, device) in
+            plans.iter().zip(devices).filter_map(|(plan, device)| Some((plan.get()?, device)))
+        {
+            let mut blocks = plan.variables.get().into_iter().flat_map(|all| all.blocks()).peekable();
+            let mut has_blocks = blocks.peek().is_some();
+            blocks.for_each(Block::withdraw);
             for ready in plan.ready.iter().filter_map(Remembered::get) {
-                ready.take_unfinished(&mut queues, &mut markers, &mut withdrawn);
+                has_blocks |= ready.retire(&mut unfinished);
             }
-            plan.variables.get().iter().flat_map(|all| all.blocks()).for_each(|block| withdrawn.add(block));
+            if has_blocks && let Ok(open) = device.open() {
+                open.objects.note_unfinished(&mut unfinished);
+                has_memory = true;
+            }
         }
-        queues.extend(withdrawn.queues());
+        let Unfinished { mut queues, mut markers } = unfinished;
         queues.sort_by_key(|queue| queue.borrow().raw());
         queues.dedup_by_key(|queue| queue.borrow().raw());
         for queue in queues {
             match queue.marker() {
-                Ok(marker) => markers.push(marker),
+                Ok(marker) => markers.push(Arc::new(marker)),
                 Err(_) => _ = queue.finish(),
             }
         }
-        lock(&self.0).push(Remains { markers, has_memory: !withdrawn.is_empty(), plans });
+        lock(&self.0).push(Remains { markers, has_memory, plans });
         self.release_finished();
     }
 

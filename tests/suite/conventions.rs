@@ -12,7 +12,9 @@ use spvload::spirv::ArgumentKind;
 use spvload::{Allocation, Allocator, Arg, ErrorKind, Launch, Loader, PointerKind, Source};
 
 use crate::launch::{Svm, at, read_svm};
-use crate::support::{Rig, Run, Sandbox, assert_has, fixture, in_child, layer, objection_to, on_each_driver};
+use crate::support::{
+    Rig, Run, Sandbox, assert_has, fixture, in_child, layer, objection_to, on_each_driver, wait_until,
+};
 
 pub fn assert_variables_work(rig: &Rig) {
     for name in ["chip_variables", "chip_separate_init"] {
@@ -140,6 +142,22 @@ fn variables_outlast_other_modules_launches_that_declared_them() {
             rig.queue.finish().unwrap();
             assert!(layer::during("clSVMFree", || drop((kept, rig.load("basic").build(&rig.device)))) > 0);
         }
+    });
+}
+
+#[test]
+fn variables_outlast_a_launch_that_another_thread_is_queueing() {
+    on_each_driver("coarse", |rig| {
+        let (owner, basic, other) =
+            (rig.load("chip_variables"), rig.load("basic"), Rig::on(&rig.loader, &rig.device));
+        owner.variable("total", &rig.device).unwrap();
+        layer::set("coarse,dawdle=500");
+        let launches = layer::count("clEnqueueNDRangeKernel");
+        std::thread::scope(|scope| {
+            scope.spawn(|| other.assert_fills(&basic));
+            wait_until(|| layer::count("clEnqueueNDRangeKernel") > launches);
+            drop(owner);
+        });
     });
 }
 

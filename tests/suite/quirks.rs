@@ -1,5 +1,6 @@
 //! The rewrites for driver bugs. Mali and PowerVR are emulated by their names.
 
+use rspirv::spirv::Op;
 use spvload::spirv::Spirv;
 use spvload::{Arg, BuildMode, ErrorKind, Loader, Quirk, Source};
 
@@ -72,6 +73,15 @@ fn an_initialiser_in_several_instructions_survives_every_rewrite() {
             }
         }
     });
+}
+
+#[test]
+fn instructions_that_lack_their_operands_are_passed_over() {
+    let mut words = generate::Words::new(20);
+    words.kernel(10, "a/b").op(Op::EntryPoint, &[0]);
+    words.op(Op::DecorationGroup, &[0]).op(Op::GroupDecorate, &[]).types().begin(10).end();
+    let rewritten = spvload::internal::with_every_quirk(&Spirv::parse(words.bytes()).unwrap()).unwrap();
+    assert!(rewritten.kernels()[0].name().starts_with("spvload_"));
 }
 
 #[test]

@@ -7,9 +7,10 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crate::dispatch::{EVENTS, REACHABLE, array, driver, is_ok, status};
-use crate::faults::{COARSE, STUB, lock};
+use crate::faults::{self, COARSE, STUB, lock};
 
 const PAGE: usize = 4096;
 const FINE_GRAIN: usize = 1 << 10;
@@ -114,6 +115,14 @@ pub fn launch(arguments @ [queue, kernel, .., event]: [usize; 9]) -> usize {
         EVENTS.fetch_add(1, Relaxed);
     } else if STUB.load(Relaxed) {
         return 0;
+    }
+    if COARSE.load(Relaxed) {
+        let pause = faults::value("dawdle").and_then(|milliseconds| milliseconds.parse().ok());
+        std::thread::sleep(Duration::from_millis(pause.unwrap_or(0)));
+        let declared = lock(&KERNELS).get(&kernel).map(|found| found.declared.clone()).unwrap_or_default();
+        if !declared.iter().all(|&pointer| change_users(pointer, 0)) {
+            return status(-38);
+        }
     }
     let named =
         |pointers: &Pointers| pointers.arguments.values().chain(&pointers.declared).copied().collect();

@@ -16,6 +16,7 @@
 //! | `extension=NAME`, `no-extension=NAME` | Adds or hides a device extension |
 //! | `no-spirv=N` | The Nth device asked, from 0, takes no SPIR-V |
 //! | `coarse` | A GPU with only coarse-grained SVM, which faults on any access that OpenCL was not told of |
+//! | `dawdle=MS` | With `coarse`, a launch waits, and then fails if memory that it declared is gone |
 //! | `stub` | Setting arguments and launching succeed without reaching the driver |
 //! | `trace=FILE`, `dump=DIR` | Appends a line for each program made, or saves each SPIR-V module |
 

@@ -4,6 +4,7 @@
 mod argument;
 mod config;
 mod object;
+mod pool;
 mod ready;
 
 use std::ffi::c_void;
@@ -13,6 +14,7 @@ use opencl3::types::cl_event;
 
 pub use argument::Arg;
 pub use config::Launch;
+pub(super) use pool::{AllObjects, Unfinished};
 pub(super) use ready::Ready;
 
 use super::build::Purpose;

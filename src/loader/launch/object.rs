@@ -33,7 +33,7 @@ pub(super) struct KernelObject {
     pub spills: VecDeque<(Block, Event)>,
     /// The queues that may still run this kernel, and markers on those that it no longer tracks.
     pub queues: Vec<Arc<Queue>>,
-    pub markers: Vec<Event>,
+    pub markers: Vec<Arc<Event>>,
 }
 
 impl KernelObject {
@@ -140,23 +140,23 @@ impl KernelObject {
 
     /// Notes the queue before a launch on it, so that unloading can wait for that launch.
     #[inline]
-    pub fn track(&mut self, heap: &Heap, queue: Borrowed<'_>) -> ClResult<()> {
+    pub fn track(&mut self, context: &Context, queue: Borrowed<'_>) -> ClResult<()> {
         let raw: Raw = queue.raw();
         if self.queues.iter().any(|known| known.borrow().raw() == raw) {
             Ok(())
         } else {
-            self.track_new(heap, queue)
+            self.track_new(context, queue)
         }
     }
 
     #[cold]
-    fn track_new(&mut self, heap: &Heap, queue: Borrowed<'_>) -> ClResult<()> {
+    fn track_new(&mut self, context: &Context, queue: Borrowed<'_>) -> ClResult<()> {
         if self.queues.len() == MOST_QUEUES {
             self.markers.retain(|marker| !marker.is_over());
-            self.markers.push(self.queues[0].marker()?);
+            self.markers.push(Arc::new(self.queues[0].marker()?));
             self.queues.remove(0);
         }
-        self.queues.push(heap.retain(queue)?);
+        self.queues.push(Arc::new(Queue::retain(context, queue)?));
         Ok(())
     }
 }

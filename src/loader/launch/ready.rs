@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 use super::Launch;
 use super::argument::{Arg, Arguments, Given};
 use super::object::KernelObject;
-use crate::cl::{self, Block, Event, Heap, Queue, Range, Withdrawn};
+use super::pool::{AllObjects, SharedObject, Unfinished};
+use crate::cl::{self, Block, Event, Heap, Queue, Range};
 use crate::loader::Attributes;
 use crate::loader::build::{Purpose, Verified};
 use crate::loader::conventions::{Parameter, Variables};
 use crate::loader::module::Instance;
 use crate::spirv::{Argument, ArgumentKind};
-use crate::sync::{BriefMutex, lock};
+use crate::sync::lock;
 use crate::{Error, ErrorKind, PointerKind, Result};
 
 /// No device takes this many bytes of arguments, so the copies of larger ones need no room.
@@ -33,8 +34,9 @@ enum Slot {
 
 pub(crate) struct Ready {
     /// The object that a lone launcher always gets. Racing threads take from `others`.
-    first: BriefMutex<KernelObject>,
-    others: Mutex<Vec<KernelObject>>,
+    first: SharedObject,
+    others: Mutex<Vec<SharedObject>>,
+    all_objects: Arc<AllObjects>,
     slots: Box<[Slot]>,
     visible_count: usize,
     value_bytes: usize,
@@ -126,7 +128,8 @@ impl Ready {
             )));
         }
         Ok(Self {
-            first: BriefMutex::new(KernelObject::new(kernel, slots.len(), value_bytes)),
+            first: open.objects.add(KernelObject::new(kernel, slots.len(), value_bytes)),
+            all_objects: open.objects.clone(),
             others: Mutex::default(),
             visible_count: slots.iter().filter(|slot| !matches!(slot, Slot::Variable(_))).count(),
             slots: slots.into(),
@@ -152,18 +155,16 @@ impl Ready {
         Ok(self.program.kernel(self.position)?)
     }
 
-    /// Hands over what tells when this kernel's launches are over.
-    pub fn take_unfinished(
-        &self,
-        queues: &mut Vec<Arc<Queue>>,
-        markers: &mut Vec<Event>,
-        withdrawn: &mut Withdrawn,
-    ) {
-        for object in lock(&self.others).iter_mut().chain([&mut *self.first.lock()]) {
-            queues.append(&mut object.queues);
-            markers.append(&mut object.markers);
-            object.spills.iter().for_each(|(block, _)| withdrawn.add(block));
+    /// Hands over what tells when this kernel's launches are over, withdraws its spill memory, and
+    /// says whether it has any.
+    pub fn retire(&self, unfinished: &mut Unfinished) -> bool {
+        for object in lock(&self.others).iter().chain([&self.first]) {
+            let mut object = object.lock();
+            unfinished.queues.append(&mut object.queues);
+            unfinished.markers.append(&mut object.markers);
+            object.spills.iter().for_each(|(block, _)| block.withdraw());
         }
+        self.spill_bytes > 0
     }
 
     /// # Safety
@@ -197,12 +198,14 @@ impl Ready {
             None => {
                 let spare = lock(&self.others).pop();
                 let fresh = || {
-                    Ok::<_, Error>(KernelObject::new(self.new_object()?, self.slots.len(), self.value_bytes))
+                    let object = KernelObject::new(self.new_object()?, self.slots.len(), self.value_bytes);
+                    Ok::<_, Error>(self.all_objects.add(object))
                 };
-                let mut object = spare.map_or_else(fresh, Ok)?;
+                let object = spare.map_or_else(fresh, Ok)?;
                 // SAFETY: as above.
-                let outcome =
-                    unsafe { self.enqueue(&mut object, launch, range, arguments, event.as_deref_mut()) };
+                let outcome = unsafe {
+                    self.enqueue(&mut object.lock(), launch, range, arguments, event.as_deref_mut())
+                };
                 lock(&self.others).push(object);
                 outcome?
             }
@@ -284,7 +287,7 @@ impl Ready {
         if self.indirect_access {
             object.declare_reachable(&self.heap, launch.epoch).map_err(Error::at_launch)?;
         }
-        object.track(&self.heap, launch.queue).map_err(Error::at_launch)?;
+        object.track(&self.context, launch.queue).map_err(Error::at_launch)?;
         // SAFETY: every argument is set, and the caller vouches for the rest.
         let made = unsafe { object.kernel.enqueue(launch.queue, range, launch.after, event.is_some()) }
             .map_err(Error::at_launch)?;

@@ -291,7 +291,9 @@ impl Draft {
             match (inst.op(), groups.get_mut(&inst.word(0))) {
                 (Op::DecorationGroup, _) => {}
                 (Op::GroupDecorate | Op::GroupMemberDecorate, Some(group)) => {
-                    for target in inst.operands[1..].chunks(1 + usize::from(by_member)) {
+                    for target in
+                        inst.operands.get(1..).unwrap_or_default().chunks(1 + usize::from(by_member))
+                    {
                         for decoration in group.iter() {
                             let Some(left) = budget.checked_sub(decoration.operands.len()) else {
                                 return refuse("its decoration groups are too large to expand");

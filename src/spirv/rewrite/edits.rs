@@ -16,6 +16,11 @@ fn plain_name(name: &[u8]) -> String {
     format!("spvload_{}", hex(&Sha256::digest(name)[..16]))
 }
 
+/// The scanner has checked the operands of these entry points only.
+fn is_kernel(entry: &Inst) -> bool {
+    entry.word(0) == ExecutionModel::Kernel as u32
+}
+
 impl Draft {
     /// Drops debug names and exports that equal a kernel's name.
     pub(crate) fn drop_kernel_aliases(&mut self) {
@@ -73,8 +78,7 @@ impl Draft {
     }
 
     pub(crate) fn require_subgroup_size(&mut self, kernels: &[usize], size: u32) {
-        let is_kernel = |entry: &&Inst| entry.word(0) == ExecutionModel::Kernel as u32;
-        let entries: Vec<&Inst> = self.entry_points.iter().filter(is_kernel).collect();
+        let entries: Vec<&Inst> = self.entry_points.iter().filter(|entry| is_kernel(entry)).collect();
         let mode = Literal(ExecutionMode::SubgroupSize as u32);
         let functions = kernels.iter().filter_map(|&kernel| Some(Id(entries.get(kernel)?.word(1))));
         self.modes
@@ -90,7 +94,7 @@ impl Draft {
 
     pub(crate) fn give_kernels_plain_names(&mut self, is_trouble: fn(&str) -> bool) {
         let mut functions: HashSet<u32> = HashSet::default();
-        for entry in &mut self.entry_points {
+        for entry in self.entry_points.iter_mut().filter(|entry| is_kernel(entry)) {
             let name = entry.string(2);
             if is_trouble(&String::from_utf8_lossy(&name)) {
                 functions.insert(entry.word(1));
