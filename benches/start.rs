@@ -74,7 +74,7 @@ fn beside_pyopencl(measure: &str, [ours, raw, python]: [f64; 3], limit: f64) {
 pub fn cold(bench: &Bench) -> Result<()> {
     let module = bench.kernels(100, false)?;
     for driver in DRIVERS {
-        let times = medians(15, |contender| {
+        let times = medians(41, |contender| {
             bench.forget()?;
             match contender {
                 0 => bench.seconds(driver, &["result", &module]),
