@@ -68,7 +68,7 @@ struct SvmAllocator {
     live: Mutex<BTreeSet<u64>>,
 }
 
-// SAFETY: the driver gives the size asked for with the largest alignment that is, or nothing.
+// SAFETY: the driver gives the size asked for, aligned to `SVM_ALIGNMENT`, and no more is asked.
 unsafe impl Allocator for SvmAllocator {
     fn allocate(&self, _: cl_device_id, size: usize, _: usize) -> Option<Allocation> {
         let address = self.context.allocate_svm(size).ok()?;

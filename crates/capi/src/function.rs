@@ -4,8 +4,8 @@ use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
 
 use spvload::spirv::ArgumentKind;
-use spvload::{Error, ErrorKind, Kernel, Result};
-use spvload_ffi::{invalid, null, output, text};
+use spvload::{Error, ErrorKind, Kernel, Registry, Result};
+use spvload_ffi::{invalid, output, required_name};
 
 use crate::error::{spvload_status, status};
 use crate::loader::spvload_loader;
@@ -63,15 +63,7 @@ pub unsafe extern "C" fn spvload_register_function(
     name: *const c_char,
 ) -> spvload_status {
     // SAFETY: the header's rules hold.
-    status(|| unsafe {
-        let name =
-            text(name).filter(|_| !address.is_null()).ok_or_else(|| null("the address or the name"))?;
-        spvload_loader::borrow(loader)?.registry.register_kernel(
-            module::handle(module)?,
-            address as usize,
-            &name,
-        )
-    })
+    unsafe { module::register_address(loader, module, address, name, Registry::register_kernel) }
 }
 
 /// The handle of a module's kernel, by its exact name. This builds nothing.
@@ -84,8 +76,7 @@ pub unsafe extern "C" fn spvload_name_to_handle(
 ) -> spvload_status {
     // SAFETY: the header's rules hold.
     status(|| unsafe {
-        let (out, name) =
-            (output(function, std::ptr::null(), "function")?, text(name).ok_or_else(|| null("name"))?);
+        let (out, name) = (output(function, std::ptr::null(), "function")?, required_name(name)?);
         *out = spvload_loader::borrow(loader)?.registry.handle_by_name(module::handle(module)?, &name)?
             as *const c_void;
         Ok(())

@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
 
-use spvload::{Module, Result, Source, Variable};
-use spvload_ffi::{Image, array, image_source, invalid, null, output, path, text};
+use spvload::{Module, Registry, Result, Source, Variable};
+use spvload_ffi::{Image, array, image_source, invalid, null, output, path, required_name, text};
 
 use crate::error::{spvload_status, status};
 use crate::loader::spvload_loader;
@@ -89,6 +89,25 @@ pub(crate) unsafe fn find<'a>(
 
 pub(crate) fn handle(module: *mut spvload_module) -> Result<usize> {
     if module.is_null() { Err(null("the module")) } else { Ok(module as usize) }
+}
+
+/// Registers a kernel or a variable with `add`.
+///
+/// # Safety
+/// The header's rules hold.
+pub(crate) unsafe fn register_address(
+    loader: *mut spvload_loader,
+    module: *mut spvload_module,
+    address: *const c_void,
+    name: *const c_char,
+    add: fn(&Registry, usize, usize, &str) -> Result<()>,
+) -> spvload_status {
+    // SAFETY: the caller vouches for the loader and the name.
+    status(|| unsafe {
+        let name =
+            text(name).filter(|_| !address.is_null()).ok_or_else(|| null("the address or the name"))?;
+        add(&spvload_loader::borrow(loader)?.registry, handle(module)?, address as usize, &name)
+    })
 }
 
 /// Reads and scans a module now, so the image can be freed afterwards. It is built at first use.
@@ -200,11 +219,7 @@ pub unsafe extern "C" fn spvload_register_variable(
     name: *const c_char,
 ) -> spvload_status {
     // SAFETY: the header's rules hold.
-    status(|| unsafe {
-        let name =
-            text(name).filter(|_| !address.is_null()).ok_or_else(|| null("the address or the name"))?;
-        spvload_loader::borrow(loader)?.registry.register_variable(handle(module)?, address as usize, &name)
-    })
+    unsafe { register_address(loader, module, address, name, Registry::register_variable) }
 }
 
 /// Finds a variable by its registered address. This builds its module and sets up its variables.
@@ -237,7 +252,7 @@ pub unsafe extern "C" fn spvload_variable_by_name(
     status(|| unsafe {
         sized::write(variable, "variable", || {
             let (loader, module) = find(loader, module)?;
-            Ok(module.variable(&text(name).ok_or_else(|| null("name"))?, loader.device(device)?)?.into())
+            Ok(module.variable(&required_name(name)?, loader.device(device)?)?.into())
         })
     })
 }

@@ -63,6 +63,15 @@ pub unsafe fn text<'a>(pointer: *const c_char) -> Option<std::borrow::Cow<'a, st
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
 }
 
+/// Like [`text`], for the name of a kernel or variable, which the caller may not leave out.
+///
+/// # Safety
+/// As for [`text`].
+pub unsafe fn required_name<'a>(pointer: *const c_char) -> Result<std::borrow::Cow<'a, str>> {
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { text(pointer) }.ok_or_else(|| null("name"))
+}
+
 /// Writes as much of `text` as fits, with a NUL.
 ///
 /// # Safety

@@ -1,4 +1,4 @@
-//! A kernel's objects, and what tells when their launches are over.
+//! A device's kernel objects, and what tells when their launches are over.
 
 use std::sync::{Arc, Mutex, Weak};
 

@@ -42,7 +42,6 @@ pub(crate) struct Ready {
     value_bytes: usize,
     spill_bytes: usize,
     pub attributes: Attributes,
-    local_memory_limit: u64,
     required_group: Option<[usize; 3]>,
     indirect_access: bool,
     /// The name of the flag to read after each launch.
@@ -136,7 +135,6 @@ impl Ready {
             value_bytes,
             spill_bytes,
             attributes,
-            local_memory_limit: instance.device.info().local_memory,
             required_group: declared.work_group_size().map(|size| size.map(|axis| axis as usize)),
             indirect_access: conventions.indirect_access && open.heap.is_supported(),
             abort_flag: needs.abort_flag,
@@ -313,7 +311,8 @@ impl Ready {
                 format!("it needs {total} bytes of local memory, and the device has {most}"),
             )
         }
-        let (total, most) = (bytes.saturating_add(self.attributes.local_memory), self.local_memory_limit);
+        let (total, most) =
+            (bytes.saturating_add(self.attributes.local_memory), self.context.device.info.local_memory);
         if total <= most { Ok(bytes) } else { Err(refuse(total, most)) }
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use spvload::Source;
-use spvload_ffi::{Image, image_source, null, optional_output, output, path, text};
+use spvload_ffi::{Image, image_source, null, optional_output, output, path, required_name};
 
 use super::launch::MOST_BLOCK_THREADS;
 use super::{call, call_unless_exiting};
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn hipModuleGetFunction(
     // SAFETY: HIP's contract holds.
     call(|runtime| unsafe {
         let out = output(function, 0, "function")?;
-        *out = runtime.registry.handle_by_name(module, &text(name).ok_or_else(|| null("name"))?)?;
+        *out = runtime.registry.handle_by_name(module, &required_name(name)?)?;
         Ok(())
     })
 }
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn hipModuleGetGlobal(
     // SAFETY: HIP's contract holds.
     call(|runtime| unsafe {
         let (pointer, size) = (optional_output(pointer, 0), optional_output(size, 0));
-        let (device, name) = (runtime.current()?, text(name).ok_or_else(|| null("name"))?);
+        let (device, name) = (runtime.current()?, required_name(name)?);
         let variable = runtime.registry.module(module)?.variable(&name, &device.core).map_err(|cause| {
             match cause.kind() {
                 spvload::ErrorKind::InvalidSymbol => crate::core::Failure { status: Status::NotFound, cause },

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Mutex;
 
-use spvload_ffi::{Image, array, guard, image_source, null, text};
+use spvload_ffi::{Image, array, guard, image_source, null, required_name, text};
 
 use crate::core::{Failure, Result, Runtime, lock};
 
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn __hipRegisterFunction(
 ) {
     register(|runtime| {
         // SAFETY: the name is a C string.
-        let name = unsafe { text(name) }.ok_or_else(|| null("name"))?;
+        let name = unsafe { required_name(name) }?;
         Ok(runtime.registry.register_kernel(module, address, &name)?)
     });
 }
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn __hipRegisterVar(
 ) {
     register(|runtime| {
         // SAFETY: the name is a C string.
-        let name = unsafe { text(name) }.ok_or_else(|| null("name"))?;
+        let name = unsafe { required_name(name) }?;
         Ok(runtime.registry.register_variable(module, address, &name)?)
     });
 }
