@@ -70,7 +70,6 @@ pub fn run(task: &[&str]) -> Result<()> {
             Ok(std::fs::write(format!("{module}.bin"), binary)?)
         }),
         ["launch", module] => launch::contest(&cl, &loader("module")?, module),
-        ["failure"] => crate::lookup::remembered_failure(&cl, &loader("module")?),
         _ => Err(format!("{task:?} is no task").into()),
     }
 }

@@ -15,8 +15,6 @@ __global__ void scale(float *y, const float *x, float a) { y[threadIdx.x] = a * 
 #include <CL/cl.h>
 
 extern "C" {
-void *__hipRegisterFatBinary(const void *wrapper);
-void __hipRegisterFunction(void *module, const void *stub, const char *, const char *name, int, void *, void *, void *, void *, void *);
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t), *__libc_memalign(size_t, size_t);
 
 static thread_local long allocations;
@@ -32,18 +30,7 @@ template <class Work> double seconds(Work work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// Reading any of these images would crash.
-void register_fat_binaries() {
-  static wrapper wrappers[1000];
-  void *image = unreadable_page();
-  for (wrapper &each : wrappers) {
-    each = {WRAPPER_MAGIC, 1, image, nullptr};
-    __hipRegisterFunction(__hipRegisterFatBinary(&each), &each, "k", "k", -1, nullptr, nullptr, nullptr, nullptr, nullptr);
-  }
-}
-
 int main(int count, char **arguments) {
-  double registering = seconds(register_fat_binaries);
   cl_platform_id platform;
   cl_device_id device;
   OK(clGetPlatformIDs(1, &platform, nullptr)), OK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr));
@@ -83,6 +70,6 @@ int main(int count, char **arguments) {
     std::sort(samples.begin(), samples.end());
     printf("%g seconds a launch\n", samples[rounds / 2] / batch);
   }
-  printf("%ld allocations\n%g seconds to register\n", made, registering);
+  printf("%ld allocations\n", made);
 }
 #endif

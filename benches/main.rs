@@ -5,7 +5,6 @@ mod chart;
 mod child;
 mod harness;
 mod launch;
-mod lookup;
 mod modules;
 mod raw;
 mod scaling;
@@ -15,14 +14,13 @@ use harness::{Bench, Result};
 
 type Group = fn(&Bench) -> Result<()>;
 
-const GROUPS: [(&str, Group); 10] = [
+const GROUPS: [(&str, Group); 9] = [
     ("first-kernel", start::first_kernel),
     ("rebuild", start::rebuild),
     ("cold", start::cold),
     ("warm", start::warm),
     ("launch", launch::repeated),
     ("hip", launch::through_hip),
-    ("lookup", lookup::run),
     ("static", scaling::static_check),
     ("modules", scaling::modules),
     ("entries", scaling::cache_entries),

@@ -43,7 +43,8 @@ pub fn lookback() -> Option<String> {
 
 /// The kernel whose slice has the median size.
 pub fn median_kernel(module: &str) -> Result<String> {
-    let mut slices = spvload::internal::slices(&spvload::spirv::Spirv::parse(std::fs::read(module)?)?)?;
+    let mut slices =
+        spvload::unstable::program::slices(&spvload::spirv::Spirv::parse(std::fs::read(module)?)?)?;
     slices.sort_by_key(|slice| slice.bytes().len());
     Ok(slices[slices.len() / 2].kernels()[0].name().to_owned())
 }

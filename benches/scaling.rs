@@ -6,6 +6,7 @@ use rspirv::spirv::Op;
 
 use crate::harness::{Bench, Result, SPVLOAD, duration, faster, medians, output_of, round, row, time};
 use crate::modules::lookback;
+use spvload::unstable::cache::{Key, encode_head};
 
 #[allow(dead_code)]
 #[path = "../tests/suite/support/generate.rs"]
@@ -100,8 +101,8 @@ fn fill(cache: &Path, count: usize) -> Result<()> {
     std::fs::create_dir_all(cache)?;
     for index in 0..count {
         let key: [u8; 32] = std::array::from_fn(|byte| index.to_le_bytes()[byte % size_of::<usize>()]);
-        let entry = spvload::internal::encode_entry(key, "filler", &[0; 800]);
-        std::fs::write(cache.join(format!("{}.spvload-v1", spvload::internal::hex(&key))), entry)?;
+        let entry = [encode_head(&Key(key), "filler", &[0; 800]), vec![0; 800]].concat();
+        std::fs::write(cache.join(format!("{}.spvload-v1", spvload::unstable::text::hex(&key))), entry)?;
     }
     Ok(())
 }

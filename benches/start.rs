@@ -57,7 +57,7 @@ pub fn rebuild(bench: &Bench) -> Result<()> {
         }
     })?;
     // The least that any loader could do: load 99 binaries, and build one kernel.
-    let slices = spvload::internal::slices(&spvload::spirv::Spirv::parse(std::fs::read(&after)?)?)?;
+    let slices = spvload::unstable::program::slices(&spvload::spirv::Spirv::parse(std::fs::read(&after)?)?)?;
     let mut files = bench.binaries("Intel", slices.iter().map(|slice| slice.bytes().to_vec()))?;
     files[99] = files[99].replace(".spv.bin", ".spv");
     let [floor] = medians(5, |_| bench.seconds("Intel", &with(&["raw-all", "1"], &files)))?;

@@ -131,7 +131,7 @@ typedef struct spvload_launch_config {
     uint64_t memory_epoch;
 } spvload_launch_config;
 
-// Where device variables and spilled arguments get their memory. It must work until
+// Where device variables get their memory. It must work until
 // `spvload_loader_destroy` returns.
 typedef struct spvload_allocator {
     size_t struct_size;

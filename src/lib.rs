@@ -26,33 +26,36 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! Loading a module trusts it, as `dlopen` trusts a library. Launching is `unsafe`, but safe calls
+//! such as [`Module::variable`] and [`Kernel::attributes`] run the module's own helper kernels, and
+//! on a CPU driver those run in this process. [`spirv::Spirv`] reads a module without trusting it.
+//!
 //! The library never prints. Warnings go to the [`log`] crate.
 #![deny(unsafe_code)]
 
-mod address_map;
 mod cache;
 mod cl;
 mod container;
 mod error;
-#[doc(hidden)]
-pub mod internal;
 mod loader;
+mod program;
+mod runtime;
 pub mod spirv;
 mod sync;
 mod text;
 #[doc(hidden)]
-pub mod worker;
+pub mod unstable;
 
 /// The version of opencl3 whose contexts, queues, buffers and events this crate takes.
 pub use opencl3;
 
 pub use cache::{Cache, CacheEntry, Removed};
-pub use cl::{Allocation, Allocator, PointerKind};
-pub use error::{Error, ErrorKind, Result};
-pub use loader::{
-    Arg, Attributes, BuildMode, Cause, Counters, Device, Diagnosis, Feature, Kernel, Launch, Loader,
-    LoaderBuilder, Module, Quirk, Registry, Source, Variable, is_helper_kernel, is_supplied,
-};
+pub use cl::{Feature, PointerKind};
+pub use error::{Cause, Diagnosis, Error, ErrorKind, Result};
+pub use loader::{Device, Kernel, Launch, Loader, LoaderBuilder, Module, Registry};
+pub use program::{BuildMode, Counters, Quirk, Source, is_supplied};
+pub use runtime::{Allocation, Allocator, Arg, Attributes, Variable};
+pub use spirv::conventions::is_helper_kernel;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,12 +1,19 @@
-//! Locks that outlive a panic in a host's callback: the data under each is valid at every step.
+//! Locks that stay usable after a panic in a host's callback. The data under each is valid at
+//! every step, so poisoning would only turn one failure into many.
 
 pub(crate) use std::sync::{Mutex, atomic::AtomicUsize};
-use std::sync::{MutexGuard, PoisonError};
-
-/// For the launch path, where nobody waits for long. Unlocking is a plain store, not an atomic swap.
-pub(crate) type BriefMutex<T> = spin::mutex::SpinMutex<T, spin::Yield>;
+use std::sync::{MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 #[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[inline]
+pub(crate) fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
+    lock.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
+    lock.write().unwrap_or_else(PoisonError::into_inner)
 }

@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         return;
     }
     // In memory, something follows the input.
-    let _ = spvload::internal::image_length(&|offset, buffer| {
+    let _ = spvload::unstable::program::image_length(&|offset, buffer| {
         let rest = bytes.get(offset as usize..).unwrap_or_default();
         let count = rest.len().min(buffer.len());
         buffer.fill(if offset < 1 << 16 { 0xFF } else { 0 });

@@ -5,7 +5,7 @@ use spvload::spirv::Spirv;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(module) = Spirv::parse(bytes) else { return };
     module.kernel_capabilities();
-    let Ok(slices) = spvload::internal::slices(&module) else { return };
+    let Ok(slices) = spvload::unstable::program::slices(&module) else { return };
     // The loader finds a kernel in its slice by position, so each must be in exactly one.
     let mut sliced: Vec<&str> =
         slices.iter().flat_map(|slice| slice.kernels()).map(|kernel| kernel.name()).collect();

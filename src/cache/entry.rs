@@ -9,10 +9,12 @@ pub(super) const VERSION: u32 = 1;
 pub(super) const HEADER_SIZE: usize = 96;
 pub(super) const LONGEST_LABEL: usize = 1024;
 
+/// Why an entry cannot be used.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Unusable {
+pub enum Unusable {
     /// Another release wrote it, and may still want it.
     OtherVersion,
+    /// It is not as it was written.
     Damaged,
 }
 
@@ -63,7 +65,7 @@ impl Header {
 }
 
 /// All that comes before the payload.
-pub(crate) fn encode_head(key: &Key, label: &str, payload: &[u8]) -> Vec<u8> {
+pub fn encode_head(key: &Key, label: &str, payload: &[u8]) -> Vec<u8> {
     let label = &label.as_bytes()[..label.len().min(LONGEST_LABEL)];
     let checksum = Sha256::new().chain_update(label).chain_update(payload).finalize();
     let sizes = [label.len(), payload.len()].map(|size| (size as u64).to_le_bytes());
@@ -80,7 +82,7 @@ pub(crate) fn encode_head(key: &Key, label: &str, payload: &[u8]) -> Vec<u8> {
 }
 
 /// The payload, if every byte of the entry is as it was written for `key`.
-pub(crate) fn decode<'a>(key: &Key, entry: &'a [u8]) -> Result<&'a [u8], Unusable> {
+pub fn decode<'a>(key: &Key, entry: &'a [u8]) -> Result<&'a [u8], Unusable> {
     let header = Header::parse(entry)?;
     let whole =
         header.fits(key, entry.len() as u64) && Sha256::digest(&entry[HEADER_SIZE..])[..] == header.checksum;

@@ -12,6 +12,7 @@ use crate::text::escape;
 pub(super) const LEDGER: &str = "spvload.usage";
 pub(super) const TEMPORARY_SUFFIX: &str = ".spvload-tmp";
 const LOCK_SUFFIX: &str = ".spvload-lock";
+const MARK_SUFFIX: &str = ".spvload-mark";
 const ENTRY_SUFFIX: &str = ".spvload-v";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,16 +21,23 @@ pub(super) enum OurFile {
     Entry,
     /// A lock or a half-written entry.
     Transient,
+    /// See [`mark`](super::mark).
+    Mark,
 }
 
 impl OurFile {
     pub fn named(name: &str) -> Option<Self> {
         let (key, rest) = name.split_at_checked(64)?;
-        key.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')).then_some(())?;
-        if rest.strip_prefix(ENTRY_SUFFIX).is_some_and(|version| version.parse::<u32>().is_ok()) {
+        if !key.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
+            None
+        } else if rest.strip_prefix(ENTRY_SUFFIX).is_some_and(|version| version.parse::<u32>().is_ok()) {
             Some(Self::Entry)
+        } else if rest == LOCK_SUFFIX || rest.ends_with(TEMPORARY_SUFFIX) {
+            Some(Self::Transient)
+        } else if rest == MARK_SUFFIX {
+            Some(Self::Mark)
         } else {
-            (rest == LOCK_SUFFIX || rest.ends_with(TEMPORARY_SUFFIX)).then_some(Self::Transient)
+            None
         }
     }
 }
@@ -40,7 +48,28 @@ pub(super) fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
+/// Whether `path` still names this open file.
+pub(super) fn is_current(file: &File, path: &Path) -> bool {
+    matches!((file.metadata(), fs::symlink_metadata(path)), (Ok(ours), Ok(named)) if ours.ino() == named.ino())
+}
+
+pub(super) fn remove_if_current(file: &File, path: &Path) {
+    if is_current(file, path) {
+        let _ = fs::remove_file(path);
+    }
+}
+
+/// The size that no file of this process may pass (`ulimit -f`). A write past it does not just
+/// fail: the kernel ends the process with SIGXFSZ. So every write here is checked against it first.
+pub(crate) fn file_size_limit() -> u64 {
+    rustix::process::getrlimit(rustix::process::Resource::Fsize).current.unwrap_or(u64::MAX)
+}
+
 impl Cache {
+    pub(super) fn mark_path(&self, key: &Key) -> PathBuf {
+        self.folder.join(format!("{}{MARK_SUFFIX}", key.hex()))
+    }
+
     pub(super) fn entry_path(&self, key: &Key) -> PathBuf {
         self.folder.join(format!("{}{ENTRY_SUFFIX}{}", key.hex(), entry::VERSION))
     }
@@ -67,6 +96,11 @@ impl Cache {
     /// Like [`is_readable`](Self::is_readable), but creates the folder. It may have been
     /// removed since the last time, and then another user could have made it.
     pub(super) fn is_prepared(&self) -> bool {
+        // Locks, marks and an entry's header all fit in this much.
+        if file_size_limit() < entry::HEADER_SIZE as u64 {
+            self.warn("is not written, because the process may not write files (ulimit -f)");
+            return false;
+        }
         let found = fs::metadata(&self.folder).or_else(|_| {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
             fs::metadata(&self.folder)

@@ -1,9 +1,11 @@
 //! Cache keys.
+#![allow(missing_docs)]
 
 use sha2::{Digest, Sha256};
 
+/// What an entry is stored under.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Key(pub [u8; 32]);
+pub struct Key(pub [u8; 32]);
 
 impl Key {
     pub fn hex(&self) -> String {
@@ -13,7 +15,7 @@ impl Key {
 
 /// SHA-256 over fields that each follow their length, so no two lists of fields give the same input.
 #[derive(Clone, Default)]
-pub(crate) struct KeyBuilder(Sha256);
+pub struct KeyBuilder(Sha256);
 
 impl KeyBuilder {
     #[must_use]

@@ -9,15 +9,15 @@
 //!
 //! The lock only saves work. Every race here ends in a needless build at worst.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Cache, Key, folder};
+use super::folder::{self, is_current, remove_if_current};
+use super::{Cache, Key};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(5);
@@ -36,8 +36,13 @@ pub(crate) struct BuildLock {
 impl Cache {
     /// Waits for this process's turn. With or without a lock, look in the cache again afterwards.
     pub(crate) fn lock(&self, key: &Key) -> Option<BuildLock> {
-        let path = self.is_prepared().then(|| self.lock_path(key))?;
-        acquire(path).inspect_err(|error| log::debug!("building without a lock: {error}")).ok()?
+        if !self.is_prepared() {
+            return None;
+        }
+        acquire(self.lock_path(key)).unwrap_or_else(|error| {
+            log::debug!("building without a lock: {error}");
+            None
+        })
     }
 }
 
@@ -90,20 +95,10 @@ fn acquire(path: PathBuf) -> io::Result<Option<BuildLock>> {
     Ok(Some(lock))
 }
 
-fn is_current(file: &File, path: &Path) -> bool {
-    matches!((file.metadata(), fs::symlink_metadata(path)), (Ok(ours), Ok(named)) if ours.ino() == named.ino())
-}
-
-fn remove_if_current(file: &File, path: &Path) {
-    if is_current(file, path) {
-        let _ = fs::remove_file(path);
-    }
-}
-
 impl Drop for BuildLock {
     fn drop(&mut self) {
         remove_if_current(&self.file, &self.path);
-        // Closing would not do, if the host has forked since.
+        // A child that the host has forked shares the lock, so closing the file would not free it.
         let _ = self.file.unlock();
         if let Some((stop, thread)) = self.heartbeat.take() {
             drop(stop);

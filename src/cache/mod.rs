@@ -6,6 +6,7 @@ mod entry;
 mod folder;
 mod key;
 mod lock;
+mod mark;
 mod store;
 mod upkeep;
 
@@ -13,9 +14,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
-pub(crate) use entry::{decode, encode_head};
-pub(crate) use key::{Key, KeyBuilder};
-pub(crate) use store::Storable;
+pub use entry::{decode, encode_head};
+pub(crate) use folder::file_size_limit;
+pub use key::{Key, KeyBuilder};
 pub use upkeep::{CacheEntry, Removed};
 
 /// A cache folder, as [`Loader::cache`](crate::Loader::cache) gives it.

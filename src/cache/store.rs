@@ -2,17 +2,18 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::time::SystemTime;
 
 use super::entry::{self, HEADER_SIZE, Header, Unusable};
-use super::folder::{self, TEMPORARY_SUFFIX};
+use super::folder::{self, TEMPORARY_SUFFIX, file_size_limit};
 use super::{Cache, Key};
 
-/// What may be stored. Its one implementer holds the type that only verification makes.
-pub(crate) trait Storable {
-    /// Called only once there is a file to write it to, since it can be slow.
-    fn payload(&self) -> Option<Vec<u8>>;
+/// An entry that is about to be written. Dropping it leaves nothing behind.
+pub(crate) struct NewEntry<'a> {
+    cache: &'a Cache,
+    key: Key,
+    file: tempfile::NamedTempFile,
 }
 
 impl Cache {
@@ -33,56 +34,82 @@ impl Cache {
     }
 
     fn open_entry(&self, key: &Key) -> Option<File> {
-        self.is_readable().then(|| folder::open(&self.entry_path(key), File::options().read(true)).ok())?
+        if !self.is_readable() {
+            return None;
+        }
+        folder::open(&self.entry_path(key), File::options().read(true)).ok()
     }
 
     pub(crate) fn remove(&self, key: &Key) {
         let _ = fs::remove_file(self.entry_path(key));
     }
 
-    /// Stores `item` unless there is an entry already, and says whether there is one now.
-    pub(crate) fn store(&self, key: &Key, label: &str, item: &dyn Storable) -> bool {
-        match self.open_entry(key).map(|file| read_entry(&file, key)) {
-            Some(Ok(Ok(_))) => return true,
-            Some(Ok(Err(Unusable::OtherVersion))) => return false,
-            _ => {}
+    /// Starts an entry, unless there is one already or none can be written. A payload can be slow
+    /// to get, so callers get it only after this.
+    pub(crate) fn new_entry(&self, key: &Key) -> Option<NewEntry<'_>> {
+        let existing = self.open_entry(key).map(|file| read_entry(&file, key));
+        if matches!(existing, Some(Ok(Ok(_) | Err(Unusable::OtherVersion)))) {
+            return None;
         }
-        self.limit > 0
-            && self.is_prepared()
-            && self.write(key, label, item).unwrap_or_else(|error| {
-                self.warn(format_args!("cannot be written, so new programs are not kept: {}", error.kind()));
-                false
-            })
+        if self.limit == 0 || !self.is_prepared() || self.is_barred(key) {
+            return None;
+        }
+        match self.temporary_file(key) {
+            Ok(file) => Some(NewEntry { cache: self, key: *key, file }),
+            Err(error) => {
+                self.warn_unwritable(&error);
+                None
+            }
+        }
     }
 
-    /// There is no fsync: an entry torn by a power cut fails its checksum.
-    fn write(&self, key: &Key, label: &str, item: &dyn Storable) -> io::Result<bool> {
-        let mut file = tempfile::Builder::new()
+    fn temporary_file(&self, key: &Key) -> io::Result<tempfile::NamedTempFile> {
+        let file = tempfile::Builder::new()
             .prefix(&format!("{}.", key.hex()))
             .suffix(TEMPORARY_SUFFIX)
             .permissions(Permissions::from_mode(0o644))
             .tempfile_in(&self.folder)?;
         // The lock tells upkeep that the writer lives. The first write finds a full disk early.
         let _ = file.as_file().try_lock();
-        std::os::unix::fs::FileExt::write_all_at(file.as_file(), &[0; HEADER_SIZE], 0)?;
-        let Some(payload) = item.payload() else { return Ok(false) };
-        let head = entry::encode_head(key, label, &payload);
+        file.as_file().write_all_at(&[0; HEADER_SIZE], 0)?;
+        Ok(file)
+    }
+
+    fn warn_unwritable(&self, error: &io::Error) {
+        self.warn(format_args!("cannot be written, so new programs are not kept: {}", error.kind()));
+    }
+}
+
+impl NewEntry<'_> {
+    /// Writes the entry, or logs why it cannot. `label` is for `spvload cache list`.
+    pub(crate) fn finish(self, label: &str, payload: &[u8]) {
+        let cache = self.cache;
+        let head = entry::encode_head(&self.key, label, payload);
         let size = (head.len() + payload.len()) as u64;
-        if size > self.limit {
-            self.warn(format_args!(
+        if size > cache.limit {
+            cache.warn(format_args!(
                 "has a limit below the size of one program ({size} bytes); raise SPVLOAD_CACHE_SIZE"
             ));
-            return Ok(false);
+        } else if size > file_size_limit() {
+            cache.warn(format_args!(
+                "does not get a program of {size} bytes, because the process may not write so large a file (ulimit -f)"
+            ));
+        } else if let Err(error) = self.write(&head, payload) {
+            cache.warn_unwritable(&error);
         }
-        file.write_all(&head)?;
-        file.write_all(&payload)?;
+    }
+
+    /// There is no fsync: an entry torn by a power cut fails its checksum.
+    fn write(mut self, head: &[u8], payload: &[u8]) -> io::Result<()> {
+        self.file.write_all(head)?;
+        self.file.write_all(payload)?;
         // Counted first, so that a writer that dies here makes the count too high, not too low.
-        let upkeep_due = self.count(size);
-        file.persist(self.entry_path(key))?;
-        if upkeep_due && let Err(error) = self.make_room() {
+        let upkeep_due = self.cache.count((head.len() + payload.len()) as u64);
+        self.file.persist(self.cache.entry_path(&self.key))?;
+        if upkeep_due && let Err(error) = self.cache.make_room() {
             log::debug!("cache upkeep failed: {error}");
         }
-        Ok(true)
+        Ok(())
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Cache;
 use super::entry::{HEADER_SIZE, Header, LONGEST_LABEL};
-use super::folder::{self, LEDGER, OurFile};
+use super::folder::{self, LEDGER, OurFile, file_size_limit};
 
 const UNIT: u64 = 1024;
 /// Leftovers are swept whenever this many units have been added, even under the limit.
@@ -49,33 +49,48 @@ impl CacheEntry {
 pub struct Removed {
     /// The number of entries.
     pub entries: u64,
-    /// The number of lock and temporary files that dead processes had left.
+    /// The number of locks, marks and temporary files that dead processes had left.
     pub leftovers: u64,
     /// The entries' size in bytes.
     pub bytes: u64,
 }
 
+#[derive(Default)]
+struct Listing {
+    /// The most recently used first.
+    entries: Vec<CacheEntry>,
+    transient: Vec<(OurFile, PathBuf)>,
+}
+
+/// Who asked for a clean-up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sweep {
+    /// A store. It spares young files, and the marks that bar keys.
+    Routine,
+    ByUser,
+}
+
 impl Cache {
     /// The entries, the most recently used first.
     pub fn entries(&self) -> io::Result<Vec<CacheEntry>> {
-        Ok(self.scan()?.0)
+        Ok(self.scan()?.entries)
     }
 
     /// Removes leftovers, and the least recently used entries until the rest fit the limit.
     pub fn prune(&self) -> io::Result<Removed> {
-        self.shrink(self.limit, self.limit, Duration::ZERO)
+        self.shrink(self.limit, self.limit, Sweep::ByUser)
     }
 
     /// Removes every entry and leftover, and no file of anyone else's.
     pub fn clear(&self) -> io::Result<Removed> {
-        let removed = self.shrink(0, 0, Duration::ZERO)?;
+        let removed = self.shrink(0, 0, Sweep::ByUser)?;
         remove(&self.folder.join(LEDGER))?;
         Ok(removed)
     }
 
     /// Evicts to below the limit, so that the next stores need no scan.
     pub(super) fn make_room(&self) -> io::Result<Removed> {
-        self.shrink(self.limit, self.limit - self.limit / 8, GRACE)
+        self.shrink(self.limit, self.limit - self.limit / 8, Sweep::Routine)
     }
 
     fn ledger(&self) -> io::Result<File> {
@@ -84,6 +99,10 @@ impl Cache {
 
     /// Adds to the ledger, and says whether the folder should be scanned.
     pub(super) fn count(&self, size: u64) -> bool {
+        // Other processes append too, so under a limit on file sizes no append is known to be safe.
+        if file_size_limit() < u64::MAX {
+            return true;
+        }
         let added = size.div_ceil(UNIT);
         let total = self.ledger().and_then(|mut ledger| {
             ledger.write_all(&vec![0; added as usize])?;
@@ -93,10 +112,12 @@ impl Cache {
         total.map_or(true, |total| total <= added || total * UNIT > self.limit || total % SWEEP_EVERY < added)
     }
 
-    fn scan(&self) -> io::Result<(Vec<CacheEntry>, Vec<PathBuf>)> {
-        let (mut entries, mut transient): (Vec<CacheEntry>, Vec<PathBuf>) = Default::default();
+    fn scan(&self) -> io::Result<Listing> {
+        let Listing { mut entries, mut transient } = Listing::default();
         let listing = match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((entries, transient)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Listing { entries, transient });
+            }
             other => other?,
         };
         for file in listing {
@@ -109,7 +130,7 @@ impl Cache {
             // Another process may have removed it just now.
             let Some(found) = file.metadata().ok().filter(fs::Metadata::is_file) else { continue };
             match kind {
-                OurFile::Transient => transient.push(file.path()),
+                OurFile::Transient | OurFile::Mark => transient.push((kind, file.path())),
                 OurFile::Entry => entries.push(CacheEntry {
                     key: name[..64].to_owned(),
                     size: found.len(),
@@ -119,25 +140,33 @@ impl Cache {
             }
         }
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.last_used));
-        Ok((entries, transient))
+        Ok(Listing { entries, transient })
     }
 
     /// If the entries exceed `limit`, removes the oldest until they fit `target`.
-    fn shrink(&self, limit: u64, target: u64, grace: Duration) -> io::Result<Removed> {
+    fn shrink(&self, limit: u64, target: u64, sweep: Sweep) -> io::Result<Removed> {
         let counted = || fs::metadata(self.folder.join(LEDGER)).map_or(0, |found| found.len());
         let counted_before = counted();
-        let (mut entries, transient) = self.scan()?;
+        let Listing { mut entries, transient } = self.scan()?;
         let mut removed = Removed::default();
-        for path in transient.iter().filter(|path| is_abandoned(path, grace)) {
-            removed.leftovers += u64::from(remove(path)?);
+        for (kind, path) in transient {
+            let is_leftover = match sweep {
+                Sweep::Routine => kind != OurFile::Mark && is_abandoned(&path, GRACE),
+                Sweep::ByUser => is_abandoned(&path, Duration::ZERO),
+            };
+            if is_leftover && remove(&path)? {
+                removed.leftovers += 1;
+            }
         }
         let units = |entry: &CacheEntry| entry.size.div_ceil(UNIT).max(1);
         let mut total: u64 = entries.iter().map(units).sum();
         let target = if total * UNIT > limit { target } else { limit };
-        // The newest entry stays if it fits the limit at all.
-        while let Some(oldest) =
-            entries.pop().filter(|last| total * UNIT > target && (!entries.is_empty() || last.size >= limit))
-        {
+        while total * UNIT > target {
+            let Some(oldest) = entries.pop() else { break };
+            // The newest entry stays if it fits the limit at all.
+            if entries.is_empty() && oldest.size < limit {
+                break;
+            }
             total -= units(&oldest);
             if remove(&oldest.path)? {
                 removed.entries += 1;
@@ -146,7 +175,7 @@ impl Cache {
         }
         // What others added during the scan stays counted.
         let total = total + counted().saturating_sub(counted_before);
-        if total != counted() {
+        if total != counted() && total <= file_size_limit() {
             self.ledger()?.set_len(total)?;
         }
         Ok(removed)

@@ -1,4 +1,6 @@
-//! Finds the OpenCL library, and resolves one list of symbols in it.
+//! The table of OpenCL's functions, and the search for the library that has them.
+//!
+//! Every handle carries the table that it came from, so nothing else in this folder is global.
 
 use std::error::Error as _;
 use std::ffi::{OsStr, c_char, c_void};
@@ -16,6 +18,7 @@ type Out = *mut c_void;
 type In = *const c_void;
 type Status = *mut i32;
 type Destructor = unsafe extern "C" fn(Raw, Out);
+pub type EventCallback = unsafe extern "C" fn(Raw, i32, Out);
 
 macro_rules! symbols {
     (
@@ -23,22 +26,23 @@ macro_rules! symbols {
         optional { $($late:ident($($late_arg:ty),*) -> $late_result:ty;)* }
     ) => {
         #[allow(non_snake_case)]
-        pub(super) struct Api {
-            library: Library,
+        pub struct Api {
             $(pub $name: unsafe extern "C" fn($($arg),*) -> $result,)*
             $(pub $late: Option<unsafe extern "C" fn($($late_arg),*) -> $late_result>,)*
         }
 
         impl Api {
-            /// The error is the first required symbol that is missing.
-            fn resolve(library: Library) -> Result<Self, &'static str> {
-                // SAFETY: each signature is the one in the OpenCL headers, and the library is
-                // kept beside the pointers.
+            /// Fills a table from `find`, which gives a function's address by name, or null.
+            /// The error is the first required function that is missing.
+            ///
+            /// # Safety
+            /// Each address is that of the named OpenCL function, and stays valid for good.
+            pub unsafe fn resolve(find: impl Fn(&str) -> *mut c_void) -> Result<Self, &'static str> {
+                // SAFETY: each signature is the one in the OpenCL headers.
                 unsafe {
                     Ok(Self {
-                        $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)*
-                        $($late: library.get(stringify!($late)).ok().map(|found| *found),)*
-                        library,
+                        $($name: as_function(find(stringify!($name))).ok_or(stringify!($name))?,)*
+                        $($late: as_function(find(stringify!($late))),)*
                     })
                 }
             }
@@ -74,12 +78,14 @@ symbols! {
         clReleaseCommandQueue(Raw) -> i32;
         clEnqueueNDRangeKernel(Raw, Raw, u32, *const usize, *const usize, *const usize, u32, *const Raw, *mut Raw) -> i32;
         clEnqueueMarkerWithWaitList(Raw, u32, *const Raw, *mut Raw) -> i32;
+        clEnqueueBarrierWithWaitList(Raw, u32, *const Raw, *mut Raw) -> i32;
         clEnqueueReadBuffer(Raw, Raw, u32, usize, usize, Out, u32, *const Raw, *mut Raw) -> i32;
         clEnqueueWriteBuffer(Raw, Raw, u32, usize, usize, In, u32, *const Raw, *mut Raw) -> i32;
         clFlush(Raw) -> i32;
         clFinish(Raw) -> i32;
         clWaitForEvents(u32, *const Raw) -> i32;
         clGetEventInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clSetEventCallback(Raw, i32, EventCallback, Out) -> i32;
         clRetainEvent(Raw) -> i32;
         clReleaseEvent(Raw) -> i32;
         clCreateBuffer(Raw, u64, usize, In, Status) -> Raw;
@@ -91,21 +97,44 @@ symbols! {
         clSVMAlloc(Raw, u64, usize, u32) -> Out;
         clSVMFree(Raw, Out) -> ();
         clEnqueueSVMMemcpy(Raw, u32, Out, In, usize, u32, *const Raw, *mut Raw) -> i32;
+        clEnqueueSVMMemFill(Raw, Out, In, usize, usize, u32, *const Raw, *mut Raw) -> i32;
+        clEnqueueSVMMap(Raw, u32, u64, Out, usize, u32, *const Raw, *mut Raw) -> i32;
+        clEnqueueSVMUnmap(Raw, Out, u32, *const Raw, *mut Raw) -> i32;
         clSetKernelArgSVMPointer(Raw, u32, In) -> i32;
         clSetKernelExecInfo(Raw, u32, usize, In) -> i32;
         clGetKernelSubGroupInfo(Raw, Raw, u32, usize, In, usize, Out, *mut usize) -> i32;
     }
 }
 
-/// The table, or why there is none. The library stays loaded for good: drivers keep threads.
-pub(super) fn api() -> Result<&'static Api, &'static str> {
-    static API: OnceLock<Result<Api, String>> = OnceLock::new();
-    API.get_or_init(load).as_ref().map_err(String::as_str)
+/// # Safety
+/// `address` is null, or that of a function whose pointer type is `F`.
+pub(super) unsafe fn as_function<F: Copy>(address: *mut c_void) -> Option<F> {
+    // SAFETY: the caller vouches for the type, and the address is not null.
+    (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
 }
 
-pub(crate) fn symbol(name: &str) -> Result<Option<*mut c_void>, &'static str> {
-    // SAFETY: the address is only handed on, never called here.
-    Ok(unsafe { api()?.library.get::<*mut c_void>(name) }.ok().map(|found| found.into_raw()))
+impl Api {
+    /// The table of the process's OpenCL library, or why there is none.
+    pub fn of_system() -> Result<&'static Self, String> {
+        static API: OnceLock<Api> = OnceLock::new();
+        match API.get() {
+            Some(api) => Ok(api),
+            None => load().map(|api| API.get_or_init(|| api)),
+        }
+    }
+
+    fn of_library(library: Library) -> Result<Self, &'static str> {
+        // SAFETY: a symbol with an OpenCL function's name is that function.
+        let api = unsafe {
+            Self::resolve(|name| match library.get::<*mut c_void>(name) {
+                Ok(symbol) => symbol.into_raw(),
+                Err(_) => std::ptr::null_mut(),
+            })
+        }?;
+        // Drivers keep threads, so the library is never closed.
+        std::mem::forget(library);
+        Ok(api)
+    }
 }
 
 fn load() -> Result<Api, String> {
@@ -116,15 +145,15 @@ fn load() -> Result<Api, String> {
             format!("OPENCL_DYLIB_PATH names no usable OpenCL library: {}", causes.join("; "))
         });
     }
-    let in_process = match Api::resolve(Library::this()) {
+    let in_process = match Api::of_library(Library::this()) {
         Ok(api) => return Ok(api),
         Err("clGetPlatformIDs") => String::new(),
         Err(missing) => format!("the OpenCL in this process lacks {missing}; "),
     };
     first_usable(USUAL_NAMES.iter().map(OsStr::new)).map_err(|mut causes| {
-        // That the rarer names do not exist either is no news.
-        let mut position = 0..;
-        causes.retain(|cause| position.next() == Some(0) || !cause.contains("No such file"));
+        // The first name is the usual one. That the rarer ones do not exist either is no news.
+        let rarer = causes.split_off(1);
+        causes.extend(rarer.into_iter().filter(|cause| !cause.contains("No such file")));
         format!(
             "no usable OpenCL library: {in_process}{}; install an ICD loader (Debian: ocl-icd-libopencl1) or set OPENCL_DYLIB_PATH",
             causes.join("; ")
@@ -136,11 +165,19 @@ fn first_usable<'a>(names: impl Iterator<Item = &'a OsStr>) -> Result<Api, Vec<S
     let mut causes: Vec<String> = Vec::new();
     for name in names {
         // SAFETY: loading runs the library's initialisers, which is what using OpenCL means.
-        match unsafe { Library::open(Some(name), RTLD_NOW | RTLD_LOCAL) }.map(Api::resolve) {
+        match unsafe { Library::open(Some(name), RTLD_NOW | RTLD_LOCAL) }.map(Api::of_library) {
             Ok(Ok(api)) => return Ok(api),
             Ok(Err(missing)) => causes.push(format!("{} lacks {missing}", name.display())),
-            Err(error) => causes.push(error.source().map_or_else(|| error.to_string(), ToString::to_string)),
+            Err(error) => causes.push(linker_s_reason(&error)),
         }
     }
     Err(causes)
+}
+
+/// What `dlerror` said.
+pub(super) fn linker_s_reason(error: &libloading::Error) -> String {
+    match error.source() {
+        Some(reason) => reason.to_string(),
+        None => error.to_string(),
+    }
 }

@@ -4,10 +4,9 @@ use std::ffi::{c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use super::api::api;
 use super::handle::{self, Owned};
 use super::memory::PointerCalls;
-use super::{Borrowed, ClResult, Device, OpenError, Raw, check};
+use super::{Api, Borrowed, ClResult, Device, Raw, check};
 
 const CL_CONTEXT_DEVICES: u32 = 0x1081;
 const CL_CONTEXT_PLATFORM: isize = 0x1084;
@@ -15,9 +14,9 @@ const PRINTF_CALLBACK_ARM: isize = 0x40B0;
 const PRINTF_BUFFER_SIZE_ARM: isize = 0x40B1;
 
 /// Where kernels' `printf` output goes on drivers that do not write it themselves.
-pub(crate) type PrintfSink = fn(&[u8]);
+pub type PrintfSink = fn(&[u8]);
 
-pub(crate) struct Context {
+pub struct Context {
     pub(super) handle: Owned,
     pub(super) pointers: PointerCalls,
     pub device: Arc<Device>,
@@ -52,8 +51,8 @@ impl Context {
     }
 
     /// One view of the caller's context for each of its devices.
-    pub fn adopt(context: Borrowed<'_>) -> Result<Vec<Self>, OpenError> {
-        let (api, raw) = (api().map_err(OpenError::NoLibrary)?, context.raw());
+    pub fn adopt(api: &'static Api, context: Borrowed<'_>) -> ClResult<Vec<Self>> {
+        let raw = context.raw();
         // SAFETY: the context is valid, and `list` passes a buffer of the stated size.
         let ids: Vec<Raw> = handle::list("clGetContextInfo", |size, out, needed| unsafe {
             (api.clGetContextInfo)(raw, CL_CONTEXT_DEVICES, size, out, needed)
@@ -65,7 +64,7 @@ impl Context {
             check("clRetainContext", (api.clRetainContext)(raw))?;
             Ok(Self::new(Owned::new(api, raw, api.clReleaseContext), device))
         };
-        Ok(ids.iter().map(view).collect::<ClResult<Vec<Self>>>()?)
+        ids.iter().map(view).collect()
     }
 
     fn new(handle: Owned, device: Arc<Device>) -> Self {

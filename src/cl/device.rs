@@ -7,8 +7,9 @@ use opencl3::error_codes::{
     CL_DEVICE_NOT_FOUND, CL_INVALID_OPERATION, CL_INVALID_VALUE, CL_PLATFORM_NOT_FOUND_KHR,
 };
 
-use super::api::{Api, api};
+use super::api::{Api, as_function};
 use super::handle::{self, Plain, Query};
+use super::info::{DeviceInfo, parse_version};
 use super::{ClError, ClResult, Raw};
 
 const CL_PLATFORM_VERSION: u32 = 0x0901;
@@ -19,54 +20,7 @@ const SINGLE_FP_ATOMIC_CAPABILITIES: u32 = 0x4231;
 const DOUBLE_FP_ATOMIC_CAPABILITIES: u32 = 0x4232;
 const GLOBAL_AND_LOCAL_ATOMIC_ADD: u64 = 1 << 1 | 1 << 17;
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct DeviceInfo {
-    pub platform: String,
-    pub platform_version: String,
-    pub name: String,
-    pub vendor: String,
-    pub version: String,
-    pub driver_version: String,
-    pub extensions: String,
-    /// The newest SPIR-V version that it advertises, if it takes any.
-    pub spirv: Option<(u8, u8)>,
-    /// The SPIR-V extensions that it takes, if it can say.
-    pub spirv_extensions: Option<Vec<String>>,
-    pub address_bits: u32,
-    pub svm: u64,
-    pub generic_pointers: bool,
-    pub subgroups: bool,
-    /// Whether it adds floats and doubles atomically by itself.
-    pub atomic_add: [bool; 2],
-    pub max_group_shape: [usize; 3],
-    pub local_memory: u64,
-    pub(super) is_icd: bool,
-}
-
-impl DeviceInfo {
-    pub fn has(&self, extension: &str) -> bool {
-        self.extensions.split_ascii_whitespace().any(|name| name == extension)
-    }
-
-    pub fn opencl_version(&self) -> (u8, u8) {
-        self.version.split_ascii_whitespace().nth(1).and_then(parse_version).unwrap_or((1, 0))
-    }
-
-    pub fn has_svm(&self) -> bool {
-        self.svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER != 0
-    }
-
-    pub fn is_pocl(&self) -> bool {
-        self.platform == "Portable Computing Language"
-    }
-}
-
-fn parse_version(text: &str) -> Option<(u8, u8)> {
-    let (major, minor) = text.split_once('.')?;
-    Some((major.parse().ok()?, minor.parse().ok()?))
-}
-
-pub(crate) struct Device {
+pub struct Device {
     pub(super) api: &'static Api,
     pub(super) raw: Raw,
     pub(super) platform: Raw,
@@ -78,19 +32,9 @@ unsafe impl Send for Device {}
 // SAFETY: as above.
 unsafe impl Sync for Device {}
 
-/// Why there is no list of devices.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum OpenError {
-    #[error("{0}")]
-    NoLibrary(&'static str),
-    #[error(transparent)]
-    Driver(#[from] ClError),
-}
-
 impl Device {
     /// The devices of every platform. A broken platform does not hide the others.
-    pub fn all() -> Result<Vec<Self>, OpenError> {
-        let api = api().map_err(OpenError::NoLibrary)?;
+    pub fn all(api: &'static Api) -> ClResult<Vec<Self>> {
         // SAFETY: `handles` passes a buffer of the stated length.
         let platforms = handle::handles("clGetPlatformIDs", |n, ids, count| unsafe {
             (api.clGetPlatformIDs)(n, ids, count)
@@ -111,14 +55,14 @@ impl Device {
             });
             match found {
                 Ok(found) => devices.extend(found),
-                Err(error) if error.is_out_of_memory() => return Err(error.into()),
+                Err(error) if error.is_out_of_memory() => return Err(error),
                 Err(error) if error.code == CL_DEVICE_NOT_FOUND => {}
                 Err(error) => broken = Some(error),
             }
         }
         handle::notice_exit_before_the_driver();
         match broken {
-            Some(error) if devices.is_empty() => return Err(error.into()),
+            Some(error) if devices.is_empty() => return Err(error),
             Some(error) => log::warn!("skipping an OpenCL platform: {error}"),
             None => {}
         }
@@ -136,6 +80,11 @@ impl Device {
 
     pub fn raw(&self) -> Raw {
         self.raw
+    }
+
+    /// An answer of `clGetDeviceInfo` that is one integer of up to 64 bits.
+    pub fn number(&self, name: u32) -> ClResult<u64> {
+        self.value(name)
     }
 
     fn query(&self, name: u32) -> impl Query {
@@ -214,8 +163,8 @@ impl Device {
         // SAFETY: the platform is valid, and the name ends in NUL.
         let address: *mut c_void =
             unsafe { (self.api.clGetExtensionFunctionAddressForPlatform)(self.platform, function.as_ptr()) };
-        // SAFETY: the caller vouches for the type, and the address is not null.
-        (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
+        // SAFETY: the caller vouches for the type.
+        unsafe { as_function(address) }
     }
 }
 

@@ -9,18 +9,18 @@ use super::api::Api;
 use super::{ClError, ClResult, check};
 
 /// Any OpenCL handle.
-pub(crate) type Raw = *mut c_void;
+pub type Raw = *mut c_void;
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Whether the process has begun to exit, so that the driver may already be torn down.
 #[inline]
-pub(crate) fn is_exiting() -> bool {
+pub fn is_exiting() -> bool {
     EXITING.load(Ordering::Relaxed)
 }
 
-/// Exit handlers run last to first. So one added now runs before the destructors of whatever
-/// the driver has set up so far, and before the host's older handlers that may call us.
+/// Adds an exit handler that makes [`is_exiting`] true. Handlers run last to first, so it runs
+/// before the destructors of all that the driver has set up so far.
 pub(super) fn notice_exit_before_the_driver() {
     extern "C" fn notice() {
         EXITING.store(true, Ordering::Relaxed);
@@ -85,7 +85,7 @@ impl Drop for Owned {
 
 /// A handle that is the caller's, and lives for `'a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Borrowed<'a>(Raw, PhantomData<&'a ()>);
+pub struct Borrowed<'a>(Raw, PhantomData<&'a ()>);
 
 impl Borrowed<'_> {
     /// # Safety

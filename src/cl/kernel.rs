@@ -14,7 +14,7 @@ use super::{Borrowed, ClError, ClResult, Context, Event, PointerKind, Raw, check
 
 /// The work-items of a launch.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Range {
+pub struct Range {
     pub dimensions: u32,
     pub offset: Option<[usize; 3]>,
     pub global: [usize; 3],
@@ -25,7 +25,7 @@ impl Range {
     pub const SINGLE: Self = Self { dimensions: 1, offset: None, global: [1; 3], local: Some([1; 3]) };
 }
 
-pub(crate) struct Kernel {
+pub struct Kernel {
     pub(super) handle: Owned,
     pub(super) context: Arc<Context>,
 }

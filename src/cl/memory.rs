@@ -1,11 +1,13 @@
-//! The little memory handling that the loader needs for itself.
+//! Device memory: the kinds of pointer, SVM, and buffers.
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
 use opencl3::error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use opencl3::kernel::CL_KERNEL_EXEC_INFO_SVM_PTRS;
-use opencl3::memory::{CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE};
+use opencl3::memory::{
+    CL_MAP_READ, CL_MAP_WRITE, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER,
+};
 
 use super::handle::Owned;
 use super::{Borrowed, ClError, ClResult, Context, Device, Queue, Raw, check};
@@ -31,6 +33,13 @@ impl PointerKind {
             Self::DeviceAddress => 0x5002,
         }
     }
+}
+
+/// Whether the host may touch an SVM allocation without mapping it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grain {
+    Coarse,
+    Fine,
 }
 
 type SetPointer = unsafe extern "C" fn(Raw, u32, *const c_void) -> i32;
@@ -74,7 +83,8 @@ impl Context {
         }
     }
 
-    pub(super) fn allocate_svm(&self, size: usize) -> ClResult<u64> {
+    /// The allocation is aligned to 128 bytes.
+    pub fn allocate_svm(&self, size: usize, grain: Grain) -> ClResult<u64> {
         const CALL: &str = "clSVMAlloc";
         let allocate = self
             .handle
@@ -82,8 +92,12 @@ impl Context {
             .clSVMAlloc
             .filter(|_| self.supports(PointerKind::Svm))
             .ok_or(ClError::unsupported(CALL))?;
+        let flags = match grain {
+            Grain::Coarse => CL_MEM_READ_WRITE,
+            Grain::Fine => CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER,
+        };
         // SAFETY: the context is valid.
-        let address = unsafe { allocate(self.raw(), CL_MEM_READ_WRITE, size, 0) };
+        let address = unsafe { allocate(self.raw(), flags, size, 0) };
         if address.is_null() {
             Err(ClError { call: CALL, code: CL_MEM_OBJECT_ALLOCATION_FAILURE })
         } else {
@@ -93,7 +107,7 @@ impl Context {
 
     /// # Safety
     /// `address` came from `allocate_svm`, and nothing uses it any more.
-    pub(super) unsafe fn free_svm(&self, address: u64) {
+    pub unsafe fn free_svm(&self, address: u64) {
         if let Some(free) = self.handle.api.clSVMFree.filter(|_| !super::is_exiting()) {
             // SAFETY: the caller vouches for the address.
             unsafe { free(self.raw(), address as usize as *mut c_void) };
@@ -103,59 +117,84 @@ impl Context {
 
 /// Where bytes are on a device.
 #[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
+pub(crate) enum Place<'a> {
     Pointer(PointerKind, u64),
     Buffer(Borrowed<'a>, usize),
 }
 
+/// Whether a copy is over when its call returns.
+#[derive(Clone, Copy)]
+pub(crate) enum Blocking {
+    No = 0,
+    Yes = 1,
+}
+
 impl Queue {
-    /// Blocks until the bytes are there.
-    ///
     /// # Safety
-    /// Both ends have `size` bytes.
-    pub(super) unsafe fn write(
+    /// Both ends have `size` bytes until the copy is over.
+    pub(crate) unsafe fn write(
         &self,
         context: &Context,
         to: Place<'_>,
-        from: *const c_void,
+        from: *const u8,
         size: usize,
+        blocking: Blocking,
     ) -> ClResult<()> {
-        let queue = self.0.raw;
-        // SAFETY: the call blocks, and the caller vouches for both ends.
+        // SAFETY: the caller vouches for both ends.
         unsafe {
             match to {
                 Place::Buffer(buffer, offset) => {
                     let write = self.0.api.clEnqueueWriteBuffer;
-                    check(
-                        "clEnqueueWriteBuffer",
-                        write(queue, buffer.raw(), 1, offset, size, from, 0, null(), null_mut()),
-                    )
+                    let status = write(
+                        self.0.raw,
+                        buffer.raw(),
+                        blocking as u32,
+                        offset,
+                        size,
+                        from.cast(),
+                        0,
+                        null(),
+                        null_mut(),
+                    );
+                    check("clEnqueueWriteBuffer", status)
                 }
                 Place::Pointer(kind, address) => {
-                    self.copy(context, kind, address as usize as *mut c_void, from, size)
+                    self.copy(context, kind, address as usize as *mut u8, from, size, blocking)
                 }
             }
         }
     }
 
-    /// Blocks until the bytes are here.
-    ///
     /// # Safety
-    /// `from` has that many bytes.
-    pub(super) unsafe fn read(&self, context: &Context, from: Place<'_>, bytes: &mut [u8]) -> ClResult<()> {
-        let (queue, size, to) = (self.0.raw, bytes.len(), bytes.as_mut_ptr().cast());
-        // SAFETY: as in `write`.
+    /// As for [`write`](Self::write).
+    pub(crate) unsafe fn read(
+        &self,
+        context: &Context,
+        from: Place<'_>,
+        to: *mut u8,
+        size: usize,
+        blocking: Blocking,
+    ) -> ClResult<()> {
+        // SAFETY: the caller vouches for both ends.
         unsafe {
             match from {
                 Place::Buffer(buffer, offset) => {
                     let read = self.0.api.clEnqueueReadBuffer;
-                    check(
-                        "clEnqueueReadBuffer",
-                        read(queue, buffer.raw(), 1, offset, size, to, 0, null(), null_mut()),
-                    )
+                    let status = read(
+                        self.0.raw,
+                        buffer.raw(),
+                        blocking as u32,
+                        offset,
+                        size,
+                        to.cast(),
+                        0,
+                        null(),
+                        null_mut(),
+                    );
+                    check("clEnqueueReadBuffer", status)
                 }
                 Place::Pointer(kind, address) => {
-                    self.copy(context, kind, to, address as usize as *const c_void, size)
+                    self.copy(context, kind, to, address as usize as *const u8, size, blocking)
                 }
             }
         }
@@ -165,9 +204,10 @@ impl Queue {
         &self,
         context: &Context,
         kind: PointerKind,
-        to: *mut c_void,
-        from: *const c_void,
+        to: *mut u8,
+        from: *const u8,
         size: usize,
+        blocking: Blocking,
     ) -> ClResult<()> {
         let (call, copy) = match kind {
             PointerKind::Svm => ("clEnqueueSVMMemcpy", context.pointers.copy_svm),
@@ -175,26 +215,70 @@ impl Queue {
             PointerKind::DeviceAddress => ("clEnqueueCopyBuffer", None),
         };
         let copy = copy.ok_or(ClError::unsupported(call))?;
-        // SAFETY: the call blocks, and the callers vouch for both ends.
-        check(call, unsafe { copy(self.0.raw, 1, to, from, size, 0, null(), null_mut()) })
+        // SAFETY: the callers vouch for both ends.
+        check(call, unsafe {
+            copy(self.0.raw, blocking as u32, to.cast(), from.cast(), size, 0, null(), null_mut())
+        })
+    }
+
+    /// # Safety
+    /// Both ends have `size` bytes until the copy is over, and do not overlap.
+    pub unsafe fn copy_svm(&self, to: usize, from: usize, size: usize, blocks: bool) -> ClResult<()> {
+        const CALL: &str = "clEnqueueSVMMemcpy";
+        let copy = self.0.api.clEnqueueSVMMemcpy.ok_or(ClError::unsupported(CALL))?;
+        let (to, from) = (to as *mut c_void, from as *const c_void);
+        // SAFETY: the caller vouches for both ends.
+        check(CALL, unsafe { copy(self.0.raw, blocks.into(), to, from, size, 0, null(), null_mut()) })
+    }
+
+    /// # Safety
+    /// The range is in one SVM allocation until the fill is over.
+    pub unsafe fn fill_svm(&self, to: usize, byte: u8, size: usize) -> ClResult<()> {
+        const CALL: &str = "clEnqueueSVMMemFill";
+        let fill = self.0.api.clEnqueueSVMMemFill.ok_or(ClError::unsupported(CALL))?;
+        let (to, pattern) = (to as *mut c_void, (&raw const byte).cast());
+        // SAFETY: the caller vouches for the range, and the driver copies the pattern.
+        check(CALL, unsafe { fill(self.0.raw, to, pattern, 1, size, 0, null(), null_mut()) })
+    }
+
+    /// Blocks until the host may use the range.
+    ///
+    /// # Safety
+    /// The range is one live SVM allocation.
+    pub unsafe fn map_svm(&self, start: usize, size: usize) -> ClResult<()> {
+        const CALL: &str = "clEnqueueSVMMap";
+        let map = self.0.api.clEnqueueSVMMap.ok_or(ClError::unsupported(CALL))?;
+        let (start, access) = (start as *mut c_void, CL_MAP_READ | CL_MAP_WRITE);
+        // SAFETY: the caller vouches for the range.
+        check(CALL, unsafe { map(self.0.raw, 1, access, start, size, 0, null(), null_mut()) })
+    }
+
+    /// # Safety
+    /// The allocation is live and mapped.
+    pub unsafe fn unmap_svm(&self, start: usize) -> ClResult<()> {
+        const CALL: &str = "clEnqueueSVMUnmap";
+        let unmap = self.0.api.clEnqueueSVMUnmap.ok_or(ClError::unsupported(CALL))?;
+        // SAFETY: the caller vouches for the allocation.
+        check(CALL, unsafe { unmap(self.0.raw, start as *mut c_void, 0, null(), null_mut()) })
     }
 }
 
-pub(crate) struct Buffer(Owned);
+pub struct Buffer(Owned);
 
 impl Buffer {
     pub fn holding(context: &Context, bytes: &[u8]) -> ClResult<Self> {
-        let api = context.handle.api;
-        // SAFETY: the driver copies the bytes before it returns.
+        // SAFETY: a slice has its length.
+        unsafe { Self::holding_raw(context, bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// # Safety
+    /// `from` has `size` bytes, some of which may be a struct's padding.
+    pub unsafe fn holding_raw(context: &Context, from: *const u8, size: usize) -> ClResult<Self> {
+        let (api, flags) = (context.handle.api, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR);
+        // SAFETY: the caller vouches for the bytes, and the driver copies them before it returns.
         let handle = unsafe {
             Owned::create(api, "clCreateBuffer", api.clReleaseMemObject, |status| {
-                (api.clCreateBuffer)(
-                    context.raw(),
-                    CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
-                    bytes.len(),
-                    bytes.as_ptr().cast(),
-                    status,
-                )
+                (api.clCreateBuffer)(context.raw(), flags, size, from.cast(), status)
             })
         };
         handle.map(Self)
@@ -203,7 +287,15 @@ impl Buffer {
     /// Blocks until the buffer's first bytes are here.
     pub fn read(&self, context: &Context, queue: &Queue, bytes: &mut [u8]) -> ClResult<()> {
         // SAFETY: the driver checks the range against the buffer's size.
-        unsafe { queue.read(context, Place::Buffer(self.borrow(), 0), bytes) }
+        unsafe {
+            queue.read(
+                context,
+                Place::Buffer(self.borrow(), 0),
+                bytes.as_mut_ptr(),
+                bytes.len(),
+                Blocking::Yes,
+            )
+        }
     }
 
     pub fn borrow(&self) -> Borrowed<'_> {

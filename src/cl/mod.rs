@@ -2,47 +2,48 @@
 //!
 //! opencl3 supplies the types that users hand us, but every call goes through our own table. Its
 //! loader hides why a library failed, and its build calls lose the log.
-#![allow(unsafe_code)]
+#![allow(unsafe_code, missing_docs)]
 
 mod api;
 mod context;
 mod device;
 mod handle;
-mod heap;
 mod identity;
+mod info;
 mod kernel;
 mod memory;
 mod program;
 mod queue;
+mod vendors;
 mod watch;
 
 use opencl3::error_codes as codes;
 use opencl3::types::cl_int;
 
-pub(crate) use api::symbol;
-pub(crate) use context::{Context, PrintfSink};
-pub(crate) use device::{Device, DeviceInfo, OpenError};
-pub(crate) use handle::{Borrowed, Raw, is_exiting};
-pub use heap::{Allocation, Allocator};
-pub(crate) use heap::{Block, Heap};
+pub use api::Api;
+pub use context::{Context, PrintfSink};
+pub use device::Device;
+pub use handle::{Borrowed, Raw, is_exiting};
 pub(crate) use identity::driver_identity;
-pub(crate) use kernel::{Kernel, Range};
-pub(crate) use memory::Buffer;
-pub use memory::PointerKind;
-pub(crate) use program::Program;
-pub(crate) use queue::{Event, Queue};
+pub use info::{DeviceInfo, Feature};
+pub use kernel::{Kernel, Range};
+pub(crate) use memory::{Blocking, Place};
+pub use memory::{Buffer, Grain, PointerKind};
+pub use program::Program;
+pub use queue::{Event, Queue};
+pub use vendors::{Unloadable, unloadable_drivers};
 pub(crate) use watch::Watch;
 
 /// A call that the driver refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{call} returned {} ({code})", codes::error_text(*code))]
-pub(crate) struct ClError {
+pub struct ClError {
     pub call: &'static str,
     pub code: cl_int,
 }
 
 impl ClError {
-    /// Whether trying again later could succeed.
+    /// Whether the driver says that it ran out of something.
     pub fn is_out_of_memory(self) -> bool {
         matches!(
             self.code,
@@ -57,7 +58,7 @@ impl ClError {
     }
 }
 
-pub(crate) type ClResult<T> = Result<T, ClError>;
+pub type ClResult<T> = Result<T, ClError>;
 
 #[inline]
 fn check(call: &'static str, code: cl_int) -> ClResult<()> {

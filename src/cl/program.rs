@@ -13,7 +13,7 @@ use super::{ClError, ClResult, Context, Kernel, Raw, check};
 
 type CreateWithIl = unsafe extern "C" fn(Raw, *const c_void, usize, *mut i32) -> Raw;
 
-pub(crate) struct Program {
+pub struct Program {
     handle: Owned,
     context: Arc<Context>,
 }

@@ -1,14 +1,16 @@
 //! Command queues and events.
 
+use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
-use opencl3::command_queue::CL_QUEUE_DEVICE;
+use opencl3::command_queue::{CL_QUEUE_DEVICE, CL_QUEUE_REFERENCE_COUNT};
 use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
 
+use super::api::EventCallback;
 use super::handle::{self, Owned};
 use super::{Borrowed, ClResult, Context, Device, Raw, check};
 
-pub(crate) struct Queue(pub(super) Owned);
+pub struct Queue(pub(super) Owned);
 
 impl Queue {
     /// A new in-order queue.
@@ -32,7 +34,7 @@ impl Queue {
         }
     }
 
-    /// The id of a queue's device. `any` is only the way to the library.
+    /// The id of a queue's device. `any` can be any device of the same OpenCL library.
     #[inline]
     pub fn device_of(any: &Device, queue: Borrowed<'_>) -> ClResult<Raw> {
         // SAFETY: the queue is valid, and `value` passes a buffer of the stated size.
@@ -47,12 +49,41 @@ impl Queue {
         unsafe { Borrowed::new(self.0.raw) }
     }
 
+    /// Whether the driver says that ours is the last reference. The answer may be stale.
+    pub fn is_abandoned(&self) -> bool {
+        // SAFETY: the queue is valid, and `value` passes a buffer of the stated size.
+        let references = handle::value::<u32>("clGetCommandQueueInfo", |size, out, needed| unsafe {
+            (self.0.api.clGetCommandQueueInfo)(self.0.raw, CL_QUEUE_REFERENCE_COUNT, size, out, needed)
+        });
+        references == Ok(1)
+    }
+
+    pub fn flush(&self) -> ClResult<()> {
+        // SAFETY: the queue is valid.
+        check("clFlush", unsafe { (self.0.api.clFlush)(self.0.raw) })
+    }
+
+    /// Flushes a queue of the caller's.
+    pub fn flush_borrowed(context: &Context, queue: Borrowed<'_>) -> ClResult<()> {
+        // SAFETY: the queue is valid.
+        check("clFlush", unsafe { (context.handle.api.clFlush)(queue.raw()) })
+    }
+
+    /// Holds back later commands until `event`, which must be from this queue's context.
+    pub fn wait_for(&self, event: &Event) -> ClResult<()> {
+        // SAFETY: both handles are valid.
+        check("clEnqueueBarrierWithWaitList", unsafe {
+            (self.0.api.clEnqueueBarrierWithWaitList)(self.0.raw, 1, &event.0.raw, null_mut())
+        })
+    }
+
     pub fn finish(&self) -> ClResult<()> {
         // SAFETY: the queue is valid.
         check("clFinish", unsafe { (self.0.api.clFinish)(self.0.raw) })
     }
 
     /// An event that completes once all that is queued now has, even on an out-of-order queue.
+    /// It is flushed, so it completes without anyone waiting for it.
     pub fn marker(&self) -> ClResult<Event> {
         let api = self.0.api;
         let mut event: Raw = null_mut();
@@ -63,35 +94,43 @@ impl Queue {
                 (api.clEnqueueMarkerWithWaitList)(self.0.raw, 0, null(), &mut event),
             )?;
             let event = Event(Owned::new(api, event, api.clReleaseEvent));
-            check("clFlush", (api.clFlush)(self.0.raw))?;
+            self.flush()?;
             Ok(event)
         }
     }
 }
 
-pub(crate) struct Event(pub(super) Owned);
+pub struct Event(pub(super) Owned);
 
 impl Event {
+    pub fn raw(&self) -> Raw {
+        self.0.raw
+    }
+
     pub fn into_raw(self) -> Raw {
         self.0.into_raw()
     }
 
-    pub fn share(&self) -> ClResult<Self> {
-        let api = self.0.api;
-        // SAFETY: the event is valid, and the new reference is ours.
-        unsafe {
-            check("clRetainEvent", (api.clRetainEvent)(self.0.raw))?;
-            Ok(Self(Owned::new(api, self.0.raw, api.clReleaseEvent)))
-        }
+    /// `CL_COMPLETE`, a positive number while the command is under way, or its error.
+    pub fn status(&self) -> ClResult<i32> {
+        // SAFETY: the event is valid, and `value` passes a buffer of the stated size.
+        handle::value("clGetEventInfo", |size, out, needed| unsafe {
+            (self.0.api.clGetEventInfo)(self.0.raw, CL_EVENT_COMMAND_EXECUTION_STATUS, size, out, needed)
+        })
     }
 
     /// Whether the command is known to be over, well or badly.
     pub fn is_over(&self) -> bool {
-        // SAFETY: the event is valid, and `value` passes a buffer of the stated size.
-        let status = handle::value::<i32>("clGetEventInfo", |size, out, needed| unsafe {
-            (self.0.api.clGetEventInfo)(self.0.raw, CL_EVENT_COMMAND_EXECUTION_STATUS, size, out, needed)
-        });
-        status.is_ok_and(|status| status <= CL_COMPLETE)
+        self.status().is_ok_and(|status| status <= CL_COMPLETE)
+    }
+
+    /// # Safety
+    /// If this succeeds, `callback` may be called once with `data`, on any thread.
+    pub unsafe fn when_complete(&self, callback: EventCallback, data: *mut c_void) -> ClResult<()> {
+        // SAFETY: the event is valid, and the caller vouches for the rest.
+        check("clSetEventCallback", unsafe {
+            (self.0.api.clSetEventCallback)(self.0.raw, CL_COMPLETE, callback, data)
+        })
     }
 
     pub fn wait(&self) -> ClResult<()> {

@@ -39,7 +39,8 @@ impl Watch {
         let handle = Some(buffer.raw() as usize).filter(|&handle| handle != 0)?;
         let home = ((handle as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize;
         let slots = || (0..PROBES).map(|step| &SLOTS[(home + step) % SLOTS.len()]);
-        // The generation is read first, so that it cannot be that of a later tenant.
+        // The generation is read before the handle. If the slot changes hands in between, the watch
+        // is then stale at once, which is safe.
         let watch = |slot: &'static Slot| Self { slot, generation: slot.generation.load(Ordering::Acquire) };
         if let Some(found) =
             slots().map(watch).find(|found| found.slot.handle.load(Ordering::Acquire) == handle)

@@ -30,6 +30,8 @@ pub(crate) enum Problem {
     OverLimit(&'static str),
     #[error("{0}")]
     Unreadable(String),
+    #[error("there is not enough memory to read it")]
+    NoMemory,
 }
 
 const MODULE_TOO_LARGE: Problem = Problem::OverLimit("the module is over the limit of 1 GiB; split it");

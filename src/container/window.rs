@@ -50,7 +50,9 @@ impl<'a> Window<'a> {
 
     pub fn read(self, offset: u64, length: u64) -> Result<Vec<u8>> {
         let part = self.part(offset, length)?;
-        let mut bytes = vec![0; length as usize];
+        let mut bytes: Vec<u8> = Vec::new();
+        bytes.try_reserve_exact(length as usize).map_err(|_| Problem::NoMemory)?;
+        bytes.resize(length as usize, 0);
         self.input.read_at(part.start, &mut bytes).map_err(|error| Problem::Unreadable(error.to_string()))?;
         Ok(bytes)
     }

@@ -4,21 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::build::{Isolation, Programs, QuirkChoice};
-use super::{Loader, Shared, device, environment};
-use crate::cl::{self, Borrowed, PrintfSink};
-use crate::{Allocator, Cache, Error, PointerKind, Result};
+use super::device::{self, DeviceSettings};
+use super::{Loader, Shared, environment};
+use crate::cache::Cache;
+use crate::cl::{self, Borrowed, PointerKind, PrintfSink};
+use crate::error::Result;
+use crate::program::worker::{Host, Workers};
+use crate::program::{BuildMode, Pipeline, QuirkChoice, Settings};
+use crate::runtime::Allocator;
 
-/// How much is built when a kernel is first used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum BuildMode {
-    /// The whole module. If any kernel fails, all do.
-    #[default]
-    Module,
-    /// Only what the kernel reaches. It fails only with kernels that it shares variables with.
-    Kernel,
-}
+const CACHE_SIZE: u64 = 1 << 30;
+const WORKER_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Settings for a [`Loader`]. Each method names the environment variable that it overrides.
 #[derive(Default)]
@@ -43,20 +39,6 @@ pub struct LoaderBuilder {
     printf: Option<PrintfSink>,
 }
 
-pub(super) struct Settings {
-    pub devices: Vec<String>,
-    pub cache: Option<Cache>,
-    pub mode: BuildMode,
-    pub options: String,
-    pub quirks: QuirkChoice,
-    pub retry_unoptimised: bool,
-    pub isolation: Option<Isolation>,
-    pub dump_dir: Option<PathBuf>,
-    pub pointer_kind: PointerKind,
-    pub allocator: Option<Arc<dyn Allocator>>,
-    pub printf: Option<PrintfSink>,
-}
-
 impl LoaderBuilder {
     /// Works on the caller's context and its devices. The loader keeps a reference of its own.
     pub fn context(self, context: &opencl3::context::Context) -> Self {
@@ -74,7 +56,8 @@ impl LoaderBuilder {
     }
 
     fn adopt(self, context: Borrowed<'_>) -> Self {
-        Self { context: Some(cl::Context::adopt(context).map_err(Error::from)), ..self }
+        let contexts = device::system_api().and_then(|api| Ok(cl::Context::adopt(api, context)?));
+        Self { context: Some(contexts), ..self }
     }
 
     /// Opens only the devices that [match](crate::Device::matches) a selector, or all if there
@@ -115,7 +98,7 @@ impl LoaderBuilder {
     }
 
     /// Switches [quirks](crate::Quirk) with a list such as `all,-subgroup-size`, read left to
-    /// right. `none` switches all off (`SPVLOAD_QUIRKS`).
+    /// right. `none` switches all rewrites off (`SPVLOAD_QUIRKS`).
     pub fn quirks(self, list: impl Into<String>) -> Self {
         Self { quirks: Some(list.into()), ..self }
     }
@@ -165,49 +148,70 @@ impl LoaderBuilder {
 
     /// Makes the loader. This calls no driver and touches no file.
     pub fn build(self) -> Result<Loader> {
-        fn or_else<T>(given: Option<T>, read: impl FnOnce() -> Result<Option<T>>) -> Result<Option<T>> {
-            given.map_or_else(read, |value| Ok(Some(value)))
-        }
-        let flag = |given: Option<bool>, name: &str| {
-            or_else(given, || environment::flag(name)).map(Option::unwrap_or_default)
-        };
-        let text = |given: Option<String>, name: &str| or_else(given, || environment::text(name));
-        // A host may change its working folder later.
-        let folder = |path: Option<PathBuf>| path.and_then(|path| std::path::absolute(path).ok());
-
-        let limit = or_else(self.cache_size, || environment::size("SPVLOAD_CACHE_SIZE"))?.unwrap_or(1 << 30);
-        let trust = flag(self.trust_cache, "SPVLOAD_CACHE_TRUST")?;
-        let cache_dir = self
-            .cache_dir
-            .or_else(|| environment::path("SPVLOAD_CACHE_DIR"))
-            .or_else(environment::default_cache_folder);
+        let mode = given_or(self.mode, environment::build_mode)?.unwrap_or_default();
         let quirks_origin = if self.quirks.is_some() { "the list of quirks" } else { "SPVLOAD_QUIRKS" };
-        let selected = || Ok(environment::text("SPVLOAD_DEVICE")?.map(|selector| vec![selector]));
+        let worker = self.worker.unwrap_or_else(|| "spvload".into());
         let settings = Settings {
-            devices: or_else(self.devices, selected)?.unwrap_or_default(),
-            cache: folder(cache_dir).map(|folder| Cache::new(folder, limit, trust)),
-            mode: or_else(self.mode, environment::build_mode)?.unwrap_or_default(),
-            options: text(self.options, "SPVLOAD_BUILD_OPTIONS")?.unwrap_or_default(),
-            quirks: QuirkChoice::parse(
-                &text(self.quirks, "SPVLOAD_QUIRKS")?.unwrap_or_default(),
-                quirks_origin,
-            )?,
+            cache: cache(self.cache_dir, self.cache_size, self.trust_cache)?,
+            programs_in_memory: self.programs_in_memory.unwrap_or(if mode == BuildMode::Kernel {
+                1024
+            } else {
+                64
+            }),
+            mode,
+            options: text(self.options, "SPVLOAD_BUILD_OPTIONS")?,
+            quirks: QuirkChoice::parse(&text(self.quirks, "SPVLOAD_QUIRKS")?, quirks_origin)?,
             retry_unoptimised: flag(self.retry_unoptimised, "SPVLOAD_RETRY_UNOPTIMISED")?,
-            isolation: flag(self.isolate, "SPVLOAD_ISOLATE")?
-                .then(|| Isolation::new(self.worker, self.worker_timeout)),
-            dump_dir: folder(self.dump_dir.or_else(|| environment::path("SPVLOAD_DUMP_DIR"))),
+            isolate: flag(self.isolate, "SPVLOAD_ISOLATE")?,
+            workers: Workers::new(worker, Host::Library, self.worker_timeout.unwrap_or(WORKER_TIMEOUT)),
+            dump_dir: self.dump_dir.or_else(|| environment::path("SPVLOAD_DUMP_DIR")).and_then(absolute),
+        };
+        let selectors = match self.devices {
+            Some(selectors) => selectors,
+            None => environment::text("SPVLOAD_DEVICE")?.into_iter().collect(),
+        };
+        let device_settings = DeviceSettings {
+            selectors,
             pointer_kind: self.pointer_kind,
             allocator: self.allocator,
             printf: self.printf,
         };
-        let usual = if settings.mode == BuildMode::Kernel { 1024 } else { 64 };
-        let programs = Programs::new(self.programs_in_memory.unwrap_or(usual));
-        let shared = Shared { settings, retired: Default::default(), programs, devices: Default::default() };
+        let shared = Shared {
+            pipeline: Arc::new(Pipeline::new(settings)),
+            device_settings,
+            devices: Default::default(),
+        };
         if let Some(contexts) = self.context {
-            shared.devices.get_or_try(|| device::adopt_all(contexts?, &shared.settings))?;
+            shared.devices.get_or_try(|| device::adopt_all(contexts?, &shared.device_settings))?;
         }
         Ok(Loader(Arc::new(shared)))
     }
+}
+
+/// The environment is read only if no value was given, so a bad variable that is overridden does no harm.
+fn given_or<T>(given: Option<T>, read: impl FnOnce() -> Result<Option<T>>) -> Result<Option<T>> {
+    if given.is_some() { Ok(given) } else { read() }
+}
+
+fn flag(given: Option<bool>, variable: &str) -> Result<bool> {
+    Ok(given_or(given, || environment::flag(variable))?.unwrap_or(false))
+}
+
+fn text(given: Option<String>, variable: &str) -> Result<String> {
+    Ok(given_or(given, || environment::text(variable))?.unwrap_or_default())
+}
+
+/// The host may change its working folder later. An empty path gives `None`.
+fn absolute(path: PathBuf) -> Option<PathBuf> {
+    std::path::absolute(path).ok()
+}
+
+fn cache(folder: Option<PathBuf>, limit: Option<u64>, trust: Option<bool>) -> Result<Option<Cache>> {
+    let limit = given_or(limit, || environment::size("SPVLOAD_CACHE_SIZE"))?.unwrap_or(CACHE_SIZE);
+    let trust = flag(trust, "SPVLOAD_CACHE_TRUST")?;
+    let folder =
+        folder.or_else(|| environment::path("SPVLOAD_CACHE_DIR")).or_else(environment::default_cache_folder);
+    Ok(folder.and_then(absolute).map(|folder| Cache::new(folder, limit, trust)))
 }
 
 impl std::fmt::Debug for LoaderBuilder {

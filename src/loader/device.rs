@@ -1,17 +1,14 @@
 //! A loader's devices. Each gets its context when it is first used.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use opencl3::device::{CL_DEVICE_SVM_FINE_GRAIN_BUFFER, CL_DEVICE_SVM_FINE_GRAIN_SYSTEM};
 use opencl3::types::{cl_context, cl_device_id};
 
-use super::builder::Settings;
-use super::launch::AllObjects;
-use super::remembered::Remembered;
-use crate::cache::KeyBuilder;
-use crate::cl::{self, DeviceInfo, Heap, PrintfSink};
-use crate::{Allocator, Error, ErrorKind, PointerKind, Result};
+use crate::cl::{self, DeviceInfo, Feature, PointerKind, PrintfSink};
+use crate::error::{Error, ErrorKind, Result};
+use crate::program::{Quirk, Remembered, Target, suspect_descriptors};
+use crate::runtime::{Allocator, OpenDevice};
 
 /// One of a loader's OpenCL devices.
 #[derive(Clone)]
@@ -20,104 +17,76 @@ pub struct Device(Arc<Inner>);
 struct Inner {
     index: usize,
     driver: Arc<cl::Device>,
-    open: Remembered<Open>,
-    allocator: Option<(Arc<dyn Allocator>, PointerKind)>,
-    printf: Option<PrintfSink>,
-    disk_key: OnceLock<Option<KeyBuilder>>,
+    open: Remembered<Arc<OpenDevice>>,
+    settings: DeviceSettings,
 }
 
-pub(super) struct Open {
-    pub context: Arc<cl::Context>,
-    pub heap: Arc<Heap>,
-    pub objects: Arc<AllObjects>,
+#[derive(Clone)]
+pub(super) struct DeviceSettings {
+    pub selectors: Vec<String>,
+    pub pointer_kind: PointerKind,
+    pub allocator: Option<Arc<dyn Allocator>>,
+    pub printf: Option<PrintfSink>,
 }
 
-/// Something that a device may or may not have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Feature {
-    /// 64-bit floating point.
-    Doubles,
-    /// Arithmetic on 16-bit floating point.
-    Halves,
-    /// Atomic operations on 64-bit integers.
-    Atomics64,
-    /// Subgroup functions.
-    Subgroups,
-    /// The generic address space, which HIP code uses throughout.
-    GenericPointers,
-    /// Coarse-grained shared virtual memory.
-    Svm,
-    /// SVM that the host may touch without mapping it.
-    FineGrainedSvm,
-    /// Kernels may use any host memory.
-    SystemSvm,
+pub(super) fn system_api() -> Result<&'static cl::Api> {
+    cl::Api::of_system().map_err(|why| suspect_descriptors(Error::new(ErrorKind::NoDevice, why)))
 }
 
-impl Feature {
-    /// Every feature.
-    pub const ALL: &[Self] = &[
-        Self::Doubles,
-        Self::Halves,
-        Self::Atomics64,
-        Self::Subgroups,
-        Self::GenericPointers,
-        Self::Svm,
-        Self::FineGrainedSvm,
-        Self::SystemSvm,
-    ];
+/// What to do about a missing device: mend the drivers that do not load, or else `otherwise`.
+pub(super) fn advice(otherwise: &str) -> String {
+    let unloadable: Vec<String> = cl::unloadable_drivers().iter().map(ToString::to_string).collect();
+    if unloadable.is_empty() { otherwise.to_owned() } else { unloadable.join("; ") }
 }
 
-impl fmt::Display for Feature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Doubles => "doubles",
-            Self::Halves => "halves",
-            Self::Atomics64 => "64-bit atomics",
-            Self::Subgroups => "subgroups",
-            Self::GenericPointers => "generic pointers",
-            Self::Svm => "SVM",
-            Self::FineGrainedSvm => "fine-grained SVM",
-            Self::SystemSvm => "system SVM",
-        })
-    }
-}
-
-pub(super) fn open_all(settings: &Settings) -> Result<Vec<Device>> {
-    let all: Vec<Arc<cl::Device>> = cl::Device::all()?.into_iter().map(Arc::new).collect();
+pub(super) fn open_all(settings: &DeviceSettings) -> Result<Vec<Device>> {
+    let all = cl::Device::all(system_api()?)?;
     if all.is_empty() {
-        let advice = "install a driver that takes SPIR-V, such as Intel's CPU runtime or PoCL 7";
-        return Err(Error::new(ErrorKind::NoDevice, format!("OpenCL has no device; {advice}")));
+        let advice = advice("install a driver that takes SPIR-V, such as Intel's CPU runtime or PoCL 7");
+        return Err(suspect_descriptors(Error::new(
+            ErrorKind::NoDevice,
+            format!("OpenCL has no device; {advice}"),
+        )));
     }
-    let numbered = || all.iter().enumerate();
-    if let Some(unmatched) =
-        settings.devices.iter().find(|s| !numbered().any(|(index, d)| matches(s, index, &d.info)))
-    {
-        let known: Vec<String> =
-            numbered().map(|(index, device)| format!("{index} ({})", device.info.name)).collect();
-        let message = format!(
-            "no device matches {unmatched:?} (--device, SPVLOAD_DEVICE); choose from {}",
-            known.join(", ")
-        );
-        return Err(Error::new(ErrorKind::InvalidDevice, message));
+    for selector in &settings.selectors {
+        if !all.iter().enumerate().any(|(index, device)| matches(selector, index, &device.info)) {
+            return Err(no_match(selector, &all));
+        }
     }
-    let chosen = numbered().filter(|(index, device)| {
-        settings.devices.is_empty()
-            || settings.devices.iter().any(|selector| matches(selector, *index, &device.info))
-    });
-    Ok(chosen.enumerate().map(|(index, (_, driver))| Device::new(index, driver.clone(), settings)).collect())
+    let mut chosen: Vec<Device> = Vec::new();
+    for (index, device) in all.into_iter().enumerate() {
+        let is_selected = settings.selectors.iter().any(|selector| matches(selector, index, &device.info));
+        if is_selected || settings.selectors.is_empty() {
+            chosen.push(Device::new(chosen.len(), Arc::new(device), settings));
+        }
+    }
+    Ok(chosen)
 }
 
-pub(super) fn adopt_all(contexts: Vec<cl::Context>, settings: &Settings) -> Result<Vec<Device>> {
+fn no_match(selector: &str, all: &[cl::Device]) -> Error {
+    let known: Vec<String> =
+        all.iter().enumerate().map(|(index, device)| format!("{index} ({})", device.info.name)).collect();
+    let mut message = format!(
+        "no device matches {selector:?} (--device, SPVLOAD_DEVICE); choose from {}",
+        known.join(", ")
+    );
+    for unloadable in cl::unloadable_drivers() {
+        message.push_str(&format!("; {unloadable}"));
+    }
+    Error::new(ErrorKind::InvalidDevice, message)
+}
+
+pub(super) fn adopt_all(contexts: Vec<cl::Context>, settings: &DeviceSettings) -> Result<Vec<Device>> {
     if contexts.is_empty() {
         return Err(Error::new(ErrorKind::NoDevice, "the context has no device"));
     }
-    let adopt = |(index, context): (usize, cl::Context)| {
-        let device = Device::new(index, context.device.clone(), settings);
+    let mut devices: Vec<Device> = Vec::new();
+    for context in contexts {
+        let device = Device::new(devices.len(), context.device.clone(), settings);
         device.0.open.get_or_try(|| Ok(device.with_context(context)))?;
-        Ok(device)
-    };
-    contexts.into_iter().enumerate().map(adopt).collect()
+        devices.push(device);
+    }
+    Ok(devices)
 }
 
 /// An index, or part of the name of the device or its platform, in any case.
@@ -134,74 +103,36 @@ fn matches(selector: &str, index: usize, info: &DeviceInfo) -> bool {
 }
 
 impl Device {
-    fn new(index: usize, driver: Arc<cl::Device>, settings: &Settings) -> Self {
+    fn new(index: usize, driver: Arc<cl::Device>, settings: &DeviceSettings) -> Self {
+        Self(Arc::new(Inner { index, driver, open: Remembered::default(), settings: settings.clone() }))
+    }
+
+    fn with_context(&self, context: cl::Context) -> Arc<OpenDevice> {
+        let settings = &self.0.settings;
         let allocator = settings.allocator.clone().map(|allocator| (allocator, settings.pointer_kind));
-        Self(Arc::new(Inner {
-            index,
-            driver,
-            open: Remembered::default(),
-            allocator,
-            printf: settings.printf,
-            disk_key: OnceLock::new(),
-        }))
-    }
-
-    fn with_context(&self, context: cl::Context) -> Open {
-        let context = Arc::new(context);
-        Open {
-            heap: Arc::new(Heap::new(context.clone(), self.0.allocator.clone())),
-            context,
-            objects: Arc::default(),
-        }
-    }
-
-    pub(super) fn open(&self) -> Result<&Open> {
-        self.0
-            .open
-            .get_or_try(|| Ok(self.with_context(cl::Context::create(self.0.driver.clone(), self.0.printf)?)))
+        Arc::new(OpenDevice::new(Target::new(context, self.index()), allocator))
     }
 
     #[inline]
-    pub(super) fn driver(&self) -> &cl::Device {
+    pub(crate) fn open(&self) -> Result<&Arc<OpenDevice>> {
+        self.0.open.get_or_try(|| {
+            let context = cl::Context::create(self.0.driver.clone(), self.0.settings.printf)?;
+            Ok(self.with_context(context))
+        })
+    }
+
+    pub(super) fn if_open(&self) -> Option<&Arc<OpenDevice>> {
+        self.0.open.get()
+    }
+
+    #[inline]
+    pub(crate) fn driver(&self) -> &cl::Device {
         &self.0.driver
     }
 
     #[inline]
     pub(super) fn info(&self) -> &DeviceInfo {
         &self.0.driver.info
-    }
-
-    /// What two devices must have in common to run one binary, as far as they will say.
-    pub(super) fn description(&self) -> KeyBuilder {
-        let info = self.info();
-        let fields = [
-            &info.platform,
-            &info.platform_version,
-            &info.vendor,
-            &info.name,
-            &info.version,
-            &info.driver_version,
-            &info.extensions,
-        ];
-        fields
-            .into_iter()
-            .fold(KeyBuilder::default(), KeyBuilder::field)
-            .field(info.address_bits.to_le_bytes())
-    }
-
-    /// The start of every disk key for this device, if its driver can be identified.
-    pub(super) fn disk_key(&self) -> Option<KeyBuilder> {
-        let identify = || match cl::driver_identity(self.driver()) {
-            Ok(identity) => Some(self.description().field(identity)),
-            Err(error) => {
-                log::warn!(
-                    "the cache is not used for {}: its driver cannot be identified ({error})",
-                    crate::text::escape(self.name())
-                );
-                None
-            }
-        };
-        self.0.disk_key.get_or_init(identify).clone()
     }
 
     /// The position in [`Loader::devices`](crate::Loader::devices).
@@ -242,17 +173,7 @@ impl Device {
 
     /// Whether the device has a feature.
     pub fn has(&self, feature: Feature) -> bool {
-        let info = self.info();
-        match feature {
-            Feature::Doubles => info.has("cl_khr_fp64"),
-            Feature::Halves => info.has("cl_khr_fp16"),
-            Feature::Atomics64 => info.has("cl_khr_int64_base_atomics"),
-            Feature::Subgroups => info.subgroups,
-            Feature::GenericPointers => info.generic_pointers,
-            Feature::Svm => info.has_svm(),
-            Feature::FineGrainedSvm => info.svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0,
-            Feature::SystemSvm => info.svm & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0,
-        }
+        self.info().supports(feature)
     }
 
     /// Whether `selector` is this device's index (up to two digits), or part of its name or its
@@ -269,12 +190,19 @@ impl Device {
 
     /// The context that this device's programs are in, for making queues and buffers.
     pub fn context(&self) -> Result<opencl3::context::Context> {
-        Ok(self.open()?.context.to_opencl3()?)
+        Ok(self.open()?.target.context.to_opencl3()?)
     }
 
     /// The same context as a handle, which is valid while this device is.
     pub fn raw_context(&self) -> Result<cl_context> {
-        Ok(self.open()?.context.raw())
+        Ok(self.open()?.target.context.raw())
+    }
+}
+
+impl Quirk {
+    /// Whether it is on for a device unless it is switched off.
+    pub fn is_default_for(&self, device: &Device) -> bool {
+        (self.is_for)(device.info())
     }
 }
 

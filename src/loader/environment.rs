@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
 
-use super::BuildMode;
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::program::BuildMode;
 
 /// Reads a variable with `parse`. One that is unset or blank gives `None`.
 fn read<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
@@ -45,7 +45,8 @@ pub(super) fn build_mode() -> Result<Option<BuildMode>> {
     })
 }
 
-pub(crate) fn log_level() -> Result<Option<log::LevelFilter>> {
+/// The level that `SPVLOAD_LOG` asks for.
+pub fn log_level() -> Result<Option<log::LevelFilter>> {
     read("SPVLOAD_LOG", "off, error, warn, info, debug or trace", |text| {
         if text.eq_ignore_ascii_case("warning") { Some(log::LevelFilter::Warn) } else { text.parse().ok() }
     })

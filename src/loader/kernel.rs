@@ -5,12 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use opencl3::types::cl_kernel;
 
-use super::build::Purpose;
-use super::launch::Ready;
 use super::{Device, Module};
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::{Attributes, Instance, Ready};
 use crate::spirv::Argument;
 use crate::text::{display_name, is_mangling_of};
-use crate::{Error, ErrorKind, Result};
 
 /// A kernel. Many threads may launch it at once, on any of the loader's devices.
 #[derive(Clone)]
@@ -22,20 +21,6 @@ pub(super) struct KernelState {
     /// Its position in the module, once that has been read.
     index: OnceLock<usize>,
     arguments: OnceLock<Box<[Argument]>>,
-}
-
-/// What a built kernel needs and allows on one device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Attributes {
-    /// The most work-items in a work-group.
-    pub max_work_group_size: usize,
-    /// The work-group memory that it declares, in bytes.
-    pub local_memory: u64,
-    /// The work-group memory that is left for its local arguments, in bytes.
-    pub max_dynamic_local_memory: u64,
-    /// The private memory of a work-item, in bytes.
-    pub private_memory: u64,
 }
 
 impl Kernel {
@@ -50,7 +35,10 @@ impl Kernel {
 
     #[inline]
     pub(super) fn index(&self) -> Result<usize> {
-        self.0.index.get().copied().map_or_else(|| self.find(), Ok)
+        match self.0.index.get() {
+            Some(&index) => Ok(index),
+            None => self.find(),
+        }
     }
 
     #[cold]
@@ -69,16 +57,15 @@ impl Kernel {
     }
 
     #[inline]
-    pub(super) fn ready<'a>(&'a self, device: &'a Device) -> Result<&'a Ready> {
-        let (instance, index) = (self.0.module.0.on(device)?, self.index()?);
-        instance.plan.ready[index]
-            .get_or_try(|| Ready::new(instance, index).map(Box::new).map_err(|error| self.blame(error)))
-            .map(Box::as_ref)
+    pub(super) fn ready(&self, device: &Device) -> Result<(&Instance, &Ready)> {
+        let instance = self.0.module.0.on(device)?;
+        Ok((instance, instance.ready(self.index()?, |error| self.name_error(error))?))
     }
 
+    /// Says that an error is about this kernel, unless it is about its whole module.
     #[cold]
-    pub(super) fn blame(&self, error: Error) -> Error {
-        error.about(format_args!("{} in {}", display_name(self.name(), false), self.module().0.name()))
+    pub(super) fn name_error(&self, error: Error) -> Error {
+        error.about(format_args!("{} in {}", display_name(self.name(), false), self.module().name()))
     }
 
     /// The exact name.
@@ -104,18 +91,18 @@ impl Kernel {
 
     /// Builds and verifies what this kernel needs. No kernel runs.
     pub fn build(&self, device: &Device) -> Result<()> {
-        self.module().0.on(device)?.program_of(self.index()?, Purpose::Use).map(drop)
+        self.module().0.on(device)?.programs.of_kernel(self.index()?).map(drop)
     }
 
     /// The kernel's limits on a device, after making it ready to launch there.
     pub fn attributes(&self, device: &Device) -> Result<Attributes> {
-        Ok(self.ready(device)?.attributes)
+        Ok(self.ready(device)?.1.attributes)
     }
 
     /// A new kernel object, for a host that launches by itself and then serves the module's
     /// conventions itself. The caller releases it, and keeps the module loaded while it runs.
     pub fn create_cl_kernel(&self, device: &Device) -> Result<cl_kernel> {
-        Ok(self.ready(device)?.new_object()?.into_raw())
+        Ok(self.ready(device)?.1.new_object()?.into_raw())
     }
 }
 

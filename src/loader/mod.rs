@@ -1,59 +1,65 @@
-//! `Loader` → `Module` → `Kernel`: build, verify, remember, launch.
+//! The public `Loader` → `Module` → `Kernel`, the `Registry` and the settings. It joins
+//! `program`, which gets verified programs, to `runtime`, which runs them.
 
-mod build;
 mod builder;
-mod conventions;
 mod device;
-mod diagnosis;
-mod environment;
-mod explain;
+pub(crate) mod environment;
 mod kernel;
 mod launch;
+mod launch_config;
 mod module;
-mod prepared;
 mod registry;
-mod remembered;
-mod retire;
-mod source;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
-pub(crate) use build::with_every_quirk;
-pub use build::{Counters, Quirk, is_supplied, serve_isolated_build};
-pub use builder::{BuildMode, LoaderBuilder};
-pub use conventions::{Variable, is_helper_kernel};
-pub use device::{Device, Feature};
-pub use diagnosis::{Cause, Diagnosis};
-pub(crate) use environment::log_level;
-pub use kernel::{Attributes, Kernel};
-pub use launch::{Arg, Launch};
+pub use builder::LoaderBuilder;
+pub use device::Device;
+pub use kernel::Kernel;
+pub use launch_config::Launch;
 pub use module::Module;
 pub use registry::Registry;
-pub use source::{Source, image_length};
 
-use crate::{Cache, Error, ErrorKind, Result};
-use builder::Settings;
-use remembered::Remembered;
+use crate::cache::Cache;
+use crate::error::{Error, ErrorKind, Result};
+use crate::program::{BuildMode, Counters, Pipeline, Remembered, Source};
+use crate::runtime::OpenDevice;
+use device::DeviceSettings;
 
 /// Loads modules for a set of devices, and holds the caches that they share.
+///
+/// Its modules keep it alive. When the last handle of either goes, it waits up to 10 s for
+/// kernels that are still running, so that it can give all memory back to the allocator.
 #[derive(Clone)]
 pub struct Loader(Arc<Shared>);
 
 struct Shared {
-    settings: Settings,
-    /// First, so that it waits for kernels in flight before any program is released.
-    retired: retire::Retired,
-    programs: build::Programs,
+    pipeline: Arc<Pipeline>,
+    device_settings: DeviceSettings,
     devices: Remembered<Vec<Device>>,
 }
 
 impl Shared {
     #[inline]
     fn devices(&self) -> Result<&[Device]> {
-        self.devices.get_or_try(|| device::open_all(&self.settings)).map(Vec::as_slice)
+        self.devices.get_or_try(|| device::open_all(&self.device_settings)).map(Vec::as_slice)
+    }
+
+    fn open_devices(&self) -> impl Iterator<Item = &Arc<OpenDevice>> {
+        self.devices.get().into_iter().flatten().filter_map(Device::if_open)
+    }
+
+    /// Frees what unloaded modules have left, where their launches are over.
+    fn collect(&self) {
+        self.open_devices().for_each(|device| device.retirement.collect());
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.open_devices().for_each(|device| device.retirement.drain());
     }
 }
 
@@ -78,7 +84,7 @@ impl Loader {
         let devices = self.devices()?;
         devices.iter().find(|device| device.takes_spirv()).ok_or_else(|| {
             let names: Vec<&str> = devices.iter().map(Device::name).collect();
-            let advice = "install a driver that does, such as Intel's CPU runtime or PoCL 7";
+            let advice = device::advice("install a driver that does, such as Intel's CPU runtime or PoCL 7");
             Error::new(
                 ErrorKind::NoBinaryForGpu,
                 format!("no device takes SPIR-V (found: {}); {advice}", names.join(", ")),
@@ -88,6 +94,7 @@ impl Loader {
 
     /// Reads and scans a module now. It is built when it is first used.
     pub fn load(&self, source: impl Into<Source>) -> Result<Module> {
+        self.0.collect();
         let module = self.register(source);
         module.spirv()?;
         Ok(module)
@@ -115,9 +122,12 @@ impl Loader {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = if threads == 0 { cores() } else { threads };
         let next = AtomicUsize::new(0);
+        let outcomes: Vec<OnceLock<Result<()>>> = modules.iter().map(|_| OnceLock::new()).collect();
         let work = || {
-            while let Some(module) = modules.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let _ = module.build(device);
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                let Some(module) = modules.get(index) else { break };
+                outcomes[index].get_or_init(|| module.build(device));
             }
         };
         std::thread::scope(|scope| {
@@ -127,23 +137,26 @@ impl Loader {
             }
             work();
         });
-        // Each outcome is remembered by now.
-        modules.iter().map(|module| module.build(device)).collect()
+        outcomes.into_iter().filter_map(OnceLock::into_inner).collect()
     }
 
     /// Whether modules are built whole or kernel by kernel.
     pub fn build_mode(&self) -> BuildMode {
-        self.0.settings.mode
+        self.0.pipeline.settings.mode
     }
 
     /// The disk cache, unless it is off.
     pub fn cache(&self) -> Option<&Cache> {
-        self.0.settings.cache.as_ref()
+        self.0.pipeline.settings.cache.as_ref()
+    }
+
+    pub(crate) fn pipeline(&self) -> &Arc<Pipeline> {
+        &self.0.pipeline
     }
 
     /// What this loader has done so far.
     pub fn counters(&self) -> Counters {
-        self.0.programs.counters()
+        self.0.pipeline.counters()
     }
 }
 

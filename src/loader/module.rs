@@ -5,15 +5,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use opencl3::types::cl_program;
 
-use super::build::{Plan, Purpose};
-use super::conventions::{Variable, Variables};
-use super::diagnosis::{Cause, Diagnosis};
-use super::prepared::Prepared;
-use super::remembered::Remembered;
-use super::{Device, Kernel, Shared, Source, is_helper_kernel};
+use super::{Device, Kernel, Shared};
+use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
+use crate::program::{Plan, Prepared, Programs, Purpose, Remembered, Source};
+use crate::runtime::{Instance, Variable};
 use crate::spirv::Spirv;
+use crate::spirv::conventions::is_helper_kernel;
 use crate::sync::lock;
-use crate::{Error, ErrorKind, Result};
 
 /// A SPIR-V module. On each device it is unbuilt, ready or failed, whatever it is on the others.
 ///
@@ -23,60 +21,61 @@ use crate::{Error, ErrorKind, Result};
 pub struct Module(pub(super) Arc<ModuleState>);
 
 pub(super) struct ModuleState {
+    /// By device.
+    instances: OnceLock<Box<[Remembered<Instance>]>>,
     pub shared: Arc<Shared>,
     name: String,
-    /// Locked while it is read, so that a host that unloads its image can wait for that to end.
+    /// Locked while the host's image is copied, so that unloading can tell when that is over.
     source: Mutex<Option<Source>>,
-    prepared: OnceLock<Result<Prepared>>,
+    prepared: Remembered<Arc<Prepared>>,
     expected: Mutex<Expected>,
     /// Set if the host expects a kernel that is not there. It holds for every device.
     refused: OnceLock<Error>,
-    plans: OnceLock<Box<[Remembered<Plan>]>>,
 }
 
+/// The kernels that the host relies on.
 enum Expected {
+    /// The module has not been read yet.
     Unchecked(Vec<String>),
     CheckAgainst(Arc<Spirv<'static>>),
 }
 
-/// A module on one device, with all that a build or launch there needs.
-#[derive(Clone, Copy)]
-pub(super) struct Instance<'a> {
-    pub module: &'a ModuleState,
-    pub prepared: &'a Prepared,
-    pub device: &'a Device,
-    pub plan: &'a Plan,
-}
-
-impl Instance<'_> {
-    pub fn subject(&self) -> String {
-        format!("{} on {}", self.module.name, self.device.name())
-    }
-}
-
 impl ModuleState {
     #[inline]
-    pub fn prepared(&self) -> Result<&Prepared> {
-        let prepared = self.prepared.get_or_init(|| self.prepare().map_err(|error| error.about(&self.name)));
+    pub fn prepared(&self) -> Result<&Arc<Prepared>> {
+        let prepared = self.prepared.get_or_try(|| self.prepare().map_err(|error| error.about(&self.name)));
         match self.refused.get() {
-            None => prepared.as_ref().map_err(Error::clone),
+            None => prepared,
             Some(refusal) => Err(refusal.clone()),
         }
     }
 
     #[cold]
-    fn prepare(&self) -> Result<Prepared> {
-        let mut source = lock(&self.source);
-        let prepared = Prepared::new(
-            source.take().ok_or_else(|| Error::new(ErrorKind::InvalidHandle, "the module was unloaded"))?,
-        )?;
+    fn prepare(&self) -> Result<Arc<Prepared>> {
+        let mut source = self.take_source()?;
+        let prepared = match Prepared::new(&mut source) {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                // The failure may pass, and then the next use needs the source again.
+                *lock(&self.source) = Some(source);
+                return Err(error);
+            }
+        };
         let mut expected = lock(&self.expected);
-        if let Expected::Unchecked(names) =
-            std::mem::replace(&mut *expected, Expected::CheckAgainst(prepared.spirv.clone()))
-        {
+        let earlier = std::mem::replace(&mut *expected, Expected::CheckAgainst(prepared.spirv.clone()));
+        if let Expected::Unchecked(names) = earlier {
             self.check_expected(&prepared.spirv, names);
         }
-        Ok(prepared)
+        Ok(Arc::new(prepared))
+    }
+
+    /// The source, which then no longer points into the host's memory.
+    fn take_source(&self) -> Result<Source> {
+        let mut held = lock(&self.source);
+        if let Some(source) = &mut *held {
+            source.copy_from_host()?;
+        }
+        held.take().ok_or_else(|| Error::new(ErrorKind::InvalidHandle, "the module was unloaded"))
     }
 
     /// Notes a kernel that the host relies on. This neither reads the module nor waits for that.
@@ -98,33 +97,38 @@ impl ModuleState {
 
     /// Lets go of a source that was never read. Afterwards nothing points into the host's image.
     pub fn forget_source(&self) {
-        lock(&self.source).take();
+        let source = lock(&self.source).take();
+        drop(source);
     }
 
     #[inline]
-    pub fn on<'a>(&'a self, device: &'a Device) -> Result<Instance<'a>> {
+    pub fn on(&self, device: &Device) -> Result<&Instance> {
         let (prepared, devices) = (self.prepared()?, self.shared.devices()?);
         if devices.get(device.index()) != Some(device) {
             return Err(Error::new(ErrorKind::InvalidDevice, "the device belongs to another loader"));
         }
-        let plans = self.plans.get_or_init(|| devices.iter().map(|_| Remembered::default()).collect());
-        let plan = plans[device.index()].get_or_try(|| {
-            Plan::new(prepared, device, &self.shared.settings, &self.name)
-                .map_err(|error| error.about(format_args!("{} on {}", self.name, device.name())))
-        })?;
-        Ok(Instance { module: self, prepared, device, plan })
+        let instances =
+            self.instances.get_or_init(|| devices.iter().map(|_| Remembered::default()).collect());
+        instances[device.index()].get_or_try(|| {
+            let named = |error: Error| error.about(format_args!("{} on {}", self.name, device.name()));
+            self.instantiate(prepared, device).map_err(named)
+        })
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
+    #[cold]
+    fn instantiate(&self, prepared: &Arc<Prepared>, device: &Device) -> Result<Instance> {
+        self.shared.collect();
+        let pipeline = &self.shared.pipeline;
+        let plan = Plan::new(prepared.clone(), device.info(), &pipeline.settings)?;
+        let open = device.open()?;
+        Ok(Instance::new(Programs::new(plan, open.target.clone(), pipeline.clone()), open.clone()))
     }
 }
 
 impl Drop for ModuleState {
     fn drop(&mut self) {
-        if let Some((plans, devices)) = self.plans.take().zip(self.shared.devices.get()) {
-            self.shared.retired.add(plans, devices);
-        }
+        drop(self.instances.take());
+        self.shared.collect();
     }
 }
 
@@ -135,9 +139,9 @@ impl Module {
             name: source.name.clone(),
             expected: Mutex::new(Expected::Unchecked(std::mem::take(&mut source.expected))),
             source: Mutex::new(Some(source)),
-            prepared: OnceLock::new(),
+            prepared: Remembered::default(),
             refused: OnceLock::new(),
-            plans: OnceLock::new(),
+            instances: OnceLock::new(),
         }))
     }
 
@@ -166,45 +170,43 @@ impl Module {
 
     /// Builds and verifies every kernel now, rather than at first use. No kernel runs.
     pub fn build(&self, device: &Device) -> Result<()> {
-        self.0.on(device)?.build_all(Purpose::Use)
+        self.0.on(device)?.programs.build_all(Purpose::Use)
     }
 
     /// Like [`build`](Self::build), but fills the disk cache even where that is slow, as on PoCL.
     pub fn warm(&self, device: &Device) -> Result<()> {
-        self.0.on(device)?.build_all(Purpose::WarmUp)
+        self.0.on(device)?.programs.build_all(Purpose::WarmUp)
     }
 
     /// The link log, and the driver's log of what has been built so far. A failed build's log is
     /// in its [`Diagnosis`].
     pub fn log(&self, device: &Device) -> Result<Vec<u8>> {
-        Ok(self.0.on(device)?.log())
+        Ok(self.0.on(device)?.programs.log())
     }
 
     /// A device variable, by its exact name. This builds the module, and allocates and
-    /// initialises its variables if that has not happened yet.
+    /// initialises its variables if that has not happened yet, which runs its helper kernels.
     pub fn variable(&self, name: &str, device: &Device) -> Result<Variable> {
         let instance = self.0.on(device)?;
-        Variables::find(instance, name).map_err(|error| error.about(instance.subject()))
+        instance.variable(name).map_err(|error| error.about(&instance.programs.label))
     }
 
     /// Gives the variables their initial values again, at the same addresses. The caller sees to
     /// it that none of the module's kernels is running.
     pub fn reset_variables(&self, device: &Device) -> Result<()> {
-        let used = self.0.plans.get().and_then(|plans| plans.get(device.index())?.get());
+        let used = self.0.instances.get().and_then(|instances| instances.get(device.index())?.get());
         if used.is_none() {
             return Ok(());
         }
         let instance = self.0.on(device)?;
-        Variables::reset(instance).map_err(|error| error.about(instance.subject()))
+        instance.reset_variables().map_err(|error| error.about(&instance.programs.label))
     }
 
     /// The verified program with its variables set up, for a host that launches by itself. It is
     /// valid while the module is. Per-kernel builds have no one program, and are `NotSupported`.
     pub fn cl_program(&self, device: &Device) -> Result<cl_program> {
         let instance = self.0.on(device)?;
-        let program = instance.whole_program()?;
-        Variables::of(instance).map_err(|error| error.about(instance.subject()))?;
-        Ok(program.raw())
+        instance.whole_program().map_err(|error| error.about(&instance.programs.label))
     }
 }
 

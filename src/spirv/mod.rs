@@ -11,12 +11,12 @@
 #![forbid(unsafe_code)]
 
 mod builtins;
+pub(crate) mod conventions;
 mod disassemble;
 mod graph;
 mod imports;
 mod kernel;
 mod length;
-mod narrowing;
 mod operands;
 mod refusal;
 pub(crate) mod rewrite;

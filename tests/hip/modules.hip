@@ -63,7 +63,6 @@ void loading() {
   linger<<<1, 1>>>(last);
   OK(hipMemcpyAsync(last, tally, 4, hipMemcpyDeviceToDevice));
   OK(hipModuleUnload(first));
-  OK(hipStreamQuery(0));
   EQUAL(fetch(last), 102);
   FAILS(hipLaunchKernel(count, 1, 1, parameters), hipErrorInvalidDeviceFunction);
   FAILS(hipModuleUnload(first), hipErrorInvalidHandle);
@@ -136,7 +135,14 @@ void plugins() {
   EQUAL(call(dlopen("./plugin100.so", RTLD_NOW)), 101);
 }
 
-void everything() { loading(), foreign_code(), plugins(); }
+// Reading this image would crash.
+void unused_code() {
+  Registered unused(WRAPPER_MAGIC, unreadable_page());
+  EQUAL(run((void *)own), 77);
+  __hipUnregisterFatBinary(unused.module);
+}
+
+void everything() { loading(), foreign_code(), plugins(), unused_code(); }
 
 void late_unregistering() {
   static Registered *late;

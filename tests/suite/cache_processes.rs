@@ -34,7 +34,8 @@ fn signal(child: &Child, signal: i32) {
 
 fn start_stuck_builder(sandbox: &Sandbox) -> Child {
     let builder = start(sandbox, "hang=fill");
-    wait_until(|| sandbox.programs_made().0 == 1);
+    wait_until(|| sandbox.peek_programs_made().0 == 1);
+    sandbox.programs_made();
     builder
 }
 
@@ -124,7 +125,8 @@ fn a_stopped_builder_is_passed_over() {
 fn when_the_builder_fails_the_others_all_build_at_once() {
     let sandbox = Sandbox::new(&first_driver());
     let builder = start(&sandbox, "delay=2000,reject=fill");
-    wait_until(|| sandbox.programs_made().0 == 1);
+    wait_until(|| sandbox.peek_programs_made().0 == 1);
+    sandbox.programs_made();
     signal(&builder, libc::SIGSTOP);
     // These never finish, so none could start if it had to wait for another.
     let others: Vec<Child> = (0..3).map(|_| start(&sandbox, "hang=fill")).collect();
@@ -206,6 +208,9 @@ fn two_hundred_killed_writers_leave_a_cache_that_works() {
                 killed += usize::from(was_killed);
             }
         }
+        // A writer that was killed as the driver read its binary has barred that key.
+        sandbox.spvload("verify in").exits(0);
+        sandbox.spvload("cache prune").exits(0);
         sandbox.spvload("verify in").exits(0);
         assert_eq!(sandbox.spvload("verify in").exits(0).stdout.matches("(cached)").count(), 4);
         sandbox.spvload("cache prune").exits(0);
@@ -316,4 +321,28 @@ fn the_cache_commands_show_and_clean_the_folder() {
         .env("SPVLOAD_CACHE_SIZE", "lots")
         .exits(2)
         .says("SPVLOAD_CACHE_SIZE is \"lots\"");
+}
+
+#[test]
+fn a_driver_that_crashes_on_its_own_binary_crashes_one_start() {
+    for sandbox in Sandbox::each() {
+        let verify = |faults: &str| {
+            let mut command = sandbox.spvload("verify @basic");
+            command.env("SPVFAULT", sandbox.faults(faults));
+            command
+        };
+        verify("").exits(0);
+        verify("crash-binary").exits(1).says("SIGSEGV");
+        for _ in 0..3 {
+            sandbox.programs_made();
+            verify("crash-binary").exits(0).says("a process died while the driver read it");
+            assert_eq!(sandbox.programs_made(), (1, 0));
+        }
+        // The mark bars nothing else, and outlasts the upkeep that a store does.
+        fs::remove_file(sandbox.path("cache/spvload.usage")).unwrap();
+        assert_eq!([0; 2].map(|_| cache_use(&mut sandbox.spvload("verify @six"))), ["miss", "hit"]);
+        assert_eq!(cache_use(&mut verify("")), "miss");
+        sandbox.spvload("cache prune").exits(0);
+        assert_eq!(cache_use(&mut verify("")), "hit");
+    }
 }

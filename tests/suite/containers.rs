@@ -67,7 +67,7 @@ fn an_image_s_length_is_found_without_reading_past_it() {
         let read = |offset: u64, buffer: &mut [u8]| {
             buffer.copy_from_slice(&image[offset as usize..][..buffer.len()])
         };
-        assert_eq!(spvload::internal::image_length(&read).unwrap(), image.len() as u64);
+        assert_eq!(spvload::unstable::program::image_length(&read).unwrap(), image.len() as u64);
     }
 }
 
@@ -81,7 +81,7 @@ fn a_compressed_image_of_endless_empty_blocks_is_refused() {
         let read = |offset: u64, buffer: &mut [u8]| {
             buffer.copy_from_slice(&image[offset as usize..][..buffer.len()])
         };
-        assert!(spvload::internal::image_length(&read).is_err());
+        assert!(spvload::unstable::program::image_length(&read).is_err());
     }
 }
 

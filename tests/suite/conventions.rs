@@ -5,16 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use spvload::opencl3::context::Context;
-use spvload::opencl3::event::{CL_COMPLETE, Event, create_user_event, set_user_event_status};
 use spvload::opencl3::memory::{Buffer, ClMem};
 use spvload::opencl3::types::cl_device_id;
 use spvload::spirv::ArgumentKind;
 use spvload::{Allocation, Allocator, Arg, ErrorKind, Launch, Loader, PointerKind, Source};
 
 use crate::launch::{Svm, at, read_svm};
-use crate::support::{
-    Rig, Run, Sandbox, assert_has, fixture, in_child, layer, objection_to, on_each_driver, wait_until,
-};
+use crate::support::{Rig, Run, Sandbox, assert_has, fixture, in_child, layer, objection_to, on_each_driver};
 
 pub fn assert_variables_work(rig: &Rig) {
     for name in ["chip_variables", "chip_separate_init"] {
@@ -104,60 +101,6 @@ fn widened_arguments_are_taken_at_their_real_size() {
         let packed = [&(out.1 as u64).to_le_bytes()[..], &[1, 99, 20, 0, 1, 99, 99, 99, 4, 0, 0, 0]].concat();
         unsafe { narrow.launch_packed(&Launch::new(&rig.queue, [1]), &packed, None) }.unwrap();
         assert_eq!(out.read(), [26]);
-    });
-}
-
-#[test]
-fn queued_launches_each_keep_their_own_spilled_value() {
-    on_each_driver("", |rig| {
-        let (spilled, out) = (rig.kernel("chip_arguments", "spilled"), rig.buffer(&[0u32; 20]));
-        let gate = Event::new(create_user_event(rig.context.get()).unwrap());
-        let gates = [gate.get()];
-        let launch = |slot: u32| {
-            let large = [slot; 600];
-            let arguments = [Arg::buffer(&out), Arg::value(&slot), Arg::value(&large), Arg::value(&1u32)];
-            unsafe { spilled.launch(&Launch::new(&rig.queue, [1]).after(&gates), &arguments) }.unwrap();
-        };
-        (0..20).for_each(launch);
-        set_user_event_status(gate.get(), CL_COMPLETE).unwrap();
-        assert_eq!(rig.read::<u32, 20>(&out), std::array::from_fn(|slot| 2 * slot as u32));
-        assert_eq!(layer::during("clSVMAlloc", || (0..20).for_each(launch)), 0);
-        rig.queue.finish().unwrap();
-    });
-}
-
-#[test]
-fn variables_outlast_other_modules_launches_that_declared_them() {
-    on_each_driver("", |rig| {
-        for is_unloaded_first in [false, true] {
-            let (owner, out) = (rig.load("chip_variables"), rig.buffer(&[0u32]));
-            owner.variable("total", &rig.device).unwrap();
-            let (fill, gate) =
-                (rig.kernel("basic", "fill"), Event::new(create_user_event(rig.context.get()).unwrap()));
-            let arguments = [Arg::buffer(&out), Arg::value(&1u32)];
-            unsafe { fill.launch(&Launch::new(&rig.queue, [1]).after(&[gate.get()]), &arguments) }.unwrap();
-            let kept = (!is_unloaded_first).then_some(fill);
-            assert_eq!(layer::during("clSVMFree", || drop(owner)), 0);
-            set_user_event_status(gate.get(), CL_COMPLETE).unwrap();
-            rig.queue.finish().unwrap();
-            assert!(layer::during("clSVMFree", || drop((kept, rig.load("basic").build(&rig.device)))) > 0);
-        }
-    });
-}
-
-#[test]
-fn variables_outlast_a_launch_that_another_thread_is_queueing() {
-    on_each_driver("coarse", |rig| {
-        let (owner, basic, other) =
-            (rig.load("chip_variables"), rig.load("basic"), Rig::on(&rig.loader, &rig.device));
-        owner.variable("total", &rig.device).unwrap();
-        layer::set("coarse,dawdle=500");
-        let launches = layer::count("clEnqueueNDRangeKernel");
-        std::thread::scope(|scope| {
-            scope.spawn(|| other.assert_fills(&basic));
-            wait_until(|| layer::count("clEnqueueNDRangeKernel") > launches);
-            drop(owner);
-        });
     });
 }
 

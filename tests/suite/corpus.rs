@@ -133,12 +133,12 @@ fn chipstar_s_bundle_and_a_linked_pair_run() {
 fn every_slice_of_every_valid_module_is_valid() {
     let mut checked = 0;
     for (path, module) in valid_modules() {
-        match spvload::internal::slices(&module) {
+        match spvload::unstable::program::slices(&module) {
             Ok(slices) => {
                 checked += slices.len();
                 slices.iter().for_each(|slice| assert_eq!(objection_to(slice), None, "{path}"));
             }
-            Err(why) => assert!(why.contains("function pointers"), "{path}: {why}"),
+            Err(why) => assert!(why.to_string().contains("function pointers"), "{path}: {why}"),
         }
     }
     assert!(checked > 1300, "{checked}");
@@ -149,7 +149,11 @@ fn every_slice_of_every_valid_module_is_valid() {
 fn quirks_linking_and_exposing_variables_keep_valid_modules_valid() {
     let loader = Loader::new().unwrap();
     for (path, module) in valid_modules().filter(|(_, module)| module.address_bits() == 64) {
-        assert_eq!(objection_to(&spvload::internal::with_every_quirk(&module).unwrap()), None, "{path}");
+        assert_eq!(
+            objection_to(&spvload::unstable::program::with_every_quirk(&module).unwrap()),
+            None,
+            "{path}"
+        );
         let linked = Source::bytes(crate::support::bytes("state")).link(module.bytes()).expose_variables();
         assert_eq!(objection_to(loader.load(linked).unwrap().spirv().unwrap()), None, "{path}");
     }

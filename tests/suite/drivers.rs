@@ -33,11 +33,42 @@ fn a_library_with_only_some_symbols_is_not_available() {
 }
 
 #[test]
+fn a_driver_that_does_not_load_is_named_with_the_linker_s_reason() {
+    for driver in ["none", &first_driver()].into_iter().filter(|&driver| driver != "system") {
+        let sandbox = Sandbox::new(driver);
+        sandbox.write("gone.c", "int gone(void) { return 0; }");
+        sandbox.write("vendor.c", "int gone(void);\nint clIcdGetPlatformIDsKHR(void) { return gone(); }");
+        sandbox.command("cc").args(["-shared", "-o", "libgone.so", "gone.c"]).exits(0);
+        sandbox
+            .command("cc")
+            .args(["-shared", "-fPIC", "-o", "vendor.so", "vendor.c", "-L.", "-lgone"])
+            .exits(0);
+        let icd = sandbox.write("icd/vendor.icd", format!("{}\n", sandbox.path("vendor.so").display()));
+        let cause =
+            format!("the driver in {} cannot be loaded: libgone.so: cannot open shared", icd.display());
+        let status = if driver == "none" { 3 } else { 0 };
+        let ran = sandbox.spvload("devices").exits(status).says(&cause);
+        assert!(!ran.stderr.contains("install a driver"), "{}", ran.stderr);
+        let listed = sandbox.spvload("devices --json").exits(status).json();
+        assert_eq!(listed["unloadable"][0]["named_in"], icd.to_str().unwrap());
+    }
+}
+
+#[test]
+fn a_path_given_as_bytes_points_to_load_file() {
+    let loader = Loader::new().unwrap();
+    for path in ["k.spv", "/opt/my kernels/k", "kernels"] {
+        assert_has(loader.load(path).unwrap_err(), "use load_file");
+    }
+    assert_has(loader.load("kernel void k() {}").unwrap_err(), "this is source code");
+}
+
+#[test]
 fn symbols_in_the_process_come_before_the_usual_names() {
     // A library of the usual name that would fail if it were opened, and the real one under another.
     let sandbox = Sandbox::new(&first_driver());
     let maps = || std::fs::read_to_string("/proc/self/maps").unwrap();
-    spvload::internal::opencl_symbol("clFinish").unwrap();
+    spvload::unstable::cl::Api::of_system().unwrap();
     let real = maps()
         .lines()
         .find(|line| line.contains("libOpenCL"))
@@ -222,7 +253,8 @@ fn buffer_device_addresses_work() {
 }
 
 unsafe fn core<F>(name: &str) -> F {
-    unsafe { std::mem::transmute_copy(&spvload::internal::opencl_symbol(name).unwrap().unwrap()) }
+    let library = unsafe { libloading::Library::new("libOpenCL.so.1") }.unwrap();
+    unsafe { std::mem::transmute_copy(&*library.get::<usize>(name).unwrap()) }
 }
 
 unsafe fn extension<F>(rig: &Rig, name: &std::ffi::CStr) -> F {

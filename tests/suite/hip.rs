@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
 use crate::support::install::{hipcc, scratch};
-use crate::support::{Ran, Run, Sandbox, assert_has, first_driver, generate, root};
+use crate::support::{Ran, Run, Sandbox, assert_has, first_driver, generate, path_with_spvload, root};
 
 /// Compiles a file of `tests/hip`, once for all tests.
 fn compiled(output: &str, source: &str, options: &str) -> PathBuf {
@@ -242,4 +242,41 @@ fn printf_goes_through_arm_s_callback_where_the_device_has_one() {
     let sandbox = Sandbox::new(&first_driver());
     let ran = passes(&mut case(&sandbox, "managed", "managed", "extension=cl_arm_printf"));
     assert_has(ran.stdout, "through cl_arm_printf");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn workers_leave_the_host_s_pipes_children_and_signals_alone() {
+    let sandbox = Sandbox::new(&first_driver());
+    for (which, faults) in [
+        ("closing_a_pipe", ""),
+        ("waiting_for_children", ""),
+        ("adopting_orphans", ""),
+        ("interrupting_the_group", "delay=1500"),
+    ] {
+        let mut command = case(&sandbox, "process", which, faults);
+        passes(
+            command.env("SPVLOAD_ISOLATE", "1").env("SPVLOAD_CACHE_DIR", "").env("PATH", path_with_spvload()),
+        );
+        assert_eq!(sandbox.programs_made().0, 1);
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_passing_lack_of_descriptors_does_not_fail_a_module_for_good() {
+    for sandbox in Sandbox::each() {
+        passes(case(&sandbox, "process", "running_out_of_descriptors", "").env("POCL_KERNEL_CACHE", "0"));
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn unloading_waits_for_no_launch_and_frees_nothing_under_a_copy() {
+    for sandbox in Sandbox::each().map(with_plugins) {
+        passes(&mut case(&sandbox, "process", "closing_a_plugin_during_a_launch", ""));
+        for faults in ["", "coarse"] {
+            passes(&mut case(&sandbox, "process", "unloading_during_a_copy", faults));
+        }
+    }
 }

@@ -5,14 +5,10 @@ use std::time::Duration;
 use spvload::{Cause, ErrorKind, Loader};
 
 use crate::support::generate::storing;
-use crate::support::{Rig, SPVLOAD, assert_has, drivers, in_child, layer};
+use crate::support::{Rig, assert_has, drivers, files_in, in_child, layer, path_with_spvload, wait_until};
 
 fn with_worker_faults(faults: &str, body: impl FnOnce(&Rig)) {
-    let path = format!(
-        "{}:{}",
-        std::path::Path::new(SPVLOAD).parent().unwrap().display(),
-        std::env::var("PATH").unwrap()
-    );
+    let path = path_with_spvload();
     let environment = [("SPVFAULT", faults), ("SPVLOAD_ISOLATE", "TRUE"), ("PATH", &path)];
     in_child(&drivers().iter().map(String::as_str).collect::<Vec<_>>(), &environment, |_| {
         layer::set("");
@@ -61,5 +57,64 @@ fn a_missing_or_foreign_worker_is_a_clear_error() {
             assert_eq!(error.kind(), ErrorKind::NotInitialized);
             assert_has(error, cause);
         }
+    });
+}
+
+/// The workers of this test, which share its cache folder.
+fn workers() -> Vec<i32> {
+    let ours = format!("SPVLOAD_CACHE_DIR={}\0", std::env::var("SPVLOAD_CACHE_DIR").unwrap());
+    let read = |process: &std::path::Path, file: &str| {
+        String::from_utf8_lossy(&std::fs::read(process.join(file)).unwrap_or_default()).into_owned()
+    };
+    let mut found = files_in("/proc".as_ref());
+    found.retain(|process| {
+        read(process, "cmdline").ends_with("\0worker\0") && read(process, "environ").contains(&ours)
+    });
+    found.iter().filter_map(|process| process.file_name()?.to_str()?.parse().ok()).collect()
+}
+
+#[test]
+fn a_worker_that_is_killed_from_outside_is_tried_again_a_few_times() {
+    let trace = std::env::var("SPVLOAD_CACHE_DIR").map(|cache| format!("{cache}-trace")).unwrap_or_default();
+    with_worker_faults("hang=k", |rig| {
+        unsafe { std::env::set_var("SPVFAULT", format!("hang=k,trace={trace}")) };
+        let build_and_kill = |module: &spvload::Module, signal: i32| {
+            let _ = std::fs::remove_file(&trace);
+            std::thread::scope(|scope| {
+                let building = scope.spawn(|| module.build(&rig.device).unwrap_err());
+                wait_until(|| std::fs::exists(&trace).unwrap());
+                workers().into_iter().for_each(|worker| _ = unsafe { libc::kill(worker, signal) });
+                building.join().unwrap()
+            })
+        };
+        let (doomed, lucky) =
+            (rig.loader.load(storing(&[("k", 1)])).unwrap(), rig.loader.load(storing(&[("k", 2)])).unwrap());
+        for signal in [libc::SIGTERM, libc::SIGKILL, libc::SIGHUP] {
+            let error = build_and_kill(&doomed, signal);
+            assert_eq!(error.kind(), ErrorKind::NotInitialized);
+            assert_has(error, &format!("was ended by signal {signal}"));
+        }
+        assert_eq!(build_and_kill(&doomed, libc::SIGTERM).kind(), ErrorKind::SharedObjectInitFailed);
+        assert_eq!(build_and_kill(&lucky, libc::SIGKILL).kind(), ErrorKind::NotInitialized);
+
+        unsafe { std::env::set_var("SPVFAULT", "") };
+        assert_eq!(rig.number(&lucky, "k"), 2);
+        assert_eq!(doomed.build(&rig.device).unwrap_err().kind(), ErrorKind::SharedObjectInitFailed);
+    });
+}
+
+#[test]
+fn an_idle_worker_serves_the_next_build_is_replaced_if_killed_and_ends_with_its_loader() {
+    with_worker_faults("", |rig| {
+        let own = rig.fresh();
+        let number = |value: u32| own.number(&own.loader.load(storing(&[("k", value)])).unwrap(), "k");
+        assert_eq!(number(1), 1);
+        let first = workers();
+        assert_eq!((number(2), workers(), first.len()), (2, first.clone(), 1));
+        unsafe { libc::kill(first[0], libc::SIGKILL) };
+        wait_until(|| !std::fs::exists(format!("/proc/{}", first[0])).unwrap());
+        assert_eq!(number(3), 3);
+        drop(own);
+        wait_until(|| workers().is_empty());
     });
 }

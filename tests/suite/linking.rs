@@ -138,7 +138,7 @@ fn a_module_that_needs_nothing_reaches_the_driver_unchanged() {
     on_each_driver("dump=.", |rig| {
         let module = crate::support::generate::one_off(1);
         rig.loader.load(&module).unwrap().build(&rig.device).unwrap();
-        let name = format!("{}.spv", spvload::internal::hex(Spirv::parse(&module).unwrap().sha256()));
+        let name = format!("{}.spv", spvload::unstable::text::hex(Spirv::parse(&module).unwrap().sha256()));
         assert_eq!(std::fs::read(name).unwrap(), module);
     });
 }

@@ -46,7 +46,7 @@ fn each_quirk_makes_its_change_and_can_be_switched() {
         assert!(!handed_over(rig, "name=Mali-G52", "", "quirky").contains("NoWrite"));
         assert_has(handed_over(rig, "name=Mali-G52", "-access-attributes", "quirky"), "NoWrite");
         assert_has(handed_over(rig, "name=PowerVR B-Series", "", "quirky"), "\"spvload_");
-        assert_eq!(cases.len() + 2, Quirk::all().len());
+        assert_eq!(cases.len() + 4, Quirk::all().len());
     });
 }
 
@@ -56,7 +56,7 @@ fn non_uniform_operations_raise_the_version() {
     old[5] = 1;
     let old = Spirv::parse(old).unwrap();
     assert!(objection_to(&old).is_some());
-    assert_eq!(objection_to(&spvload::internal::with_every_quirk(&old).unwrap()), None);
+    assert_eq!(objection_to(&spvload::unstable::program::with_every_quirk(&old).unwrap()), None);
 }
 
 #[test]
@@ -80,7 +80,8 @@ fn instructions_that_lack_their_operands_are_passed_over() {
     let mut words = generate::Words::new(20);
     words.kernel(10, "a/b").op(Op::EntryPoint, &[0]);
     words.op(Op::DecorationGroup, &[0]).op(Op::GroupDecorate, &[]).types().begin(10).end();
-    let rewritten = spvload::internal::with_every_quirk(&Spirv::parse(words.bytes()).unwrap()).unwrap();
+    let rewritten =
+        spvload::unstable::program::with_every_quirk(&Spirv::parse(words.bytes()).unwrap()).unwrap();
     assert!(rewritten.kernels()[0].name().starts_with("spvload_"));
 }
 
@@ -88,7 +89,7 @@ fn instructions_that_lack_their_operands_are_passed_over() {
 fn every_quirk_keeps_the_fixtures_valid() {
     for (path, module) in all_fixtures() {
         assert_eq!(
-            objection_to(&spvload::internal::with_every_quirk(&module).unwrap()),
+            objection_to(&spvload::unstable::program::with_every_quirk(&module).unwrap()),
             None,
             "{}",
             path.display()
@@ -122,7 +123,8 @@ fn a_warp_function_is_refused_rather_than_run_at_another_size() {
 #[test]
 fn a_renamed_kernel_fails_under_its_own_name() {
     on_each_driver("name=PowerVR", |rig| {
-        let plain = spvload::internal::with_every_quirk(&Spirv::parse(bytes("quirky")).unwrap()).unwrap();
+        let plain =
+            spvload::unstable::program::with_every_quirk(&Spirv::parse(bytes("quirky")).unwrap()).unwrap();
         layer::set(&format!("name=PowerVR,drop={}", plain.kernels()[0].name()));
         assert_eq!(rig.load("quirky").build(&rig.device).unwrap_err().diagnosis().unwrap().missing(), [COPY]);
     });

@@ -125,15 +125,15 @@ fn an_unknown_instruction_is_stepped_over() {
     let module = Spirv::parse(words.end().bytes()).unwrap();
     assert_eq!(module.kernels()[0].name(), "k");
     assert_has(module.disassemble(), "OpUnknown(65520) 1 2");
-    assert_has(spvload::internal::slices(&module).unwrap_err(), "unknown instruction");
+    assert_has(spvload::unstable::program::slices(&module).unwrap_err(), "unknown instruction");
 }
 
 /// Every way of reading and rewriting, on a stack that any recursion would overflow.
 fn digest_on_a_small_stack(bytes: Vec<u8>) -> Spirv<'static> {
     let digest = move || {
         let module = Spirv::parse(bytes.clone()).unwrap();
-        assert_eq!(spvload::internal::slices(&module).unwrap().len(), 1);
-        spvload::internal::with_every_quirk(&module).unwrap();
+        assert_eq!(spvload::unstable::program::slices(&module).unwrap().len(), 1);
+        spvload::unstable::program::with_every_quirk(&module).unwrap();
         let _ = spvload::Loader::new()
             .unwrap()
             .load(spvload::Source::bytes(&bytes[..]).link(bytes).expose_variables());

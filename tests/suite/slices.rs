@@ -1,7 +1,7 @@
 //! Per-kernel builds.
 
-use spvload::internal::slices;
 use spvload::spirv::Spirv;
+use spvload::unstable::program::slices;
 use spvload::{BuildMode, ErrorKind, Loader};
 
 use crate::support::generate::storing;

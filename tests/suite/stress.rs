@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use spvload::{Arg, BuildMode, ErrorKind, Loader, Registry, Source};
@@ -9,7 +10,10 @@ use spvload::{Arg, BuildMode, ErrorKind, Loader, Registry, Source};
 use crate::support::generate::one_off;
 use crate::support::{Ran, Rig, Run, Sandbox, fixture, in_child, layer, on_each_driver};
 
+const ENOUGH_FOUND: usize = 5;
 const SLOTS: usize = 12;
+/// This slot is registered all along, so a look-up there must always succeed.
+const STEADY: usize = 1;
 const PROCESS: &str = "STRESS_PROCESS";
 
 /// A registered address stands for one of these modules, which always stores this number.
@@ -17,12 +21,18 @@ fn number(slot: usize) -> u32 {
     1000 + slot as u32
 }
 
-fn step(rig: &Rig, registry: &Registry, loaded: &Mutex<Vec<usize>>, random: &mut fastrand::Rng) {
+fn register(rig: &Rig, registry: &Registry, slot: usize) -> usize {
+    let handle = registry.add(rig.loader.register(one_off(number(slot))));
+    registry.register_kernel(handle, slot, "k").unwrap();
+    handle
+}
+
+/// Returns whether it ran a kernel of a module that comes and goes.
+fn step(rig: &Rig, registry: &Registry, loaded: &Mutex<Vec<usize>>, random: &mut fastrand::Rng) -> bool {
     let slot = random.usize(1..=SLOTS);
     match random.u8(..20) {
         0..4 => {
-            let handle = registry.add(rig.loader.register(one_off(number(slot))));
-            registry.register_kernel(handle, slot, "k").unwrap();
+            let handle = register(rig, registry, slot);
             loaded.lock().unwrap().push(handle);
         }
         4..9 => {
@@ -48,14 +58,19 @@ fn step(rig: &Rig, registry: &Registry, loaded: &Mutex<Vec<usize>>, random: &mut
         }
         12 => rig.loader.load(one_off(number(slot))).unwrap().warm(&rig.device).unwrap(),
         _ => match registry.kernel(slot).and_then(|kernel| rig.run::<u32, 1>(&kernel, 1, &[])) {
-            Ok(stored) => assert_eq!(stored, [number(slot)]),
+            Ok(stored) => {
+                assert_eq!(stored, [number(slot)]);
+                return slot != STEADY;
+            }
             // Nothing is registered there, or it was unloaded before its first use.
             Err(error) => assert!(
-                matches!(error.kind(), ErrorKind::InvalidDeviceFunction | ErrorKind::InvalidHandle),
+                slot != STEADY
+                    && matches!(error.kind(), ErrorKind::InvalidDeviceFunction | ErrorKind::InvalidHandle),
                 "{error}"
             ),
         },
     }
+    false
 }
 
 fn churn(base: &Rig, threads: u64, seed: u64) {
@@ -66,17 +81,25 @@ fn churn(base: &Rig, threads: u64, seed: u64) {
             base.with(Loader::builder().build_mode(mode).programs_in_memory(4).cache_size(200 << 10))
         });
         let (registry, loaded) = (Registry::new(), Mutex::new(Vec::new()));
+        register(&rigs[0], &registry, STEADY);
+        let found = AtomicUsize::new(0);
         let work = |thread: u64| {
             let rig = &rigs[thread as usize % 2];
             let (rig, mut random) =
                 (Rig::on(&rig.loader, &rig.device), fastrand::Rng::with_seed(seed << 8 | thread));
-            let rounds = (0..).take_while(|&round| round < 20 || Instant::now() < deadline);
-            rounds.map(|_| step(&rig, &registry, &loaded, &mut random)).count()
+            // A slow machine goes on until enough look-ups have succeeded, up to a bound.
+            let needs_more = |round: usize| round < 2000 && found.load(Relaxed) < ENOUGH_FOUND;
+            let rounds =
+                (0..).take_while(|&round| round < 20 || needs_more(round) || Instant::now() < deadline);
+            rounds
+                .map(|_| found.fetch_add(step(&rig, &registry, &loaded, &mut random).into(), Relaxed))
+                .count()
         };
         let steps: usize = std::thread::scope(|scope| {
             let running: Vec<_> = (0..threads).map(|thread| scope.spawn(move || work(thread))).collect();
             running.into_iter().map(|thread| thread.join().unwrap()).sum()
         });
+        assert!(found.load(Relaxed) >= ENOUGH_FOUND);
         println!("figure: {steps} steps on {}, {:?}", base.device.platform(), rigs[0].loader.counters());
     }
     assert_eq!(layer::count("references"), references);

@@ -56,7 +56,7 @@ pub unsafe extern "C" fn spvload_launch(
         let mut launch = grid_launch(config.queue.cast(), config.grid, config.block)?
             .shared_memory(config.shared_memory)
             .after(array(config.wait_list.cast(), config.wait_count, "wait_list")?);
-        if !config.device.is_null() || spvload::internal::is_exiting() {
+        if !config.device.is_null() || spvload::unstable::cl::is_exiting() {
             launch = launch.on(loader.device(config.device)?);
         }
         if config.memory_epoch != 0 {

@@ -27,7 +27,7 @@ impl spvload_loader {
 
     #[inline]
     pub(crate) fn device(&self, id: *mut _cl_device_id) -> Result<&Device> {
-        if spvload::internal::is_exiting() {
+        if spvload::unstable::cl::is_exiting() {
             return Err(Error::new(
                 ErrorKind::NotInitialized,
                 "the process is exiting, and the driver may be gone",

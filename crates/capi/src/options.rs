@@ -21,7 +21,7 @@ pub const SPVLOAD_BUILD_KERNEL: i32 = 2;
 pub const SPVLOAD_ON: i32 = 1;
 pub const SPVLOAD_OFF: i32 = 2;
 
-/// Where device variables and spilled arguments get their memory. It must work until
+/// Where device variables get their memory. It must work until
 /// `spvload_loader_destroy` returns.
 #[repr(C)]
 pub struct spvload_allocator {

@@ -2,16 +2,18 @@
 //!
 //! In `coarse` mode an allocation's pages are inaccessible, except while it is mapped or named in
 //! a running command. So a stray host access faults, and so does a kernel that follows a pointer
-//! which was never declared. Commands run to their end before they return.
+//! which was never declared. Commands stay asynchronous, and freeing memory that an unfinished one
+//! names aborts the process.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::dispatch::{EVENTS, REACHABLE, array, driver, is_ok, status};
+use crate::dispatch::{EVENTS, REACHABLE, array, driver, is_ok, put, status};
 use crate::faults::{self, COARSE, STUB, lock};
 
+const EXECUTION_STATUS: usize = 0x11D3;
 const PAGE: usize = 4096;
 const FINE_GRAIN: usize = 1 << 10;
 
@@ -19,7 +21,14 @@ struct Allocation {
     /// What the driver gave. It has room to spare, so that the pages are not shared.
     real: usize,
     size: usize,
+    /// The unfinished commands that name it, and one more while it is mapped.
     users: usize,
+}
+
+/// A command that was not over when it was last looked at.
+struct Command {
+    event: usize,
+    pointers: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -29,6 +38,7 @@ struct Pointers {
 }
 
 static ALLOCATIONS: Mutex<BTreeMap<usize, Allocation>> = Mutex::new(BTreeMap::new());
+static UNFINISHED: Mutex<Vec<Command>> = Mutex::new(Vec::new());
 static KERNELS: Mutex<BTreeMap<usize, Pointers>> = Mutex::new(BTreeMap::new());
 
 fn protect(start: usize, size: usize, accessible: bool) {
@@ -48,14 +58,55 @@ fn change_users(pointer: usize, by: isize) -> bool {
     true
 }
 
-fn run(queue: usize, pointers: &[usize], command: impl FnOnce() -> usize) -> usize {
+/// Queues a command, whose last argument takes its event, with the memory that it names open.
+fn run<const N: usize>(
+    mut arguments: [usize; N],
+    pointers: &[usize],
+    enqueue: fn([usize; N]) -> usize,
+) -> usize {
     if !COARSE.load(Relaxed) {
-        return command();
+        return enqueue(arguments);
     }
     pointers.iter().for_each(|&pointer| _ = change_users(pointer, 1));
-    let result = command();
-    driver::clFinish([queue]);
-    pointers.iter().for_each(|&pointer| _ = change_users(pointer, -1));
+    let mut event: usize = 0;
+    let callers_event = std::mem::replace(&mut arguments[N - 1], (&raw mut event) as usize);
+    let result = enqueue(arguments);
+    if !is_ok(result) {
+        pointers.iter().for_each(|&pointer| _ = change_users(pointer, -1));
+        return result;
+    }
+    if callers_event != 0 {
+        driver::clRetainEvent([event]);
+        put(callers_event, event);
+    }
+    lock(&UNFINISHED).push(Command { event, pointers: pointers.to_vec() });
+    // A blocking copy is over already.
+    notice_finished_commands();
+    result
+}
+
+/// Closes the memory of the commands that are over.
+fn notice_finished_commands() {
+    lock(&UNFINISHED).retain(|command| {
+        let mut state: i32 = 1;
+        driver::clGetEventInfo([command.event, EXECUTION_STATUS, 4, (&raw mut state) as usize, 0]);
+        if state <= 0 {
+            command.pointers.iter().for_each(|&pointer| _ = change_users(pointer, -1));
+            driver::clReleaseEvent([command.event]);
+        }
+        state > 0
+    });
+}
+
+pub fn finish(arguments: [usize; 1]) -> usize {
+    let result = driver::clFinish(arguments);
+    notice_finished_commands();
+    result
+}
+
+pub fn wait(arguments: [usize; 2]) -> usize {
+    let result = driver::clWaitForEvents(arguments);
+    notice_finished_commands();
     result
 }
 
@@ -74,7 +125,17 @@ pub fn allocate(arguments @ [context, flags, size, alignment]: [usize; 4]) -> us
 }
 
 pub fn free([context, pointer]: [usize; 2]) -> usize {
+    notice_finished_commands();
     let allocation = lock(&ALLOCATIONS).remove(&pointer);
+    if let Some(found) = &allocation {
+        let names_it = |command: &Command| {
+            command.pointers.iter().any(|named| (pointer..pointer + found.size).contains(named))
+        };
+        if lock(&UNFINISHED).iter().any(names_it) {
+            eprintln!("fault layer: {pointer:#x} is freed while an unfinished command names it");
+            std::process::abort();
+        }
+    }
     allocation.iter().for_each(|allocation| protect(pointer, allocation.size, true));
     driver::clSVMFree([context, allocation.map_or(pointer, |allocation| allocation.real)])
 }
@@ -110,15 +171,16 @@ pub fn release_kernel(arguments @ [kernel]: [usize; 1]) -> usize {
     driver::clReleaseKernel(arguments)
 }
 
-pub fn launch(arguments @ [queue, kernel, .., event]: [usize; 9]) -> usize {
+pub fn launch(arguments @ [_, kernel, .., event]: [usize; 9]) -> usize {
     if event != 0 {
         EVENTS.fetch_add(1, Relaxed);
     } else if STUB.load(Relaxed) {
         return 0;
     }
     if COARSE.load(Relaxed) {
-        let pause = faults::value("dawdle").and_then(|milliseconds| milliseconds.parse().ok());
-        std::thread::sleep(Duration::from_millis(pause.unwrap_or(0)));
+        while faults::is_on("stall") {
+            std::thread::sleep(Duration::from_millis(5));
+        }
         let declared = lock(&KERNELS).get(&kernel).map(|found| found.declared.clone()).unwrap_or_default();
         if !declared.iter().all(|&pointer| change_users(pointer, 0)) {
             return status(-38);
@@ -128,15 +190,15 @@ pub fn launch(arguments @ [queue, kernel, .., event]: [usize; 9]) -> usize {
         |pointers: &Pointers| pointers.arguments.values().chain(&pointers.declared).copied().collect();
     let pointers: Vec<usize> =
         COARSE.load(Relaxed).then(|| lock(&KERNELS).get(&kernel).map(named)).flatten().unwrap_or_default();
-    run(queue, &pointers, || driver::clEnqueueNDRangeKernel(arguments))
+    run(arguments, &pointers, driver::clEnqueueNDRangeKernel)
 }
 
-pub fn copy(arguments @ [queue, _, to, from, ..]: [usize; 8]) -> usize {
-    run(queue, &[to, from], || driver::clEnqueueSVMMemcpy(arguments))
+pub fn copy(arguments @ [_, _, to, from, ..]: [usize; 8]) -> usize {
+    run(arguments, &[to, from], driver::clEnqueueSVMMemcpy)
 }
 
-pub fn fill(arguments @ [queue, to, ..]: [usize; 8]) -> usize {
-    run(queue, &[to], || driver::clEnqueueSVMMemFill(arguments))
+pub fn fill(arguments @ [_, to, ..]: [usize; 8]) -> usize {
+    run(arguments, &[to], driver::clEnqueueSVMMemFill)
 }
 
 pub fn map(arguments: [usize; 8]) -> usize {
@@ -144,8 +206,8 @@ pub fn map(arguments: [usize; 8]) -> usize {
     driver::clEnqueueSVMMap(arguments)
 }
 
-pub fn unmap(arguments @ [queue, pointer, ..]: [usize; 5]) -> usize {
-    let result = run(queue, &[], || driver::clEnqueueSVMUnmap(arguments));
+pub fn unmap(arguments @ [_, pointer, ..]: [usize; 5]) -> usize {
+    let result = driver::clEnqueueSVMUnmap(arguments);
     change_users(pointer, -isize::from(is_ok(result)));
     result
 }

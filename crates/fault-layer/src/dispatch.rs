@@ -190,12 +190,12 @@ layer! {
     126 clSVMAlloc(a b c d) Allocate => coarse::allocate;
     127 clSVMFree(a b) Release => coarse::free;
     84 clCreateUserEvent(a b) Create;
-    41 clWaitForEvents(a b) Status;
+    41 clWaitForEvents(a b) Status => coarse::wait;
     42 clGetEventInfo(a b c d e) Status;
     43 clRetainEvent(a) Retain;
     44 clReleaseEvent(a) Release;
     46 clFlush(a) Status;
-    47 clFinish(a) Status;
+    47 clFinish(a) Status => coarse::finish;
 }
 
 pub fn count(name: &str) -> Option<i64> {

@@ -2,22 +2,35 @@
 //! any binary made from it.
 
 use rspirv::binary::Assemble;
-use rspirv::dr::{Builder, Instruction, Module, Operand};
+use rspirv::dr::{Builder, Operand};
 use rspirv::spirv::{ExecutionModel, FunctionControl, Op};
-use spvload::spirv::Spirv;
 
-use crate::faults;
+use crate::{faults, mali};
+
+/// The names of a module's entry points.
+pub fn kernel_names(module: &[u8]) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    let mut rest = module.get(20..).unwrap_or_default();
+    while let Some(&[op_low, op_high, count_low, count_high]) = rest.first_chunk() {
+        let length = 4 * usize::from(u16::from_le_bytes([count_low, count_high]));
+        let Some((instruction, after)) = rest.split_at_checked(length.max(4)) else { break };
+        if u16::from_le_bytes([op_low, op_high]) == Op::EntryPoint as u16 {
+            let name = instruction.get(12..).unwrap_or_default().split(|&byte| byte == 0).next();
+            names.push(String::from_utf8_lossy(name.unwrap_or_default()).into_owned());
+        }
+        rest = after;
+    }
+    names
+}
 
 /// The edited words, if any fault concerns this module.
-pub fn apply(scan: &Spirv<'_>) -> Option<Vec<u32>> {
-    let unresolved = if faults::is_on("mali") { scan.unresolved() } else { Vec::new() };
-    if unresolved.is_empty() && !faults::is_on("rename") && !faults::is_on("add") {
+pub fn apply(context: usize, module: &[u8]) -> Option<Vec<u32>> {
+    if !["mali", "rename", "add"].into_iter().any(faults::is_on) {
         return None;
     }
-    let mut builder = Builder::new_from_module(rspirv::dr::load_bytes(scan.bytes()).ok()?);
-    for import in &unresolved {
-        define(&mut builder, import.symbol());
-        import.chains().iter().for_each(|chain| remove_kernel(builder.module_mut(), chain.kernel()));
+    let mut builder = Builder::new_from_module(rspirv::dr::load_bytes(module).ok()?);
+    if faults::is_on("mali") {
+        mali::drop_what_does_not_link(context, &mut builder);
     }
     for entry in &mut builder.module_mut().entry_points {
         if let Operand::LiteralString(name) = &mut entry.operands[2]
@@ -34,33 +47,4 @@ pub fn apply(scan: &Spirv<'_>) -> Option<Vec<u32>> {
         builder.entry_point(ExecutionModel::Kernel, function, name, []);
     }
     Some(builder.module().assemble())
-}
-
-fn has_name(instruction: &Instruction, name: &str) -> bool {
-    matches!(instruction.operands.get(2), Some(Operand::LiteralString(found)) if found == name)
-}
-
-/// Gives an import an empty definition, so that the real driver has nothing to complain of.
-fn define(builder: &mut Builder, symbol: &str) {
-    let label = builder.id();
-    let module = builder.module_mut();
-    let Some(position) = module.annotations.iter().position(|annotation| has_name(annotation, symbol)) else {
-        return;
-    };
-    let id = module.annotations.remove(position).operands[0].id_ref_any();
-    if let Some(position) = module.functions.iter().position(|function| function.def_id() == id) {
-        let mut function = module.functions.remove(position);
-        function.blocks.push(rspirv::dr::Block {
-            label: Some(Instruction::new(Op::Label, None, Some(label), Vec::new())),
-            instructions: vec![Instruction::new(Op::Unreachable, None, None, Vec::new())],
-        });
-        module.functions.push(function);
-    }
-}
-
-fn remove_kernel(module: &mut Module, name: &str) {
-    if let Some(position) = module.entry_points.iter().position(|entry| has_name(entry, name)) {
-        let function = module.entry_points.remove(position).operands.swap_remove(1);
-        module.execution_modes.retain(|mode| mode.operands[0] != function);
-    }
 }

@@ -5,18 +5,19 @@
 //!
 //! | fault | effect |
 //! | --- | --- |
-//! | `mali` | An unresolved import builds with an empty log, without the kernels that reach it |
+//! | `mali` | An unresolved import builds with an empty log, without the kernels that reach it. The real driver says which imports those are |
 //! | `drop=K`, `drop-warm=K`, `drop-optimised=K` | Hides a kernel: always, in programs from binaries, or without `-cl-opt-disable` |
 //! | `rename=K`, `add=K`, `double-args=K` | Makes it `K.1`, adds one of that name, or doubles its argument count |
 //! | `reject=K`, `exit=K`, `crash=K`, `hang=K` | What its build does. A hang lasts until the fault is lifted |
+//! | `starve=K`, `starve-kernel=K` | Its build, or `clCreateKernel`, gives `CL_OUT_OF_RESOURCES` with a log |
 //! | `delay=MS` | Slows each build from SPIR-V |
-//! | `refuse-binary` | Refuses every program binary |
+//! | `refuse-binary`, `crash-binary` | Refuses every program binary, or crashes on it |
 //! | `fail=CALL:N:CODE` | Fails the Nth call of that name from now, or of any name for `*` |
 //! | `name=TEXT`, `driver=TEXT` | The device's name, and the driver's version |
 //! | `extension=NAME`, `no-extension=NAME` | Adds or hides a device extension |
 //! | `no-spirv=N` | The Nth device asked, from 0, takes no SPIR-V |
-//! | `coarse` | A GPU with only coarse-grained SVM, which faults on any access that OpenCL was not told of |
-//! | `dawdle=MS` | With `coarse`, a launch waits, and then fails if memory that it declared is gone |
+//! | `coarse` | A GPU with only coarse-grained SVM, which faults on any access that OpenCL was not told of, and aborts if memory is freed under a command |
+//! | `stall` | With `coarse`, a launch waits until the fault is lifted, and then fails if memory that it declared is gone |
 //! | `stub` | Setting arguments and launching succeed without reaching the driver |
 //! | `trace=FILE`, `dump=DIR` | Appends a line for each program made, or saves each SPIR-V module |
 
@@ -25,6 +26,7 @@ mod device;
 mod dispatch;
 mod edit;
 mod faults;
+mod mali;
 mod program;
 
 use std::ffi::{CStr, c_char};

@@ -6,12 +6,13 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use spvload::spirv::Spirv;
+use sha2::{Digest, Sha256};
 
 use crate::dispatch::{BINARY_FETCHES, REFERENCES, answer, array, ask, driver, is_ok, put, status, string};
 use crate::edit;
 use crate::faults::{self, lock};
 
+const OUT_OF_RESOURCES: i32 = -5;
 const BINARY_SIZES: u32 = 0x1165;
 const BINARIES: u32 = 0x1166;
 const BUILD_LOG: u32 = 0x1183;
@@ -55,25 +56,26 @@ fn trace(line: &str) {
 
 pub fn from_spirv(mut arguments: [usize; 4]) -> usize {
     trace("spirv");
-    let Ok(scan) = Spirv::parse(array::<u8>(arguments[1], arguments[2])) else {
-        return driver::clCreateProgramWithIL(arguments);
-    };
+    let module = array::<u8>(arguments[1], arguments[2]);
     if let Some(folder) = faults::value("dump") {
-        let _ =
-            std::fs::write(format!("{folder}/{}.spv", spvload::internal::hex(scan.sha256())), scan.bytes());
+        let hash: String = Sha256::digest(module).iter().map(|byte| format!("{byte:02x}")).collect();
+        let _ = std::fs::write(format!("{folder}/{hash}.spv"), module);
     }
-    let edited = edit::apply(&scan);
+    let edited = edit::apply(arguments[0], module);
     if let Some(words) = &edited {
         (arguments[1], arguments[2]) = (words.as_ptr() as usize, words.len() * 4);
     }
     let program = driver::clCreateProgramWithIL(arguments);
-    let kernels = scan.kernels().iter().map(|kernel| kernel.name().to_owned()).collect();
+    let kernels = edit::kernel_names(module);
     lock(&PROGRAMS).insert(program, Program { kernels, ..Program::default() });
     program
 }
 
 pub fn from_binary(arguments: [usize; 7]) -> usize {
     trace("binary");
+    if faults::is_on("crash-binary") {
+        die(libc::SIGSEGV);
+    }
     if faults::is_on("refuse-binary") {
         put(arguments[6], -42);
         return 0;
@@ -95,15 +97,27 @@ pub fn build(arguments @ [handle, _, _, options, ..]: [usize; 6]) -> usize {
         std::thread::sleep(Duration::from_millis(5));
     }
     if program.is_marked("exit") || program.is_marked("crash") {
-        println!("the driver's last words \x1b[31m");
-        // SAFETY: dying by this signal is the point.
-        unsafe {
-            libc::signal(libc::SIGSEGV, libc::SIG_DFL);
-            libc::raise(if program.is_marked("crash") { libc::SIGSEGV } else { 0 });
-        }
-        std::process::exit(10);
+        die(if program.is_marked("crash") { libc::SIGSEGV } else { 0 });
     }
-    if program.is_marked("reject") { status(-11) } else { driver::clBuildProgram(arguments) }
+    if program.is_marked("reject") {
+        status(-11)
+    } else if program.is_marked("starve") {
+        status(OUT_OF_RESOURCES)
+    } else {
+        driver::clBuildProgram(arguments)
+    }
+}
+
+/// Ends the process by a signal, or with status 10 if that is 0.
+fn die(signal: i32) -> ! {
+    println!("the driver's last words \x1b[31m");
+    (0..20).for_each(|frame| println!("#{frame} of a backtrace"));
+    // SAFETY: dying by this signal is the point.
+    unsafe {
+        libc::signal(libc::SIGSEGV, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    std::process::exit(10);
 }
 
 pub fn info(arguments: [usize; 5]) -> usize {
@@ -121,6 +135,9 @@ pub fn build_info(arguments @ [program, _, name, size, out, needed]: [usize; 6])
                 [size, out, needed],
             )
         }
+        BUILD_LOG if known(program).is_marked("starve") || known(program).is_marked("starve-kernel") => {
+            answer(b"error: total local memory exceeds the limit\0", [size, out, needed])
+        }
         BUILD_LOG if faults::is_on("mali") => answer(b"\0", [size, out, needed]),
         _ => driver::clGetProgramBuildInfo(arguments),
     }
@@ -129,6 +146,10 @@ pub fn build_info(arguments @ [program, _, name, size, out, needed]: [usize; 6])
 pub fn create_kernel(arguments @ [program, name, status_out]: [usize; 3]) -> usize {
     if lock(&PROGRAMS).get(&program).is_some_and(|known| known.hides(&string(name))) {
         put(status_out, -46);
+        return 0;
+    }
+    if faults::names("starve-kernel", &string(name)) {
+        put(status_out, OUT_OF_RESOURCES);
         return 0;
     }
     driver::clCreateKernel(arguments)

@@ -33,7 +33,7 @@ pub enum Image {
 pub unsafe fn image_source(start: *const c_void, image: Image) -> Source {
     let address = start.expose_provenance();
     // SAFETY: the caller vouches for the memory until this runs.
-    Source::deferred(move || unsafe { copy(std::ptr::with_exposed_provenance(address), image) })
+    Source::retried(move || unsafe { copy(std::ptr::with_exposed_provenance(address), image) })
         .expose_variables()
 }
 
@@ -63,7 +63,7 @@ unsafe fn copy(mut start: *const u8, mut image: Image) -> Result<Vec<u8>> {
     };
     let length = match image {
         Image::Sized(size) => size,
-        _ => spvload::internal::image_length(&read)? as usize,
+        _ => spvload::unstable::program::image_length(&read)? as usize,
     };
     let mut bytes: Vec<u8> = Vec::new();
     bytes.try_reserve_exact(length).map_err(|cause| Error::new(ErrorKind::OutOfMemory, cause))?;

@@ -38,7 +38,7 @@ pub fn start() {
 }
 
 fn use_level_from_environment() {
-    let level = spvload::internal::log_level();
+    let level = spvload::unstable::log_level();
     log::set_max_level(level.as_ref().ok().copied().flatten().unwrap_or(LevelFilter::Warn));
     if let Err(error) = level {
         log::warn!("{error}");

@@ -52,7 +52,7 @@ pub enum Command {
     /// Write a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
-    Worker,
+    Worker { stage: Option<String> },
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -5,7 +5,7 @@ use std::time::UNIX_EPOCH;
 
 use indicatif::{BinaryBytes, HumanDuration};
 use serde_json::{Value, json};
-use spvload::internal::escape;
+use spvload::unstable::text::escape;
 use spvload::{Cache, CacheEntry, Loader};
 
 use crate::args::CacheAction;

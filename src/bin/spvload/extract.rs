@@ -4,8 +4,8 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use spvload::internal::{escape, hex};
 use spvload::spirv::Spirv;
+use spvload::unstable::text::{escape, hex};
 
 use crate::args::ExtractArgs;
 use crate::output::{self, Output, summary_of};

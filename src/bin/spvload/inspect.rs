@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_json::json;
-use spvload::internal::{display_name, escape, hex};
 use spvload::spirv::{Import, Spirv};
+use spvload::unstable::text::{display_name, escape, hex};
 
 use crate::Status;
 use crate::args::InspectArgs;

@@ -68,7 +68,7 @@ fn run(command: Command, out: &mut Output) -> Result<Status, Fatal> {
             out.line(String::from_utf8_lossy(&script));
             Ok(Status::Passed)
         }
-        Command::Worker => worker::serve(),
+        Command::Worker { stage } => worker::serve(stage.as_deref()),
     }
 }
 

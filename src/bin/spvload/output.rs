@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use spvload::internal::escape;
+use spvload::unstable::text::escape;
 
 use crate::Status;
 
@@ -121,6 +121,6 @@ pub fn start_logging() -> spvload::Result<()> {
         fn flush(&self) {}
     }
     let _ = log::set_logger(&Logger);
-    log::set_max_level(spvload::internal::log_level()?.unwrap_or(log::LevelFilter::Warn));
+    log::set_max_level(spvload::unstable::log_level()?.unwrap_or(log::LevelFilter::Warn));
     Ok(())
 }

@@ -2,15 +2,14 @@
 //! a driver.
 
 use std::collections::HashSet;
-use std::io;
-use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use spvload::worker::{Death, Message, Worker};
-use spvload::{BuildMode, Device, Error, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
+use spvload::unstable::cl::{Unloadable, unloadable_drivers};
+use spvload::unstable::program::worker::{self, Host, Stage, Trouble, Workers};
+use spvload::{BuildMode, Device, Error, ErrorKind, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
 
 use crate::output::{WORKER_LOG, summary_of};
 use crate::verify::{Build, CacheUse, Verdict};
@@ -46,6 +45,7 @@ pub enum Request {
     Devices {
         selectors: Vec<String>,
     },
+    UnloadableDrivers,
     /// The module and then its libraries follow as bytes.
     Verify {
         device: usize,
@@ -70,77 +70,64 @@ pub struct DeviceReport {
     pub matches: Vec<String>,
 }
 
-/// A worker that is started when it is needed, and again after it has died.
+/// What a worker made of a request, and the records that it logged meanwhile, each with its level.
+type Answer<T> = (Result<T, String>, Vec<(usize, String)>);
+
 pub struct Client {
     settings: Settings,
-    timeout: Option<Duration>,
-    worker: Option<Worker>,
-}
-
-pub enum Trouble {
-    /// No worker could be started, or it could not open the devices.
-    Unable(String),
-    Died(Death),
+    workers: Workers,
 }
 
 impl Client {
     pub fn new(settings: Settings, timeout: Duration) -> Self {
-        Self { settings, timeout: Some(timeout).filter(|limit| !limit.is_zero()), worker: None }
+        Self { settings, workers: Workers::new(worker::this_program(), Host::Command, timeout) }
     }
 
-    /// Listing devices has a time limit of its own, since `--timeout` may be shorter than a driver's start.
-    pub fn devices(&mut self, selectors: &[String]) -> Result<Vec<DeviceReport>, String> {
-        let limit = self.timeout.map(|limit| limit.clamp(Duration::from_secs(10), Duration::from_secs(120)));
-        self.exchange(&Request::Devices { selectors: selectors.to_vec() }, &[], limit).map_err(|trouble| {
-            match trouble {
-                Trouble::Unable(why) => why,
-                Trouble::Died(death) => {
-                    let output = String::from_utf8_lossy(&death.output);
-                    format!(
-                        "a driver {} as the devices were listed; choose drivers with OCL_ICD_VENDORS. {}",
-                        death.how,
-                        output.trim()
-                    )
-                }
-            }
-        })
+    pub fn devices(&self, selectors: &[String]) -> Result<Vec<DeviceReport>, String> {
+        // `--timeout` may be shorter than a driver takes to start.
+        let limit =
+            self.workers.timeout.map(|limit| limit.clamp(Duration::from_secs(10), Duration::from_secs(120)));
+        match self.ask(&Request::Devices { selectors: selectors.to_vec() }, &[], limit) {
+            Ok(answer) => answer,
+            Err(death) => Err(format!(
+                "a driver {} as the devices were listed; choose drivers with OCL_ICD_VENDORS. {}",
+                death.how,
+                String::from_utf8_lossy(&death.output).trim()
+            )),
+        }
     }
 
-    pub fn call<T: DeserializeOwned>(&mut self, request: &Request, modules: &[&[u8]]) -> Result<T, Trouble> {
-        self.exchange(request, modules, self.timeout)
+    pub fn unloadable_drivers(&self) -> Vec<Unloadable> {
+        match self.ask(&Request::UnloadableDrivers, &[], self.workers.timeout) {
+            Ok(Ok(drivers)) => drivers,
+            _ => Vec::new(),
+        }
     }
 
-    fn exchange<T: DeserializeOwned>(
-        &mut self,
+    /// The inner error says why the worker could not do it.
+    pub fn verify(
+        &self,
+        request: &Request,
+        modules: &[&[u8]],
+    ) -> Result<Result<Build, String>, worker::Death> {
+        self.ask(request, modules, self.workers.timeout)
+    }
+
+    fn ask<T: DeserializeOwned>(
+        &self,
         request: &Request,
         modules: &[&[u8]],
         timeout: Option<Duration>,
-    ) -> Result<T, Trouble> {
-        let idle = self.worker.take().and_then(|mut worker| worker.is_alive().then_some(worker));
-        let mut worker = idle
-            .map_or_else(start, Ok)
-            .map_err(|cause| Trouble::Unable(format!("cannot start a worker process: {cause}")))?;
-        let head = serde_json::to_vec(&(&self.settings, request)).unwrap_or_default();
-        let answer = worker
-            .call(&[&[b"command", head.as_slice()], modules].concat(), timeout)
-            .map_err(Trouble::Died)?;
-        self.worker = Some(worker);
-        let (outcome, records): (Result<T, String>, Vec<(usize, String)>) =
-            serde_json::from_slice(&answer.concat())
-                .map_err(|cause| Trouble::Unable(format!("the worker's answer makes no sense: {cause}")))?;
-        records.into_iter().for_each(|(level, text)| relay(level, text));
-        outcome.map_err(Trouble::Unable)
+    ) -> Result<Result<T, String>, worker::Death> {
+        match self.workers.ask::<Answer<T>>(&(&self.settings, request), modules, timeout) {
+            Ok((outcome, records)) => {
+                records.into_iter().for_each(|(level, text)| relay(level, text));
+                Ok(outcome)
+            }
+            Err(Trouble::Unusable(cause)) => Ok(Err(format!("cannot use a worker process: {cause}"))),
+            Err(Trouble::Died(death)) => Err(death),
+        }
     }
-}
-
-fn start() -> io::Result<Worker> {
-    // The file may have been replaced or removed since this process started.
-    Worker::start(
-        &std::env::current_exe()
-            .ok()
-            .filter(|path| path.exists())
-            .unwrap_or_else(|| PathBuf::from("/proc/self/exe")),
-    )
 }
 
 /// Every worker meets the same trouble with the cache, and once is enough to hear of it.
@@ -151,58 +138,84 @@ fn relay(level: usize, text: String) {
     }
 }
 
-pub fn serve() -> Result<Status, Fatal> {
-    let mut loader: Option<(Settings, Loader)> = None;
-    let mut loader_for = move |settings: Settings| -> spvload::Result<Loader> {
-        let known = loader.take().filter(|(theirs, _)| *theirs == settings);
-        let current =
-            known.map_or_else(|| Ok::<_, Error>((settings.clone(), settings.builder().build()?)), Ok)?;
-        Ok(loader.insert(current).1.clone())
-    };
-    let answer = |message: Message| {
-        let take_log =
-            || WORKER_LOG.lock().ok().and_then(|mut records| records.replace(Vec::new())).unwrap_or_default();
-        take_log();
-        match message.as_slice() {
-            [kind, device, options, spirv] if kind == b"build" => {
-                match loader_for(Settings { no_cache: true, ..Settings::default() }) {
-                    Ok(loader) => spvload::internal::serve_isolated_build(&loader, device, options, spirv),
-                    Err(error) => vec![b"unable".to_vec(), summary_of(&error).into()],
-                }
-            }
-            [_, head, modules @ ..] => {
-                let outcome = serde_json::from_slice(head).map_err(|cause| cause.to_string()).and_then(
-                    |(settings, request)| {
-                        loader_for(settings)
-                            .and_then(|loader| handle(&loader, request, modules))
-                            .map_err(|error| summary_of(&error))
-                    },
-                );
-                vec![serde_json::to_vec(&(outcome, take_log())).unwrap_or_default()]
-            }
-            _ => Vec::new(),
-        }
-    };
-    spvload::worker::serve(answer)
-        .map(|()| Status::Passed)
-        .map_err(|cause| Fatal(Status::BadInput, format!("a worker is started by spvload itself: {cause}")))
+pub fn serve(stage: Option<&str>) -> Result<Status, Fatal> {
+    let stage = Stage::named(stage);
+    if stage == Stage::Watch {
+        close_inherited_descriptors();
+    }
+    let mut server = Server::default();
+    let answer =
+        |(settings, request): (Settings, Request), modules: &[Vec<u8>]| -> Answer<serde_json::Value> {
+            take_log();
+            let outcome = server.handle(settings, request, modules).map_err(|error| summary_of(&error));
+            (outcome, take_log())
+        };
+    match worker::serve(stage, answer) {
+        Ok(()) => Ok(Status::Passed),
+        Err(cause) => Err(Fatal(Status::BadInput, format!("a worker is started by spvload itself: {cause}"))),
+    }
 }
 
-fn handle(loader: &Loader, request: Request, modules: &[Vec<u8>]) -> spvload::Result<serde_json::Value> {
-    let devices = loader.devices()?;
-    Ok(match request {
-        Request::Devices { selectors } => {
-            serde_json::json!(devices.iter().map(|device| describe(device, &selectors)).collect::<Vec<_>>())
+/// A host's pipe that stayed open here would never reach its end for the host's reader.
+fn close_inherited_descriptors() {
+    let Ok(listing) = std::fs::read_dir("/proc/self/fd") else { return };
+    let open: Vec<i32> =
+        listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    // Nothing in this process has opened a descriptor yet, apart from the listing, which is closed.
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        let _ = nix::unistd::close(descriptor);
+    }
+}
+
+/// The records logged since the last call. Later ones are collected too, and not printed.
+fn take_log() -> Vec<(usize, String)> {
+    WORKER_LOG.lock().ok().and_then(|mut records| records.replace(Vec::new())).unwrap_or_default()
+}
+
+/// The worker's side. It keeps its loader for as long as the settings stay the same.
+#[derive(Default)]
+struct Server(Option<(Settings, Loader)>);
+
+impl Server {
+    fn loader(&mut self, settings: Settings) -> spvload::Result<Loader> {
+        if let Some((known, loader)) = &self.0
+            && *known == settings
+        {
+            return Ok(loader.clone());
         }
-        Request::Verify { device, names, verbose } => {
-            let sources =
-                modules.iter().zip(names).map(|(bytes, name)| Source::bytes(bytes.as_slice()).named(name));
-            let (Some(source), Some(device)) = (sources.reduce(Source::link), devices.get(device)) else {
-                return Err(Error::new(spvload::ErrorKind::NoDevice, "the device has gone away"));
-            };
-            serde_json::json!(verify(loader, &loader.register(source), device, verbose))
-        }
-    })
+        let loader = settings.builder().build()?;
+        self.0 = Some((settings, loader.clone()));
+        Ok(loader)
+    }
+
+    fn handle(
+        &mut self,
+        settings: Settings,
+        request: Request,
+        modules: &[Vec<u8>],
+    ) -> spvload::Result<serde_json::Value> {
+        let loader = self.loader(settings)?;
+        Ok(match request {
+            Request::Devices { selectors } => {
+                let reports: Vec<DeviceReport> =
+                    loader.devices()?.iter().map(|device| describe(device, &selectors)).collect();
+                serde_json::json!(reports)
+            }
+            Request::UnloadableDrivers => serde_json::json!(unloadable_drivers()),
+            Request::Verify { device, names, verbose } => {
+                let sources = modules
+                    .iter()
+                    .zip(names)
+                    .map(|(bytes, name)| Source::bytes(bytes.as_slice()).named(name));
+                let (Some(source), Some(device)) =
+                    (sources.reduce(Source::link), loader.devices()?.get(device))
+                else {
+                    return Err(Error::new(ErrorKind::NoDevice, "the device has gone away"));
+                };
+                serde_json::json!(verify(&loader, &loader.register(source), device, verbose))
+            }
+        })
+    }
 }
 
 fn describe(device: &Device, selectors: &[String]) -> DeviceReport {
@@ -231,7 +244,11 @@ fn describe(device: &Device, selectors: &[String]) -> DeviceReport {
 
 fn verify(loader: &Loader, module: &Module, device: &Device, verbose: bool) -> Build {
     let before = loader.counters();
-    let outcome = module.warm(device);
+    let mut outcome = module.warm(device);
+    // A second attempt tells a driver that ran short once from a module that never fits.
+    if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory) {
+        outcome = module.warm(device);
+    }
     let after = loader.counters();
     let cache = match loader.cache() {
         None => CacheUse::Off,
@@ -243,14 +260,13 @@ fn verify(loader: &Loader, module: &Module, device: &Device, verbose: bool) -> B
         build.log = String::from_utf8_lossy(&module.log(device).unwrap_or_default()).into_owned();
         return build;
     };
-    let is_module_at_fault =
-        first.diagnosis().is_some() || device.takes_spirv() && first.kind() as i32 >= 200;
+    let is_failure = first.kind() == ErrorKind::SharedObjectInitFailed;
+    let is_module_at_fault = is_failure || device.takes_spirv() && first.kind() as i32 >= 200;
     build.status = if is_module_at_fault { Verdict::Failed } else { Verdict::Unchecked };
     build.error = Some(first.kind().to_string());
 
     // Per-kernel builds fail slice by slice, and each failure is remembered by now.
-    let kernels =
-        module.spirv().ok().filter(|_| first.diagnosis().is_some()).map_or(&[][..], |spirv| spirv.kernels());
+    let kernels = module.spirv().ok().filter(|_| is_failure).map_or(&[][..], |spirv| spirv.kernels());
     let others: Vec<Error> = kernels
         .iter()
         .filter_map(|kernel| module.kernel(kernel.name()).and_then(|found| found.build(device)).err())

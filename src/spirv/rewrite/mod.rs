@@ -19,10 +19,10 @@ pub(crate) use variables::{HostedVariable, host_variables};
 /// Why a module could not be rewritten.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct RewriteError(String);
+pub struct RewriteError(String);
 
-type Result<T> = std::result::Result<T, RewriteError>;
+pub(crate) type Result<T> = std::result::Result<T, RewriteError>;
 
-fn refuse<T>(reason: impl Into<String>) -> Result<T> {
+pub(super) fn refuse<T>(reason: impl Into<String>) -> Result<T> {
     Err(RewriteError(reason.into()))
 }

@@ -19,6 +19,7 @@ const GLOBAL: Operand = Literal(StorageClass::CrossWorkgroup as u32);
 /// Constants are expanded in each function that uses them, which a module could make huge.
 const MOST_GENERATED_INSTRUCTIONS: usize = 1 << 21;
 
+#[derive(Clone)]
 pub(crate) struct HostedVariable {
     /// The linkage name, which an internal variable lacks.
     pub name: Option<String>,

@@ -35,6 +35,11 @@ pub fn built(file: &str) -> PathBuf {
     path
 }
 
+/// A value for `PATH` in which a library finds this build's worker.
+pub fn path_with_spvload() -> String {
+    format!("{}:{}", Path::new(SPVLOAD).parent().unwrap().display(), std::env::var("PATH").unwrap())
+}
+
 pub fn drivers_dir() -> PathBuf {
     std::env::var_os("SPVLOAD_DRIVERS_DIR").map_or_else(|| root().join(".drivers"), PathBuf::from)
 }

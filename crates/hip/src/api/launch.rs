@@ -107,10 +107,12 @@ unsafe fn launch(
                 copy = unsafe { meet_pinned_memory(runtime, device, &kernel, arguments) }?;
             }
         }
+        // Memory that is freed after the epoch was read must outlast this launch, which may declare it.
+        let _period = if device.shares_all_memory { None } else { Some(device.begin_command(stream)?) };
         let arguments = copy.as_deref().map_or(arguments, Arguments::Packed);
         let run = || {
             // SAFETY: the stream keeps its queue for the call.
-            let launch = unsafe { grid_launch(stream.queue.raw, config.grid.0, config.block.0) }?
+            let launch = unsafe { grid_launch(stream.queue.borrow().raw(), config.grid.0, config.block.0) }?
                 .on(&device.core)
                 .shared_memory(config.shared_memory)
                 .memory_epoch(runtime.heap.epoch());

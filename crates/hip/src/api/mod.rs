@@ -23,7 +23,7 @@ fn call(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
 
 /// For what a static destructor may call. At exit there is nothing left to do, and the driver may be gone.
 fn call_unless_exiting(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
-    if spvload::internal::is_exiting() { Status::Success } else { call(body) }
+    if spvload::unstable::cl::is_exiting() { Status::Success } else { call(body) }
 }
 
 fn invalid<T>(message: impl std::fmt::Display) -> Result<T> {

@@ -4,34 +4,32 @@ use std::sync::atomic::{
     AtomicUsize,
     Ordering::{AcqRel, Acquire},
 };
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use spvload::Feature;
 use spvload::opencl3::device::{CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU};
+use spvload::unstable::runtime::{OpenDevice, Period, Retirement};
+use spvload::unstable::{self, cl};
 
-use super::driver::{Driver, Marker, Queue, cl};
-use super::heap::Allocation;
+use super::queue::query_patiently;
 use super::stream::{Progress, Role, Stream};
-use super::{Result, lock};
+use super::{Failure, Result, lock};
 
 /// The end of a destroyed stream that may still be running, and whether it was blocking.
-type Orphan = (Arc<Marker>, bool);
+type Orphan = (Arc<cl::Event>, bool);
 
 pub struct Device {
     pub ordinal: usize,
     pub core: spvload::Device,
-    pub(super) driver: &'static Driver,
     /// Kernels can use any host memory, so nothing needs to be mapped or declared.
     pub shares_all_memory: bool,
-    /// On other devices, launches read-lock this, and what frees or unmaps memory write-locks it.
-    memory_gate: RwLock<()>,
+    /// Who has the [pinned](super::pinned) memory: the host's readers, or one launch.
+    pub(super) pinned_turn: RwLock<()>,
     /// The counts of [pinned](super::pinned) allocations.
     pub(super) exposed_allocations: AtomicUsize,
     pub(super) unexposed_allocations: AtomicUsize,
     /// No pinned allocation was ever outside these addresses.
     pub(super) pinned_span: [AtomicUsize; 2],
-    /// Freed for the program, and not yet for the driver.
-    pub(super) condemned: Mutex<Vec<Allocation>>,
     /// A GPU's driver may hold commands back until it is told to start them.
     needs_flushing: bool,
     memory_size: OnceLock<u64>,
@@ -43,17 +41,15 @@ pub struct Device {
 }
 
 impl Device {
-    pub(super) fn new(ordinal: usize, core: spvload::Device, driver: &'static Driver) -> Self {
+    pub(super) fn new(ordinal: usize, core: spvload::Device) -> Self {
         let mut device = Self {
             ordinal,
             shares_all_memory: core.has(Feature::SystemSvm),
             core,
-            driver,
-            memory_gate: RwLock::default(),
+            pinned_turn: RwLock::default(),
             exposed_allocations: AtomicUsize::new(0),
             unexposed_allocations: AtomicUsize::new(0),
             pinned_span: [usize::MAX, 0].map(AtomicUsize::new),
-            condemned: Mutex::default(),
             needs_flushing: true,
             memory_size: OnceLock::new(),
             null: OnceLock::new(),
@@ -65,25 +61,17 @@ impl Device {
         device
     }
 
-    pub(super) fn shared(&self) -> RwLockReadGuard<'_, ()> {
-        self.memory_gate.read().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn open(&self) -> Result<&OpenDevice> {
+        Ok(unstable::open_device(&self.core)?)
     }
 
-    pub(super) fn exclusive(&self) -> RwLockWriteGuard<'_, ()> {
-        self.memory_gate.write().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn retirement(&self) -> Result<&Retirement> {
+        Ok(&self.open()?.retirement)
     }
 
     /// An answer of `clGetDeviceInfo` that is one integer.
     pub fn number(&self, name: u32) -> Result<u64> {
-        let mut bytes = [0u8; 8];
-        // SAFETY: the device is valid, and the buffer has the stated size.
-        unsafe {
-            cl!(
-                self.driver,
-                clGetDeviceInfo(self.core.id(), name, 8, bytes.as_mut_ptr().cast(), std::ptr::null_mut())
-            )
-        }?;
-        Ok(u64::from_le_bytes(bytes))
+        Ok(unstable::driver_device(&self.core).number(name)?)
     }
 
     pub fn memory_size(&self) -> u64 {
@@ -91,7 +79,7 @@ impl Device {
     }
 
     fn new_stream(&self, role: Role) -> Result<Stream> {
-        Ok(Stream::new(Queue::new(self.driver, &self.core)?, self.ordinal, role))
+        Ok(Stream::new(cl::Queue::create(&self.open()?.target.context)?, self.ordinal, role))
     }
 
     #[inline]
@@ -113,9 +101,7 @@ impl Device {
     pub fn destroy_stream(&self, stream: &Arc<Stream>) -> Result<()> {
         let end = stream.queue.marker()?;
         let mut orphans = lock(&self.orphans);
-        orphans.retain(|(marker, _)| {
-            marker.query().is_err_and(|failure| failure.status == super::Status::NotReady)
-        });
+        orphans.retain(|(marker, _)| !marker.is_over());
         orphans.push((Arc::new(end), stream.role == Role::Blocking));
         drop(orphans);
         lock(&self.streams).retain(|known| !Arc::ptr_eq(known, stream));
@@ -162,15 +148,19 @@ impl Device {
             orphans
                 .iter()
                 .filter(|(_, was_blocking)| *was_blocking)
-                .try_for_each(|(end, _)| end.query_patiently())?;
+                .try_for_each(|(end, _)| query_patiently(end))?;
         }
         stream.query()
     }
 
     #[inline]
-    pub fn submit<T>(&self, stream: &Stream, command: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn submit<T, E: Into<Failure>>(
+        &self,
+        stream: &Stream,
+        command: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T> {
         self.order(stream)?;
-        let outcome = command();
+        let outcome = command().map_err(Into::into);
         stream.commands.advance();
         if stream.role == Role::Blocking {
             self.blocking_commands.advance();
@@ -181,10 +171,21 @@ impl Device {
         outcome
     }
 
+    /// Memory that is freed while the result is held outlasts the commands queued meanwhile.
+    pub fn begin_command(&self, stream: &Stream) -> Result<Arc<Period>> {
+        Ok(self.retirement()?.begin_command(stream.queue.borrow())?)
+    }
+
+    /// Submits a copy or a fill, which may name the variables of a module that is then unloaded.
+    pub fn submit_transfer(&self, stream: &Stream, command: impl FnOnce() -> cl::ClResult<()>) -> Result<()> {
+        let _period = self.begin_command(stream)?;
+        self.submit(stream, command)
+    }
+
     #[cold]
     fn wait_for_other_side(&self, stream: &Stream) -> Result<()> {
         if stream.role == Role::Blocking {
-            return stream.queue.wait_for(&self.null_stream()?.queue.marker()?);
+            return Ok(stream.queue.wait_for(&self.null_stream()?.queue.marker()?)?);
         }
         let (streams, orphans) = self.others();
         for other in streams.iter().filter(|other| other.role == Role::Blocking) {
@@ -194,10 +195,10 @@ impl Device {
                 other.seen_by_null.fetch_max(commands, AcqRel);
             }
         }
-        orphans
-            .iter()
-            .filter(|(_, was_blocking)| *was_blocking)
-            .try_for_each(|(end, _)| stream.queue.wait_for(end))
+        for (end, _) in orphans.iter().filter(|(_, was_blocking)| *was_blocking) {
+            stream.queue.wait_for(end)?;
+        }
+        Ok(())
     }
 
     /// Copies, so that no lock is held while the driver waits. A stream that is being destroyed
@@ -211,6 +212,9 @@ impl Device {
         let (streams, orphans) = self.others();
         let streams = self.null.get().into_iter().chain(streams.iter().map(Arc::as_ref));
         // One that fails must not leave the others running.
-        streams.map(Stream::finish).chain(orphans.iter().map(|(end, _)| end.wait())).fold(Ok(()), Result::and)
+        streams
+            .map(Stream::finish)
+            .chain(orphans.iter().map(|(end, _)| Ok(end.wait()?)))
+            .fold(Ok(()), Result::and)
     }
 }

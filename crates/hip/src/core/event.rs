@@ -5,7 +5,9 @@ use std::ffi::c_void;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use super::driver::{Marker, Raw};
+use spvload::unstable::cl::{self, Raw};
+
+use super::queue::query;
 use super::{Device, Failure, Result, Status, Stream, lock};
 
 pub struct Event {
@@ -15,7 +17,7 @@ pub struct Event {
 }
 
 struct Recording {
-    marker: Marker,
+    marker: cl::Event,
     device: usize,
     completed: Arc<OnceLock<Instant>>,
 }
@@ -53,18 +55,21 @@ impl Event {
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        self.with_latest(|recording| recording.marker.wait())
+        self.with_latest(|recording| Ok(recording.marker.wait()?))
     }
 
     pub fn query(&self) -> Result<()> {
-        self.with_latest(|recording| recording.marker.query())
+        self.with_latest(|recording| query(&recording.marker))
     }
 
     /// Devices have contexts of their own, so across them it is the host that waits.
     pub fn hold_back(&self, device: &Device, stream: &Stream) -> Result<()> {
-        self.with_latest(|recording| match recording.device == device.ordinal {
-            true => device.submit(stream, || stream.queue.wait_for(&recording.marker)),
-            false => recording.marker.wait(),
+        self.with_latest(|recording| {
+            if recording.device == device.ordinal {
+                device.submit(stream, || stream.queue.wait_for(&recording.marker))
+            } else {
+                Ok(recording.marker.wait()?)
+            }
         })
     }
 
@@ -73,7 +78,7 @@ impl Event {
         let recording = recording.ok_or_else(|| {
             Failure::new(Status::InvalidHandle, "the event has no time: it is untimed, or was never recorded")
         })?;
-        recording.marker.query()?;
+        query(&recording.marker)?;
         Ok(*recording.completed.wait())
     }
 }

@@ -1,22 +1,21 @@
 //! Every allocation, by address. It is also the loader's allocator.
 
 use std::collections::BTreeMap;
-use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, RwLock, RwLockReadGuard};
 
-use spvload::opencl3::memory::{CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER};
 use spvload::opencl3::types::cl_device_id;
+use spvload::unstable::cl::{Context, Grain};
 use spvload::{Allocator, Feature};
 
-use super::{Device, Failure, PAGE, Result, Runtime, Status, lock};
+use super::{Device, Failure, PAGE, Result, Runtime, Status, read, write};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Device,
     Host,
     Managed,
-    /// The loader's, for a variable or a spilled argument.
+    /// The loader's, for a variable.
     Internal,
 }
 
@@ -56,11 +55,11 @@ pub struct Heap {
 
 impl Heap {
     fn table(&self) -> RwLockReadGuard<'_, BTreeMap<usize, Allocation>> {
-        self.allocations.read().unwrap_or_else(PoisonError::into_inner)
+        read(&self.allocations)
     }
 
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut BTreeMap<usize, Allocation>) -> T) -> T {
-        let outcome = change(&mut self.allocations.write().unwrap_or_else(PoisonError::into_inner));
+        let outcome = change(&mut write(&self.allocations));
         self.advance_epoch();
         outcome
     }
@@ -117,6 +116,7 @@ impl Heap {
             Kind::Host => Backing::Pinned { exposed: false },
             Kind::Device | Kind::Internal => Backing::Coarse,
         };
+        device.retirement()?.collect();
         let start = reserve(device, size, alignment, kind, backing)?;
         if start == 0 {
             return Err(Failure::new(Status::OutOfMemory, format_args!("{size} bytes cannot be allocated")));
@@ -124,52 +124,32 @@ impl Heap {
         let allocation = Allocation { start, size, device: device.ordinal, kind, backing };
         if allocation.is_pinned() {
             // SAFETY: the range is one live allocation.
-            let mapped = device.null_stream().and_then(|stream| unsafe { stream.queue.map(start, size) });
-            mapped.inspect_err(|_| give_back(device, &allocation))?;
+            let mapped =
+                device.null_stream().and_then(|stream| Ok(unsafe { stream.queue.map_svm(start, size) }?));
+            mapped.inspect_err(|_| drop(Unused::of(device, allocation)))?;
             device.note_pinned(&allocation);
         }
         self.change(|table| table.insert(start, allocation));
         Ok(start)
     }
 
-    /// No command may be using it.
+    /// Frees an allocation that none of the program's own commands uses any more.
     pub(super) fn release(&self, device: &Device, address: usize) -> Result<()> {
-        if !self.condemn(device, address) {
-            return Err(not_allocated(address));
+        let found = self.change(|table| table.remove(&address)).ok_or_else(|| not_allocated(address))?;
+        let unused = Unused::of(device, found)?;
+        if found.backing == Backing::System {
+            return Ok(());
         }
-        self.collect(device);
-        Ok(())
-    }
-
-    /// Takes an allocation out of the table. A launch on another thread may have declared it to
-    /// the driver just before, so where that is done, it lasts until [`collect`](Self::collect).
-    fn condemn(&self, device: &Device, address: usize) -> bool {
-        let Some(found) = self.change(|table| table.remove(&address)) else { return false };
-        match found.backing {
-            Backing::System => give_back(device, &found),
-            _ => lock(&device.condemned).push(found),
+        if let Backing::Pinned { exposed } = found.backing {
+            device.unpin(found.start, exposed);
         }
-        true
-    }
-
-    /// Frees what was condemned, once every launch that can name it is over.
-    pub(super) fn collect(&self, device: &Device) {
-        let condemned = std::mem::take(&mut *lock(&device.condemned));
-        if condemned.is_empty() {
-            return;
-        }
-        let gate = device.exclusive();
-        for found in &condemned {
-            let Backing::Pinned { exposed } = found.backing else { continue };
-            let count = if exposed { &device.exposed_allocations } else { &device.unexposed_allocations };
-            count.fetch_sub(1, Ordering::AcqRel);
-            // SAFETY: it is live and mapped.
-            let _ = device.null_stream().and_then(|stream| unsafe { stream.queue.unmap(found.start) });
-        }
-        drop(gate);
-        // The memory goes either way, and so the caller's call has done what was asked.
+        // A launch on another thread may have declared it to the driver just now.
+        let retirement = device.retirement()?;
+        retirement.retire(unused);
+        // The program expects the memory to be available again when `hipFree` returns.
         let _ = device.synchronize();
-        condemned.iter().for_each(|found| give_back(device, found));
+        retirement.collect();
+        Ok(())
     }
 }
 
@@ -187,22 +167,29 @@ fn reserve(device: &Device, size: usize, alignment: usize, kind: Kind, backing: 
         // SAFETY: the size is a multiple of the alignment.
         return Ok(room.map_or(0, |room| unsafe { libc::aligned_alloc(alignment, room) } as usize));
     }
-    let flags =
-        CL_MEM_READ_WRITE | if backing == Backing::FineGrained { CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
-    let context = device.core.raw_context()?;
-    // SAFETY: the context is valid. The default alignment is 128, and the loader asks for no more.
-    Ok(device.driver.clSVMAlloc.map_or(0, |allocate| unsafe { allocate(context, flags, size, 0) } as usize))
+    let grain = if backing == Backing::FineGrained { Grain::Fine } else { Grain::Coarse };
+    // SVM is aligned to 128 bytes, and the loader asks for no more.
+    Ok(device.open()?.target.context.allocate_svm(size, grain).unwrap_or(0) as usize)
 }
 
-fn give_back(device: &Device, allocation: &Allocation) {
-    let pointer = allocation.start as *mut c_void;
+/// An allocation that is not in the table. Dropping it frees it.
+struct Unused(Allocation, Arc<Context>);
 
-    // SAFETY: it came from `reserve` with this backing, and is no longer in the table.
-    unsafe {
-        match (allocation.backing, device.driver.clSVMFree, device.core.raw_context()) {
-            (Backing::System, ..) => libc::free(pointer),
-            (_, Some(free), Ok(context)) => free(context, pointer),
-            _ => {}
+impl Unused {
+    fn of(device: &Device, allocation: Allocation) -> Result<Self> {
+        Ok(Self(allocation, device.open()?.target.context.clone()))
+    }
+}
+
+impl Drop for Unused {
+    fn drop(&mut self) {
+        let Self(allocation, context) = self;
+        // SAFETY: it came from `reserve` with this backing, and no command uses it any more.
+        unsafe {
+            match allocation.backing {
+                Backing::System => libc::free(allocation.start as *mut libc::c_void),
+                _ => context.free_svm(allocation.start as u64),
+            }
         }
     }
 }
@@ -218,10 +205,10 @@ unsafe impl Allocator for Heap {
         Some(spvload::Allocation::at(address as u64))
     }
 
-    /// This can be called during a launch, so it must not wait at the gate.
     fn free(&self, id: cl_device_id, allocation: spvload::Allocation) {
-        if let Some(device) = device_with(id) {
-            self.condemn(device, allocation.address() as usize);
+        let found = self.change(|table| table.remove(&(allocation.address() as usize)));
+        if let (Some(device), Some(found)) = (device_with(id), found) {
+            drop(Unused::of(device, found));
         }
     }
 

@@ -3,11 +3,11 @@
 
 use std::alloc::{self, Layout};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 
 use spvload::{ErrorKind, Module};
 
-use super::{Device, Failure, Result, Runtime, Status, lock};
+use super::{Device, Failure, Result, Runtime, Status, lock, read, write};
 
 struct Variable {
     module: Module,
@@ -27,7 +27,7 @@ pub struct Managed {
 
 impl Managed {
     fn all(&self) -> RwLockReadGuard<'_, Vec<Arc<Variable>>> {
-        self.variables.read().unwrap_or_else(PoisonError::into_inner)
+        read(&self.variables)
     }
 
     /// Returns the storage. It is never freed, since host code may use it until the very end.
@@ -54,15 +54,12 @@ impl Managed {
             initial: initial.to_vec(),
             bound: Mutex::default(),
         };
-        self.variables.write().unwrap_or_else(PoisonError::into_inner).push(Arc::new(variable));
+        write(&self.variables).push(Arc::new(variable));
         self.any.store(true, Ordering::Release);
     }
 
     pub fn forget(&self, module: &Module) {
-        self.variables
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|variable| variable.module != *module);
+        write(&self.variables).retain(|variable| variable.module != *module);
     }
 
     /// The size of the managed variable whose storage starts here.

@@ -1,18 +1,18 @@
 //! The runtime's state and logic.
 
 mod device;
-mod driver;
 mod event;
 mod heap;
 mod managed;
 mod pinned;
+mod queue;
 mod sharing;
 mod status;
 mod stream;
 mod transfer;
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use spvload::{Error, ErrorKind, Loader, Registry};
 
@@ -25,6 +25,14 @@ pub use stream::{Handles, Stream};
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
+    lock.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
+    lock.write().unwrap_or_else(PoisonError::into_inner)
 }
 
 thread_local! {
@@ -51,7 +59,7 @@ static RUNTIME: OnceLock<spvload::Result<Runtime>> = OnceLock::new();
 impl Runtime {
     #[inline]
     pub fn get() -> Result<&'static Self> {
-        if spvload::internal::is_exiting() {
+        if spvload::unstable::cl::is_exiting() {
             return Err(Failure::new(Status::Deinitialized, "the process is exiting"));
         }
         Ok(RUNTIME.get_or_init(Self::new).as_ref().map_err(Error::clone)?)
@@ -92,7 +100,10 @@ impl Runtime {
     /// Those that take SPIR-V come first, so that device 0 is one that works.
     #[inline]
     pub fn devices(&self) -> Result<&[Device]> {
-        self.devices.get().map_or_else(|| self.open(), |devices| Ok(devices))
+        match self.devices.get() {
+            Some(devices) => Ok(devices),
+            None => self.open(),
+        }
     }
 
     #[cold]
@@ -103,10 +114,9 @@ impl Runtime {
         };
         let mut all = self.loader.devices().map_err(no_device)?.to_vec();
         all.sort_by_key(|device| !device.takes_spirv());
-        let driver = driver::Driver::get()?;
         self.opened_by.get_or_init(std::process::id);
         Ok(self.devices.get_or_init(|| {
-            all.into_iter().enumerate().map(|(ordinal, core)| Device::new(ordinal, core, driver)).collect()
+            all.into_iter().enumerate().map(|(ordinal, core)| Device::new(ordinal, core)).collect()
         }))
     }
 
@@ -138,21 +148,23 @@ impl Runtime {
 
     /// The devices that may have work.
     fn active(&self) -> &[Device] {
-        let can_wait = !spvload::internal::is_exiting() && self.opened_by.get() == Some(&std::process::id());
-        self.devices.get().filter(|_| can_wait).map_or(&[], Vec::as_slice)
+        let can_wait =
+            !spvload::unstable::cl::is_exiting() && self.opened_by.get() == Some(&std::process::id());
+        match self.devices.get() {
+            Some(devices) if can_wait => devices,
+            _ => &[],
+        }
     }
 
     pub fn synchronize_all(&self) -> Result<()> {
         self.active().iter().try_for_each(Device::synchronize)
     }
 
-    /// Queued copies may still name the module's variables, so this waits for them.
+    /// This waits for nothing. Under `dlclose` a driver may be unable to finish a launch, because
+    /// it needs the dynamic linker to load the kernel.
     pub fn unload(&self, module: usize) -> Result<()> {
         self.managed.forget(&self.registry.module(module)?);
-        let waited = self.synchronize_all();
-        self.registry.unload(module)?;
-        self.active().iter().for_each(|device| self.heap.collect(device));
-        waited
+        Ok(self.registry.unload(module)?)
     }
 
     pub fn reset(&self, device: &Device) -> Result<()> {
@@ -173,7 +185,7 @@ impl Runtime {
             return Ok(());
         }
         self.synchronize_all()?;
-        self.sharing.withdraw(address);
+        self.sharing.stop_exporting(address);
         self.heap.release(device, address)
     }
 }

@@ -2,18 +2,31 @@
 //!
 //! There the host may touch memory only while it is mapped, and a kernel only while it is not. So
 //! an allocation stays mapped until its address is seen on the way to the device. From then on it
-//! is *exposed*: each launch takes it from the host, and is waited for.
+//! is *exposed*: each launch takes it from the host, and is waited for. Such launches take turns,
+//! since the memory can only be in one place. Without exposed memory, a launch takes no lock.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::heap::{Allocation, Backing};
-use super::{Device, Heap, Result, Stream};
+use super::{Device, Failure, Heap, Result, Stream, write};
 
 impl Device {
     pub(super) fn note_pinned(&self, allocation: &Allocation) {
         self.pinned_span[0].fetch_min(allocation.start, AcqRel);
         self.pinned_span[1].fetch_max(allocation.start + allocation.size, AcqRel);
         self.unexposed_allocations.fetch_add(1, AcqRel);
+    }
+
+    /// Hands an allocation that has left the table back to the driver, so that it can be freed.
+    pub(super) fn unpin(&self, start: usize, was_exposed: bool) {
+        // A launch that has borrowed it must give it back first.
+        let _turn = was_exposed.then(|| write(&self.pinned_turn));
+        let count = if was_exposed { &self.exposed_allocations } else { &self.unexposed_allocations };
+        count.fetch_sub(1, AcqRel);
+        if let Ok(stream) = self.null_stream() {
+            // SAFETY: it is live and mapped.
+            let _ = self.submit_transfer(stream, || unsafe { stream.queue.unmap_svm(start) });
+        }
     }
 
     pub fn may_be_pinned(&self, pointer: usize) -> bool {
@@ -39,7 +52,6 @@ impl Heap {
             found.device == device.ordinal && found.backing == Backing::Pinned { exposed: false }
         };
         let Some(found) = self.holding(pointer).filter(is_unexposed) else { return };
-        let _exclusive = device.exclusive();
         self.change(|table| {
             if let Some(found) = table.get_mut(&found.start).filter(|found| is_unexposed(found)) {
                 found.backing = Backing::Pinned { exposed: true };
@@ -59,32 +71,38 @@ impl Heap {
     /// Runs a launch, which may touch any allocation that is not the host's alone.
     #[inline]
     pub fn lend(&self, device: &Device, stream: &Stream, launch: impl FnOnce() -> Result<()>) -> Result<()> {
-        if device.shares_all_memory { launch() } else { self.lend_with_gate(device, stream, launch) }
+        if device.exposed_allocations.load(Acquire) == 0 {
+            launch()
+        } else {
+            self.lend_exposed(device, stream, launch)
+        }
     }
 
-    fn lend_with_gate(
+    #[cold]
+    fn lend_exposed(
         &self,
         device: &Device,
         stream: &Stream,
         launch: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let shared = device.shared();
-        if device.exposed_allocations.load(Acquire) == 0 {
-            return launch();
-        }
-        drop(shared);
-        let _exclusive = device.exclusive();
+        let _turn = write(&device.pinned_turn);
         let exposed = self.on(device, |found| found.backing == Backing::Pinned { exposed: true });
-        let (queue, mut taken): (_, usize) = (&stream.queue, 0);
-        let outcome = exposed
-            .iter()
-            // SAFETY: the gate keeps each allocation live and mapped.
-            .try_for_each(|found| unsafe { queue.unmap(found.start) }.map(|()| taken += 1))
-            .and_then(|()| launch());
-        // SAFETY: as above.
-        let map = |found: &Allocation| unsafe { queue.map(found.start, found.size) };
-        // The host faults on what stays unmapped, so a refusal gets a second try.
-        let restored = exposed[..taken].iter().map(|found| map(found).or_else(|_| map(found)));
-        restored.fold(Ok(()), Result::and).and(outcome)
+        let mut unmapped: Vec<&Allocation> = Vec::new();
+        let mut outcome: Result<()> = exposed.iter().try_for_each(|found| {
+            // SAFETY: while this thread has the turn, each allocation stays live and mapped.
+            unsafe { stream.queue.unmap_svm(found.start) }?;
+            unmapped.push(found);
+            Ok(())
+        });
+        if outcome.is_ok() {
+            outcome = launch();
+        }
+        for found in unmapped {
+            // SAFETY: as above.
+            let map = || unsafe { stream.queue.map_svm(found.start, found.size) };
+            // The host faults on what stays unmapped, so a refusal gets a second try.
+            outcome = map().or_else(|_| map()).map_err(Failure::from).and(outcome);
+        }
+        outcome
     }
 }

@@ -111,7 +111,7 @@ impl Sharing {
     }
 
     /// Makes an allocation private again, before it goes back to the C library.
-    pub(super) fn withdraw(&self, address: usize) {
+    pub(super) fn stop_exporting(&self, address: usize) {
         if let Some((_, size)) = lock(&self.0).exported.remove(&address) {
             // SAFETY: the pages are the allocation's own, and it is being freed.
             let _ = unsafe { map(Some(address), size, READ_WRITE, None) };

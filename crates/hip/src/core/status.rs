@@ -3,6 +3,8 @@
 use std::ffi::CStr;
 use std::fmt;
 
+use spvload::opencl3::error_codes as codes;
+use spvload::unstable::cl::ClError;
 use spvload::{Error, ErrorKind};
 
 macro_rules! statuses {
@@ -58,7 +60,7 @@ pub struct Failure {
     pub cause: Error,
 }
 
-pub type Result<T> = std::result::Result<T, Failure>;
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl Failure {
     #[cold]
@@ -84,5 +86,23 @@ impl From<Error> for Failure {
     #[inline]
     fn from(cause: Error) -> Self {
         Self { status: Status::from_number(cause.kind() as i32), cause }
+    }
+}
+
+impl From<ClError> for Failure {
+    #[cold]
+    fn from(error: ClError) -> Self {
+        let status = match error.code {
+            // This is how a GPU's driver reports a kernel that faulted.
+            codes::CL_OUT_OF_RESOURCES if matches!(error.call, "clFinish" | "clWaitForEvents") => {
+                Status::LaunchFailure
+            }
+            _ if error.is_out_of_memory() => Status::OutOfMemory,
+            codes::CL_INVALID_VALUE | codes::CL_MEM_COPY_OVERLAP => Status::InvalidValue,
+            codes::CL_INVALID_OPERATION => Status::NotSupported,
+            codes::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => Status::LaunchFailure,
+            _ => Status::Unknown,
+        };
+        Self::new(status, error)
     }
 }

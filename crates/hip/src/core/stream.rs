@@ -1,15 +1,18 @@
 //! Streams, and the table behind stream and event handles.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 
-use spvload::internal::AddressMap;
+use spvload::unstable::cl::{Event, Queue};
 
-use super::driver::{Marker, Queue};
-use super::{Failure, Result, Status, lock};
+use super::queue::{query, query_patiently};
+use super::{Failure, Result, Status, lock, read, write};
 
-/// A number that has grown if commands were queued since it was last read. It is odd while there
-/// are such commands, so that queueing one more needs no write.
+/// Tells whether commands were queued between two readings: the second is then larger.
+///
+/// Counting every command would cost each launch an atomic write. So the first command after a
+/// reading makes the number odd, later ones leave it alone, and a reading rounds it up to even.
 #[derive(Default)]
 pub(super) struct Progress(AtomicU64);
 
@@ -44,7 +47,7 @@ pub struct Stream {
     /// How far its commands are known to be over.
     finished: AtomicU64,
     /// What the last query watched, and at what progress. A new marker is never complete at once.
-    watched: Mutex<Option<(u64, Marker)>>,
+    watched: Mutex<Option<(u64, Arc<Event>)>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,20 +85,24 @@ impl Stream {
         if commands <= self.finished.load(Ordering::Acquire) {
             return Ok(());
         }
-        let mut watched = lock(&self.watched);
-        match watched.as_ref().filter(|&&(after, _)| after >= commands) {
-            Some((_, marker)) => marker.query(),
-            None => watched.insert((commands, self.queue.marker()?)).1.query_patiently(),
+        let watched = lock(&self.watched).clone();
+        if let Some((progress, marker)) = watched
+            && progress >= commands
+        {
+            return query(&marker);
         }
+        let marker = Arc::new(self.queue.marker()?);
+        *lock(&self.watched) = Some((commands, marker.clone()));
+        query_patiently(&marker)
     }
 }
 
 /// Handles are numbers that are never reused, so a stale one is an error and not a crash.
-pub struct Handles<T>(AddressMap<Arc<T>>);
+pub struct Handles<T>(RwLock<HashMap<usize, Arc<T>>>);
 
 impl<T> Default for Handles<T> {
     fn default() -> Self {
-        Self(AddressMap::default())
+        Self(RwLock::default())
     }
 }
 
@@ -114,22 +121,22 @@ fn unknown(handle: usize) -> Failure {
 impl<T> Handles<T> {
     pub fn add(&self, object: Arc<T>) -> usize {
         let handle = new_handle();
-        self.0.insert(handle, object);
+        write(&self.0).insert(handle, object);
         handle
     }
 
     #[inline]
     pub fn get(&self, handle: usize) -> Result<Arc<T>> {
-        self.0.get(handle).ok_or_else(|| unknown(handle))
+        read(&self.0).get(&handle).cloned().ok_or_else(|| unknown(handle))
     }
 
     pub fn remove(&self, handle: usize) -> Result<Arc<T>> {
-        self.0.remove(handle).ok_or_else(|| unknown(handle))
+        write(&self.0).remove(&handle).ok_or_else(|| unknown(handle))
     }
 
     pub fn remove_where(&self, unwanted: impl Fn(&T) -> bool) {
-        for (handle, _) in self.0.entries().into_iter().filter(|(_, object)| unwanted(object)) {
-            self.0.remove(handle);
-        }
+        let removed: Vec<(usize, Arc<T>)> = write(&self.0).extract_if(|_, object| unwanted(object)).collect();
+        // Releasing a queue may wait for its commands, so the lock is gone by now.
+        drop(removed);
     }
 }

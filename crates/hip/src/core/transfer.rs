@@ -1,7 +1,8 @@
 //! Copying and setting memory.
 
 use super::heap::{Allocation, Backing};
-use super::{Device, Failure, Result, Runtime, Status, Stream};
+use super::queue::fill_by_copying;
+use super::{Device, Failure, Result, Runtime, Status, Stream, read};
 
 /// Uploads up to this size are searched for pointers to pinned memory.
 const MOST_SEARCHED: usize = 1 << 20;
@@ -62,7 +63,7 @@ impl Runtime {
             self.heap.expose_named_in(device, bytes);
         }
         // SAFETY: the caller vouches for both ends, and ours outlive what is queued.
-        device.submit(stream, || unsafe { stream.queue.copy(to, from, size, blocks) })
+        device.submit_transfer(stream, || unsafe { stream.queue.copy_svm(to, from, size, blocks) })
     }
 
     /// For pinned memory, for memory of another device, and for ranges that overlap.
@@ -80,10 +81,10 @@ impl Runtime {
         for (end, to, from) in [(ends[1], middle, from), (ends[0], to, middle)] {
             let owner = end.map_or(Ok(device), |found| self.device(found.device as i32))?;
             // SAFETY: the staging area has room for the bytes, and the caller vouches for the rest.
-            // The gate keeps pinned memory mapped.
+            // The turn keeps pinned memory mapped.
             unsafe {
                 if end.is_some_and(|found| found.is_pinned()) {
-                    let _mapped = owner.shared();
+                    let _mapped = read(&owner.pinned_turn);
                     (to as *mut u8).copy_from(from as *const u8, size);
                 } else {
                     self.copy(owner, owner.null_stream()?, to, from, size, true)?;
@@ -117,20 +118,20 @@ impl Runtime {
         let queue = &stream.queue;
         if found.is_some_and(|found| found.is_pinned()) {
             device.submit(stream, || queue.finish())?;
-            let _mapped = device.shared();
-            // SAFETY: the range has been checked, and the gate keeps it mapped.
+            let _mapped = read(&device.pinned_turn);
+            // SAFETY: the range has been checked, and the turn keeps it mapped.
             unsafe { (to as *mut u8).write_bytes(byte, size) };
             return Ok(());
         }
         // SAFETY: the range has been checked.
         let fill = || unsafe {
             if device.shares_all_memory {
-                queue.fill_by_copying(to, byte, size)
+                fill_by_copying(queue, to, byte, size)
             } else {
-                queue.fill(to, byte, size)
+                queue.fill_svm(to, byte, size)
             }
         };
-        device.submit(stream, fill)?;
-        if blocks { queue.finish() } else { Ok(()) }
+        device.submit_transfer(stream, fill)?;
+        if blocks { Ok(queue.finish()?) } else { Ok(()) }
     }
 }

@@ -5,20 +5,18 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use spvload::ErrorKind;
-use spvload::internal::escape;
 use spvload::spirv::Spirv;
+use spvload::unstable::text::escape;
+use spvload::{Error, ErrorKind};
 
 use super::report::{Build, CacheUse, Verdict};
 use super::survey::Library;
 use crate::args::VerifyArgs;
-use crate::worker::{Client, DeviceReport, Request, Settings, Trouble};
-
-const LAST_LINES: usize = 6;
+use crate::worker::{Client, DeviceReport, Request};
 
 pub struct Pool<'a> {
     pub args: &'a VerifyArgs,
-    pub settings: Settings,
+    pub client: &'a Client,
     pub devices: &'a [DeviceReport],
     pub libraries: &'a [Library],
     pub has_cache: bool,
@@ -35,11 +33,7 @@ type Submit<'a> = &'a mut dyn FnMut(usize, String, Spirv<'static>);
 
 impl Pool<'_> {
     /// Runs `find`, which submits numbered modules, and returns its result with all their builds.
-    pub fn run<T>(
-        &self,
-        first_worker: Client,
-        find: impl FnOnce(Submit<'_>) -> T,
-    ) -> (T, Vec<(usize, Build)>) {
+    pub fn run<T>(&self, find: impl FnOnce(Submit<'_>) -> T) -> (T, Vec<(usize, Build)>) {
         if self.devices.is_empty() {
             return (find(&mut |_, _, _| {}), Vec::new());
         }
@@ -54,17 +48,13 @@ impl Pool<'_> {
         // A short queue keeps few modules in memory.
         let (sender, receiver) = mpsc::sync_channel::<Job<'_>>(jobs.min(64));
         let (receiver, progress) = (&Mutex::new(receiver), &progress);
-        let mut first_worker = Some(first_worker);
         let outcome = std::thread::scope(|scope| {
             let mut threads = Vec::new();
             let found = find(&mut |index, source, module| {
                 let module = Arc::new(module);
                 for device in self.devices {
                     if threads.len() < jobs {
-                        let client = first_worker
-                            .take()
-                            .unwrap_or_else(|| Client::new(self.settings.clone(), self.args.timeout));
-                        threads.push(scope.spawn(move || self.work(client, receiver, progress)));
+                        threads.push(scope.spawn(move || self.work(receiver, progress)));
                     }
                     progress.inc_length(1);
                     let _ =
@@ -81,17 +71,12 @@ impl Pool<'_> {
         outcome
     }
 
-    fn work(
-        &self,
-        mut client: Client,
-        jobs: &Mutex<Receiver<Job<'_>>>,
-        progress: &ProgressBar,
-    ) -> Vec<(usize, Build)> {
+    fn work(&self, jobs: &Mutex<Receiver<Job<'_>>>, progress: &ProgressBar) -> Vec<(usize, Build)> {
         let next = || jobs.lock().ok()?.recv().ok();
         let run = |job: Job<'_>| {
             progress.set_message(escape(&job.source).into_owned());
             let started = Instant::now();
-            let mut build = self.build(&mut client, &job);
+            let mut build = self.build(&job);
             build.seconds = started.elapsed().as_millis() as f64 / 1000.0;
             progress.inc(1);
             (job.index, build)
@@ -99,7 +84,7 @@ impl Pool<'_> {
         std::iter::from_fn(next).map(run).collect()
     }
 
-    fn build(&self, client: &mut Client, job: &Job<'_>) -> Build {
+    fn build(&self, job: &Job<'_>) -> Build {
         let all = || {
             [(&job.source, &job.module)]
                 .into_iter()
@@ -110,35 +95,28 @@ impl Pool<'_> {
             names: all().map(|(name, _)| name.clone()).collect(),
             verbose: self.args.verbose,
         };
-        let trouble =
-            match client.call(&request, &all().map(|(_, module)| module.bytes()).collect::<Vec<&[u8]>>()) {
-                Ok(build) => return build,
-                Err(trouble) => trouble,
-            };
-        let build = Build::new(
-            job.device.index,
-            &job.device.name,
-            if self.has_cache { CacheUse::Miss } else { CacheUse::Off },
-        );
-        match trouble {
-            Trouble::Unable(why) => Build {
+        let modules: Vec<&[u8]> = all().map(|(_, module)| module.bytes()).collect();
+        let cache = if self.has_cache { CacheUse::Miss } else { CacheUse::Off };
+        let blank = Build::new(job.device.index, &job.device.name, cache);
+        match self.client.verify(&request, &modules) {
+            Ok(Ok(build)) => build,
+            Ok(Err(why)) => Build {
                 status: Verdict::Unchecked,
                 error: Some(ErrorKind::NotInitialized.to_string()),
                 explanation: vec![escape(&why).into_owned()],
-                ..build
+                ..blank
             },
-            Trouble::Died(death) => {
-                let log = String::from_utf8_lossy(&death.output).into_owned();
-                let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
-                let shown =
-                    if self.args.verbose { &lines } else { &lines[lines.len().saturating_sub(LAST_LINES)..] };
+            Err(death) => {
                 let help = if death.how.starts_with("timed out") {
                     "raise --timeout if it is only slow"
+                } else if death.is_from_outside {
+                    "run it again, with fewer --jobs if memory ran out"
                 } else {
                     "check the module with spirv-val, and report it to the driver's makers"
                 };
-                let mut explanation = vec![format!("the driver {} while it built the module", death.how)];
-                explanation.extend(shown.iter().map(|line| format!("  output: {}", escape(line))));
+                let log = String::from_utf8_lossy(&death.output).into_owned();
+                let mut explanation = Error::from(death).explanation(self.args.verbose);
+                explanation.pop();
                 explanation.push(format!("help: {help}"));
                 Build {
                     status: Verdict::Failed,
@@ -146,7 +124,7 @@ impl Pool<'_> {
                     missing: job.module.kernels().iter().map(|kernel| kernel.name().to_owned()).collect(),
                     explanation,
                     log,
-                    ..build
+                    ..blank
                 }
             }
         }

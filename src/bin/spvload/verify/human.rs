@@ -1,7 +1,7 @@
 //! The report for people: each failure, then a table of modules by device.
 
 use anstyle::Style;
-use spvload::internal::escape;
+use spvload::unstable::text::escape;
 
 use super::report::{Build, CacheUse, ModuleReport, Report, Verdict};
 use crate::args::VerifyArgs;

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use spvload::internal::escape;
+use spvload::unstable::text::escape;
 
 use super::report::{Report, Verdict};
 use crate::{Fatal, Status};

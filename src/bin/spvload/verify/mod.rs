@@ -9,7 +9,7 @@ mod survey;
 pub use report::{Build, CacheUse, Verdict};
 
 use crate::args::VerifyArgs;
-use crate::devices::NONE_TAKES_SPIRV;
+use crate::devices::none_takes_spirv;
 use crate::output::{self, Output, SCHEMA};
 use crate::worker::{Client, DeviceReport, Settings};
 use crate::{Fatal, Status, inputs};
@@ -27,19 +27,19 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     // This also reports a setting that cannot be read, before any worker meets it.
     let loader = settings.builder().build()?;
     let mut survey = Survey::new(args, &loader)?;
-    let mut first_worker = Client::new(settings.clone(), args.timeout);
+    let client = Client::new(settings, args.timeout);
     let (devices, unable) =
-        if args.without_driver { (Vec::new(), None) } else { choose_devices(args, &mut first_worker)? };
+        if args.without_driver { (Vec::new(), None) } else { choose_devices(args, &client)? };
 
     let libraries = survey.libraries.clone();
     let pool = Pool {
         args,
-        settings,
+        client: &client,
         devices: &devices,
         libraries: &libraries,
         has_cache: loader.cache().is_some(),
     };
-    let (left, builds) = pool.run(first_worker, |submit| {
+    let (left, builds) = pool.run(|submit| {
         inputs::for_each_module(&args.inputs.paths, &mut |source, found| {
             if let Some((index, module)) = survey.add(source.clone(), found) {
                 submit(index, source, module);
@@ -68,10 +68,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
 }
 
 /// The devices to build on, or none and the reason.
-fn choose_devices(
-    args: &VerifyArgs,
-    worker: &mut Client,
-) -> Result<(Vec<DeviceReport>, Option<String>), Fatal> {
+fn choose_devices(args: &VerifyArgs, client: &Client) -> Result<(Vec<DeviceReport>, Option<String>), Fatal> {
     let from_environment =
         std::env::var_os("SPVLOAD_DEVICE").map(|value| value.to_string_lossy().trim().to_owned());
     let (origin, selectors) =
@@ -79,7 +76,7 @@ fn choose_devices(
             Some(selector) => ("SPVLOAD_DEVICE", vec![selector]),
             None => ("--device", args.device.clone()),
         };
-    let mut devices = match worker.devices(&selectors) {
+    let mut devices = match client.devices(&selectors) {
         Ok(devices) => devices,
         Err(why) => return Ok((Vec::new(), Some(why))),
     };
@@ -95,6 +92,6 @@ fn choose_devices(
     }
     devices
         .retain(|device| if selectors.is_empty() { device.takes_spirv } else { !device.matches.is_empty() });
-    let unable = devices.is_empty().then(|| NONE_TAKES_SPIRV.to_owned());
+    let unable = devices.is_empty().then(|| none_takes_spirv(client));
     Ok((devices, unable))
 }

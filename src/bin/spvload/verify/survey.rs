@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use spvload::internal::{display_name, escape, hex, is_mangling_of};
 use spvload::spirv::{Import, Spirv};
+use spvload::unstable::text::{display_name, escape, hex, is_mangling_of};
 use spvload::{Error, ErrorKind, Loader, Source};
 use wildmatch::WildMatch;
 
@@ -86,7 +86,7 @@ impl<'a> Survey<'a> {
     fn scan(&mut self, module: &Spirv<'_>, report: &mut ModuleReport) -> Result<Vec<Import>, Error> {
         let names = |module: &Spirv<'_>| {
             let names = module.kernels().iter().map(|kernel| kernel.name());
-            names.filter(|&name| name != spvload::internal::BIND_KERNEL).map(str::to_owned).collect()
+            names.filter(|&name| name != spvload::unstable::program::BIND_KERNEL).map(str::to_owned).collect()
         };
         report.kernels = names(module);
         for name in module.exports() {

@@ -1,0 +1,101 @@
+//! Finds drivers that are installed and cannot be loaded. An ICD loader passes over those in
+//! silence, so they look as if they were not installed.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
+use serde::{Deserialize, Serialize};
+
+use super::api::linker_s_reason;
+
+const USUAL_FOLDER: &str = "/etc/OpenCL/vendors";
+
+/// A driver whose library does not load.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unloadable {
+    /// The `.icd` file that names it, or the variable that does.
+    pub named_in: String,
+    /// The dynamic linker's words.
+    pub reason: String,
+}
+
+impl fmt::Display for Unloadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the driver in {} cannot be loaded: {}", self.named_in, self.reason)
+    }
+}
+
+/// Opens each library that an ICD loader would open, and reports those that fail.
+pub fn unloadable_drivers() -> Vec<Unloadable> {
+    let mut libraries: Vec<(String, String)> = Vec::new();
+    let mut unloadable: Vec<Unloadable> = Vec::new();
+    let listed = std::env::var("OCL_ICD_FILENAMES").unwrap_or_default();
+    for library in listed.split(':').filter(|library| !library.is_empty()) {
+        libraries.push(("OCL_ICD_FILENAMES".to_owned(), library.to_owned()));
+    }
+    match Choice::from_environment() {
+        Choice::Library(library) => libraries.push(("OCL_ICD_VENDORS".to_owned(), library)),
+        Choice::Files(files) => {
+            for file in files {
+                let named_in = file.to_string_lossy().into_owned();
+                match std::fs::read_to_string(&file) {
+                    Ok(text) => libraries.push((named_in, text.trim_end_matches('\n').to_owned())),
+                    Err(error) => unloadable.push(Unloadable { named_in, reason: error.to_string() }),
+                }
+            }
+        }
+    }
+    for (named_in, library) in libraries {
+        if let Err(reason) = open(&library) {
+            unloadable.push(Unloadable { named_in, reason });
+        }
+    }
+    unloadable
+}
+
+fn open(library: &str) -> Result<(), String> {
+    if library.is_empty() {
+        return Err("the file is empty".to_owned());
+    }
+    // SAFETY: this runs the initialisers of a library that the ICD loader opens too.
+    let opened = unsafe { Library::open(Some(library), RTLD_LAZY | RTLD_LOCAL) };
+    // A driver may have started threads, so it is never closed.
+    opened.map(std::mem::forget).map_err(|error| linker_s_reason(&error))
+}
+
+/// What `OCL_ICD_VENDORS` selects: it may be a folder, one `.icd` file or a library.
+enum Choice {
+    Files(Vec<PathBuf>),
+    Library(String),
+}
+
+impl Choice {
+    fn from_environment() -> Self {
+        let setting =
+            |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let usual = setting("OPENCL_VENDOR_PATH").unwrap_or_else(|| USUAL_FOLDER.into());
+        let Some(chosen) = setting("OCL_ICD_VENDORS") else { return Self::Files(icd_files_in(&usual)) };
+        if chosen.is_dir() {
+            Self::Files(icd_files_in(&chosen))
+        } else if !is_icd_file(&chosen) {
+            Self::Library(chosen.to_string_lossy().into_owned())
+        } else if usual.join(&chosen).exists() {
+            Self::Files(vec![usual.join(chosen)])
+        } else {
+            Self::Files(vec![chosen])
+        }
+    }
+}
+
+fn is_icd_file(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "icd")
+}
+
+fn icd_files_in(folder: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = std::fs::read_dir(folder) else { return Vec::new() };
+    let mut files: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+    files.retain(|path| is_icd_file(path));
+    files.sort();
+    files
+}

@@ -1,0 +1,66 @@
+//! Has the driver make a program in this process, and says what its refusals mean.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::sync::Arc;
+
+use opencl3::error_codes::CL_OUT_OF_RESOURCES;
+
+use super::verify::{Verified, verify};
+use crate::cl::{self, ClError, ClResult};
+use crate::error::{Cause, Diagnosis, Error, Passing, Result};
+use crate::spirv::Spirv;
+
+/// A compiler opens several files and pipes at once, so fewer free descriptors than this explain a failure.
+const ENOUGH_DESCRIPTORS: usize = 16;
+
+pub(super) fn from_spirv(context: &Arc<cl::Context>, spirv: &Spirv<'_>, options: &CStr) -> Result<Verified> {
+    finish(cl::Program::from_spirv(context, spirv.bytes()), spirv, options)
+}
+
+/// `binary` is what the driver gave for `spirv` and these options.
+pub(super) fn from_binary(
+    context: &Arc<cl::Context>,
+    binary: &[u8],
+    spirv: &Spirv<'_>,
+    options: &CStr,
+) -> Result<Verified> {
+    finish(cl::Program::from_binary(context, binary), spirv, options)
+}
+
+fn finish(created: ClResult<cl::Program>, spirv: &Spirv<'_>, options: &CStr) -> Result<Verified> {
+    let outcome = match created {
+        Err(error) => Err(refused(error, Vec::new())),
+        Ok(program) => match program.build(options) {
+            Ok(()) => verify(program, spirv),
+            Err(error) => Err(refused(error, program.log())),
+        },
+    };
+    outcome.map_err(suspect_descriptors)
+}
+
+/// The error for a call that the driver refused while it made a program or its kernels.
+pub(super) fn refused(error: ClError, log: Vec<u8>) -> Error {
+    let has_log = !log.trim_ascii().is_empty();
+    let failure = Error::diagnosed(Diagnosis::new(Cause::Rejected, error.to_string()).with_log(log));
+    match error.code {
+        // Intel's GPU driver says this of a kernel with too much local memory, and explains in the log.
+        CL_OUT_OF_RESOURCES if has_log => failure,
+        CL_OUT_OF_RESOURCES => failure.due_to(Passing::Resources),
+        _ if error.is_out_of_memory() => failure.due_to(Passing::Memory),
+        _ => failure,
+    }
+}
+
+/// A driver that cannot open a file reports some other failure. So this looks at whether the
+/// process can open files now, and if not, puts the error down to that.
+pub(crate) fn suspect_descriptors(error: Error) -> Error {
+    if error.passing().is_some() {
+        return error;
+    }
+    let log = error.diagnosis().map(|diagnosis| String::from_utf8_lossy(diagnosis.log())).unwrap_or_default();
+    let opened: std::io::Result<Vec<File>> =
+        (0..ENOUGH_DESCRIPTORS).map(|_| File::open("/dev/null")).collect();
+    let are_scarce = opened.is_err_and(|cause| Passing::of(&cause) == Some(Passing::Descriptors));
+    if are_scarce || log.contains("Too many open files") { error.due_to(Passing::Descriptors) } else { error }
+}

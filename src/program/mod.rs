@@ -1,0 +1,42 @@
+//! Gets verified programs: input, a device and options go in, and a program or a diagnosis comes
+//! out. Nothing here launches a kernel.
+//!
+//! | step | type | needs |
+//! | --- | --- | --- |
+//! | Read, scan and link | [`Prepared`] | a [`Source`] |
+//! | Apply quirks, and cut into parts | [`Plan`] | a device's abilities |
+//! | Load or build each part, verify it, and remember the outcome | [`Programs`] | a [`Target`] |
+//!
+//! The [`Pipeline`] holds what all modules share: the settings, both caches and the workers.
+#![allow(missing_docs)]
+
+mod device_library;
+mod driver_build;
+mod dump;
+mod explain;
+mod file;
+mod pipeline;
+mod plan;
+mod prepared;
+mod programs;
+mod quirks;
+mod recent;
+mod remembered;
+mod source;
+mod target;
+mod verify;
+pub mod worker;
+
+pub use device_library::is_supplied;
+pub(crate) use driver_build::suspect_descriptors;
+pub use pipeline::{Counters, Pipeline, Purpose, Settings};
+pub use plan::{BuildMode, Plan, slices};
+pub use prepared::Prepared;
+pub use programs::Programs;
+pub use quirks::{Quirk, QuirkChoice, with_every_quirk};
+pub use remembered::Remembered;
+pub use source::{Source, image_length};
+pub use target::Target;
+pub use verify::Verified;
+
+pub use crate::spirv::rewrite::BIND_KERNEL;

@@ -1,0 +1,257 @@
+//! Gets a verified program for given SPIR-V: from memory, from disk, or from a build.
+
+use std::ffi::CStr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use super::quirks::Policy;
+use super::recent::Recent;
+use super::worker::Workers;
+use super::{BuildMode, QuirkChoice, Target, Verified, driver_build};
+use crate::cache::{Cache, Key, KeyBuilder};
+use crate::error::{Error, Result};
+use crate::spirv::Spirv;
+use crate::sync::lock;
+use crate::text::escape;
+
+/// What a loader has done. Each counts programs, so per-kernel builds count slices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Builds from SPIR-V, whether or not they passed.
+    pub builds: u64,
+    /// Programs taken over from another load of the same bytes.
+    pub memory_hits: u64,
+    /// Programs loaded from the disk cache and verified again.
+    pub disk_hits: u64,
+    /// Builds that the disk cache was on for, and could not spare.
+    pub disk_misses: u64,
+    /// Builds that were rejected or failed the check.
+    pub failures: u64,
+}
+
+pub struct Settings {
+    pub cache: Option<Cache>,
+    pub programs_in_memory: usize,
+    pub mode: BuildMode,
+    pub options: String,
+    pub quirks: QuirkChoice,
+    pub retry_unoptimised: bool,
+    /// Whether every build runs in a worker.
+    pub isolate: bool,
+    pub workers: Workers,
+    pub dump_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Use,
+    /// Store the program even where fetching its binary is slow.
+    WarmUp,
+}
+
+/// One program to get.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub target: &'a Target,
+    /// After every rewrite, so its hash covers whatever was linked in or changed.
+    pub spirv: &'a Spirv<'a>,
+    pub options: &'a CStr,
+    pub quirks: &'a [&'static str],
+    pub label: &'a str,
+}
+
+impl Request<'_> {
+    fn key(&self, start: KeyBuilder) -> Key {
+        start.field(self.spirv.sha256()).field(self.options.to_bytes()).field(self.quirks.join(",")).finish()
+    }
+
+    pub fn program_from(&self, binary: &[u8]) -> Result<Verified> {
+        driver_build::from_binary(&self.target.context, binary, self.spirv, self.options)
+    }
+}
+
+/// Where a request's entry is, or would be.
+struct Place<'a> {
+    cache: &'a Cache,
+    key: Key,
+}
+
+enum Lookup {
+    Hit(Verified),
+    Miss,
+    /// The driver has crashed on this entry, so none is loaded or stored.
+    Barred,
+}
+
+/// How far a store went with the program's binary.
+enum Fetch {
+    /// There was nowhere to write it.
+    Skipped,
+    Done,
+    /// It was also loaded again, which gave this program.
+    Reloaded(Verified),
+}
+
+pub struct Pipeline {
+    pub settings: Settings,
+    /// So that two modules with the same bytes do not both build.
+    memory: Recent<Key, Arc<Verified>, Error>,
+    counters: Mutex<Counters>,
+}
+
+impl Pipeline {
+    pub fn new(settings: Settings) -> Self {
+        Self { memory: Recent::new(settings.programs_in_memory), settings, counters: Mutex::default() }
+    }
+
+    pub fn counters(&self) -> Counters {
+        *lock(&self.counters)
+    }
+
+    pub(super) fn obtain(&self, request: &Request<'_>, purpose: Purpose) -> Result<Arc<Verified>> {
+        let load_or_build = || self.load_or_build(request, purpose).map(Arc::new);
+        // A program holds its variables, so sharing one would share them.
+        if request.spirv.has_state() {
+            return load_or_build();
+        }
+        let mut is_shared = true;
+        let program = self.memory.get_or_try(request.key(request.target.memory_key()), || {
+            is_shared = false;
+            load_or_build()
+        })?;
+        if is_shared {
+            lock(&self.counters).memory_hits += 1;
+            if purpose == Purpose::WarmUp {
+                self.warm(request, &program);
+            }
+        }
+        Ok(program)
+    }
+
+    /// Stores a program that is already in use.
+    pub(super) fn warm(&self, request: &Request<'_>, program: &Verified) {
+        let Some(place) = self.place(request) else { return };
+        if !self.fetching_spoils(request) {
+            self.store(request, &place, program, Purpose::WarmUp);
+        } else if place.cache.load(&place.key).is_none() && !place.cache.is_barred(&place.key) {
+            // This program must stay sound, so another is built to give the binary.
+            let _ = self.load_or_build(request, Purpose::WarmUp);
+        }
+    }
+
+    fn place(&self, request: &Request<'_>) -> Option<Place<'_>> {
+        let cache = self.settings.cache.as_ref()?;
+        Some(Place { cache, key: request.key(request.target.disk_key()?) })
+    }
+
+    fn follows(&self, policy: Policy, request: &Request<'_>) -> bool {
+        self.settings.quirks.follows(policy, request.target.info())
+    }
+
+    fn fetching_spoils(&self, request: &Request<'_>) -> bool {
+        self.follows(Policy::ReloadAfterFetch, request) && request.spirv.has_state()
+    }
+
+    fn load_or_build(&self, request: &Request<'_>, purpose: Purpose) -> Result<Verified> {
+        let Some(place) = self.place(request) else { return self.build(request) };
+        // A worker fetches the binary in any case.
+        let is_worth_storing = purpose == Purpose::WarmUp
+            || self.settings.isolate
+            || !self.follows(Policy::StoreOnlyToWarm, request);
+        match self.load(request, &place) {
+            Lookup::Hit(program) => Ok(program),
+            Lookup::Miss if is_worth_storing => self.build_and_store(request, &place, purpose),
+            Lookup::Miss | Lookup::Barred => {
+                lock(&self.counters).disk_misses += 1;
+                self.build(request)
+            }
+        }
+    }
+
+    fn build_and_store(
+        &self,
+        request: &Request<'_>,
+        place: &Place<'_>,
+        purpose: Purpose,
+    ) -> Result<Verified> {
+        let _turn = place.cache.lock(&place.key);
+        // Another process may have stored it while this one waited for its turn.
+        if let Lookup::Hit(program) = self.load(request, place) {
+            return Ok(program);
+        }
+        lock(&self.counters).disk_misses += 1;
+        let program = self.build(request)?;
+        let fetch = self.store(request, place, &program, purpose);
+        if !self.fetching_spoils(request) {
+            return Ok(program);
+        }
+        match fetch {
+            Fetch::Skipped => Ok(program),
+            Fetch::Reloaded(sound) => Ok(sound),
+            Fetch::Done => self.build(request),
+        }
+    }
+
+    /// A hit is verified like a build, and an entry that fails is dropped.
+    fn load(&self, request: &Request<'_>, place: &Place<'_>) -> Lookup {
+        if place.cache.is_barred(&place.key) {
+            return Lookup::Barred;
+        }
+        let Some(binary) = place.cache.load(&place.key) else { return Lookup::Miss };
+        let _mark = place.cache.mark(&place.key);
+        match request.program_from(&binary) {
+            Ok(program) => {
+                lock(&self.counters).disk_hits += 1;
+                log::info!("{} is loaded from the cache", escape(request.label));
+                Lookup::Hit(program)
+            }
+            Err(error) => {
+                if error.passing().is_none() {
+                    place.cache.remove(&place.key);
+                }
+                log::info!(
+                    "the cached program for {} did not pass, so it is built again",
+                    escape(request.label)
+                );
+                Lookup::Miss
+            }
+        }
+    }
+
+    /// The program's kernels exist by now. Before they do, Mali's binary holds no compiled code.
+    fn store(&self, request: &Request<'_>, place: &Place<'_>, program: &Verified, purpose: Purpose) -> Fetch {
+        let Some(entry) = place.cache.new_entry(&place.key) else { return Fetch::Skipped };
+        let binary = match program.program().binary() {
+            Ok(binary) => binary,
+            Err(error) => {
+                log::debug!("no binary to cache: {error}");
+                return Fetch::Done;
+            }
+        };
+        if purpose == Purpose::Use && !self.fetching_spoils(request) {
+            entry.finish(request.label, &binary);
+            return Fetch::Done;
+        }
+        // A warm-up has the time to learn whether the driver can read its own binary.
+        let mark = place.cache.mark(&place.key);
+        let Ok(reloaded) = request.program_from(&binary) else { return Fetch::Done };
+        drop(mark);
+        entry.finish(request.label, &binary);
+        Fetch::Reloaded(reloaded)
+    }
+
+    fn build(&self, request: &Request<'_>) -> Result<Verified> {
+        lock(&self.counters).builds += 1;
+        log::debug!("building {} with options {:?}", escape(request.label), request.options);
+        let outcome = if self.settings.isolate {
+            self.settings.workers.build(request).and_then(|binary| request.program_from(&binary))
+        } else {
+            driver_build::from_spirv(&request.target.context, request.spirv, request.options)
+        };
+        if outcome.as_ref().is_err_and(|error| error.diagnosis().is_some()) {
+            lock(&self.counters).failures += 1;
+        }
+        outcome
+    }
+}

@@ -1,0 +1,59 @@
+//! The steps that need no device: read, scan, link, and learn the conventions.
+
+use std::sync::Arc;
+
+use super::Source;
+use super::source::NamedModule;
+use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
+use crate::spirv::Spirv;
+use crate::spirv::conventions::Conventions;
+use crate::spirv::rewrite::{self, Draft, RewriteError};
+
+pub struct Prepared {
+    pub name: String,
+    pub spirv: Arc<Spirv<'static>>,
+    pub(crate) conventions: Conventions,
+    pub(super) link_log: String,
+    pub(super) options: String,
+}
+
+impl Prepared {
+    /// After a failure that may pass, `source` can be used for another attempt.
+    pub fn new(source: &mut Source) -> Result<Self> {
+        let (mut modules, libraries) = source.take_modules_and_libraries()?;
+        let count = modules.len();
+        let (Some((_, mut spirv)), 1) = (modules.pop(), count) else {
+            let message = format!("it holds {count} modules; load them with load_all, or extract one");
+            return Err(Error::new(ErrorKind::InvalidImage, message));
+        };
+        let mut link_log = String::new();
+        if !libraries.is_empty() {
+            spirv = link(&spirv, &libraries, &mut link_log)?;
+        }
+        let (spirv, conventions) = Conventions::read(spirv, source.expose_variables)
+            .map_err(|why| Error::new(ErrorKind::InvalidImage, format!("{why}; rebuild the module")))?;
+        let (name, options) = (source.name.clone(), source.options.clone());
+        Ok(Self { name, spirv: Arc::new(spirv), conventions, link_log, options })
+    }
+}
+
+/// Links the libraries in, in order, and adds a line to `log` for each name that they share.
+pub(super) fn link(
+    module: &Spirv<'_>,
+    libraries: &[NamedModule],
+    log: &mut String,
+) -> Result<Spirv<'static>> {
+    let mut draft = Draft::new(module).map_err(|error| link_failed("the module", &error, log))?;
+    for (name, library) in libraries {
+        let lines = Draft::new(library).and_then(|library| rewrite::link(&mut draft, library));
+        for line in lines.map_err(|error| link_failed(name, &error, log))? {
+            log.push_str(&format!("link {name}: {line}\n"));
+        }
+    }
+    draft.finish().map_err(|error| link_failed("the result", &error, log))
+}
+
+fn link_failed(what: &str, error: &RewriteError, log: &str) -> Error {
+    let log = format!("{log}error: link {what}: {error}\n").into_bytes();
+    Error::diagnosed(Diagnosis::new(Cause::LinkFailed, format!("{what}: {error}")).with_log(log))
+}

@@ -1,0 +1,147 @@
+//! Both ends of a build in a worker. The host then loads the binary, and verifies it again.
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::wire::Job;
+use super::{Trouble, Workers, unavailable};
+use crate::cl;
+use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
+use crate::program::driver_build::{self, refused};
+use crate::program::pipeline::Request;
+use crate::program::target::description;
+use crate::spirv::Spirv;
+
+/// The SPIR-V follows it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct BuildJob {
+    /// The hash of the device's description.
+    device: [u8; 32],
+    options: CString,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Outcome {
+    /// The binary follows.
+    Built,
+    /// The log follows.
+    Failed(Findings),
+    NoMemory(String),
+    Unable(String),
+}
+
+/// What the driver's side of a [`Diagnosis`] holds, apart from the log.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Findings {
+    /// The refused call, or nothing if the driver reported success.
+    refusal: Option<String>,
+    missing: Vec<String>,
+    unexpected: Vec<String>,
+    miscounted: Vec<(String, usize, usize)>,
+    passing: Option<Passing>,
+}
+
+impl Findings {
+    fn new(diagnosis: &Diagnosis, passing: Option<Passing>) -> Self {
+        let Diagnosis { cause, detail, missing, unexpected, miscounted, .. } = diagnosis.clone();
+        Self {
+            refusal: (cause == Cause::Rejected).then_some(detail),
+            missing,
+            unexpected,
+            miscounted,
+            passing,
+        }
+    }
+
+    fn into_error(self, log: Vec<u8>) -> Error {
+        let Self { refusal, missing, unexpected, miscounted, passing } = self;
+        let start = match refusal {
+            Some(detail) => Diagnosis::new(Cause::Rejected, detail),
+            None => Diagnosis::new(Cause::KernelsDropped, ""),
+        };
+        let error = Error::diagnosed(Diagnosis { missing, unexpected, miscounted, log, ..start });
+        match passing {
+            Some(passing) => error.due_to(passing),
+            None => error,
+        }
+    }
+}
+
+impl Workers {
+    /// The binary of a program that a worker has built and verified.
+    pub(in crate::program) fn build(&self, request: &Request<'_>) -> Result<Vec<u8>> {
+        let job = BuildJob {
+            device: description(request.target.info()).finish().0,
+            options: request.options.to_owned(),
+        };
+        let (outcome, blobs) = match self.call(&Job::<()>::Build(job), &[request.spirv.bytes()], self.timeout)
+        {
+            Ok(answer) => answer,
+            Err(Trouble::Died(death)) => return Err(death.into()),
+            Err(Trouble::Unusable(cause)) => {
+                let advice =
+                    "install the spvload command of this release on PATH, or turn SPVLOAD_ISOLATE off";
+                let command = self.command.display();
+                return Err(unavailable(format_args!(
+                    "the worker {command} cannot be used: {cause}; {advice}"
+                )));
+            }
+        };
+        let blob = blobs.into_iter().next().unwrap_or_default();
+        match outcome {
+            Outcome::Built => Ok(blob),
+            Outcome::Failed(findings) => Err(findings.into_error(blob)),
+            Outcome::NoMemory(why) => Err(Error::new(ErrorKind::OutOfMemory, why)),
+            Outcome::Unable(why) => Err(unavailable(format_args!("the worker could not build: {why}"))),
+        }
+    }
+}
+
+/// The worker's side. It keeps a context for each device that it has built for.
+#[derive(Default)]
+pub(super) struct Builder {
+    contexts: Vec<Arc<cl::Context>>,
+}
+
+impl Builder {
+    pub fn answer(&mut self, job: &BuildJob, spirv: &[u8]) -> (Outcome, Vec<u8>) {
+        let error = match self.binary(job, spirv) {
+            Ok(binary) => return (Outcome::Built, binary),
+            Err(error) => error,
+        };
+        let why = error.explanation(true).concat();
+        match error.diagnosis() {
+            Some(diagnosis) => {
+                (Outcome::Failed(Findings::new(diagnosis, error.passing())), diagnosis.log.clone())
+            }
+            None if error.kind() == ErrorKind::OutOfMemory => (Outcome::NoMemory(why), Vec::new()),
+            None => (Outcome::Unable(why), Vec::new()),
+        }
+    }
+
+    fn binary(&mut self, job: &BuildJob, spirv: &[u8]) -> Result<Vec<u8>> {
+        let context = self.context_for(&job.device)?;
+        let spirv = Spirv::parse(spirv).map_err(unavailable)?;
+        let program = driver_build::from_spirv(&context, &spirv, &job.options)?;
+        let binary = program.program().binary().map_err(|error| refused(error, Vec::new()))?;
+        // A driver that crashes on its own binary should do so here, and not in the host.
+        driver_build::from_binary(&context, &binary, &spirv, &job.options)?;
+        Ok(binary)
+    }
+
+    fn context_for(&mut self, wanted: &[u8; 32]) -> Result<Arc<cl::Context>> {
+        let is_wanted = |device: &cl::Device| description(&device.info).finish().0 == *wanted;
+        if let Some(known) = self.contexts.iter().find(|context| is_wanted(&context.device)) {
+            return Ok(known.clone());
+        }
+        let devices = cl::Device::all(cl::Api::of_system().map_err(unavailable)?)?;
+        let Some(device) = devices.into_iter().find(is_wanted) else {
+            return Err(unavailable("it does not see the host's device"));
+        };
+        let context = Arc::new(cl::Context::create(Arc::new(device), None)?);
+        self.contexts.push(context.clone());
+        Ok(context)
+    }
+}

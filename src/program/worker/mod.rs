@@ -1,0 +1,105 @@
+//! Processes that call the driver, so that it cannot take their host down.
+//!
+//! A worker is the `spvload` command of this release, with a socket as its standard input. It is
+//! started by a watcher, which reports how it ended. The host cannot wait for the worker itself:
+//! a worker that was its child would hold up the host's own calls to `wait`.
+
+mod isolation;
+mod process;
+mod serve;
+mod wire;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use process::Death;
+pub use serve::{Stage, serve, this_program};
+
+use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing};
+use crate::sync::lock;
+use process::Worker;
+use wire::Job;
+
+/// Whose workers they are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Host {
+    /// Another program, whose signals and children must stay its own.
+    Library,
+    /// The `spvload` command, whose workers stop and end with it in a shell.
+    Command,
+}
+
+/// Why a request got no answer.
+pub enum Trouble {
+    /// No worker could be started, or it makes no sense.
+    Unusable(io::Error),
+    Died(Death),
+}
+
+/// Workers that are started when they are needed, and kept for the next request.
+pub struct Workers {
+    command: PathBuf,
+    host: Host,
+    /// How long one build may take.
+    pub timeout: Option<Duration>,
+    idle: Mutex<Vec<Worker>>,
+}
+
+impl Workers {
+    /// A timeout of zero is no limit.
+    pub fn new(command: PathBuf, host: Host, timeout: Duration) -> Self {
+        let timeout = if timeout.is_zero() { None } else { Some(timeout) };
+        Self { command, host, timeout, idle: Mutex::default() }
+    }
+
+    /// Sends a request, with some byte strings, to the function that the worker gave to [`serve`].
+    pub fn ask<A: DeserializeOwned>(
+        &self,
+        request: &impl Serialize,
+        blobs: &[&[u8]],
+        timeout: Option<Duration>,
+    ) -> Result<A, Trouble> {
+        self.call(&Job::Other(request), blobs, timeout).map(|(answer, _)| answer)
+    }
+
+    fn call<A: DeserializeOwned>(
+        &self,
+        job: &Job<impl Serialize>,
+        blobs: &[&[u8]],
+        timeout: Option<Duration>,
+    ) -> Result<(A, Vec<Vec<u8>>), Trouble> {
+        let mut worker = self.take().map_err(Trouble::Unusable)?;
+        let answer = worker.call(job, blobs, timeout)?;
+        if worker.may_idle() {
+            lock(&self.idle).push(worker);
+        }
+        Ok(answer)
+    }
+
+    fn take(&self) -> io::Result<Worker> {
+        loop {
+            let idle = lock(&self.idle).pop();
+            match idle {
+                Some(worker) if worker.is_usable() => return Ok(worker),
+                Some(_) => log::debug!("an idle worker has gone"),
+                None => return Worker::start(&self.command, self.host),
+            }
+        }
+    }
+}
+
+impl From<Death> for Error {
+    fn from(death: Death) -> Self {
+        let error = Self::diagnosed(Diagnosis::new(Cause::DriverDied, death.how).with_log(death.output));
+        if death.is_from_outside { error.due_to(Passing::Signal) } else { error }
+    }
+}
+
+fn unavailable(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::NotInitialized, why)
+}

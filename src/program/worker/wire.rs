@@ -1,0 +1,68 @@
+//! What goes over a worker's socket. Both ends are the same release, so none of it is stable.
+//!
+//! A message is a count and then that many byte strings, each after its length. The first string
+//! is JSON, and the others are modules, binaries and logs.
+
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+
+use rustix::io::retry_on_intr;
+use rustix::net::SendFlags;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::isolation::BuildJob;
+
+pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 2");
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Job<T> {
+    Build(BuildJob),
+    /// A request of the command's own.
+    Other(T),
+}
+
+pub(super) fn send(socket: &UnixStream, head: &impl Serialize, blobs: &[&[u8]]) -> io::Result<()> {
+    send_strings(socket, &[&[serde_json::to_vec(head)?.as_slice()], blobs].concat())
+}
+
+pub(super) fn send_strings(socket: &UnixStream, strings: &[&[u8]]) -> io::Result<()> {
+    // A C host does not ignore SIGPIPE, so a plain write to a dead worker would kill it.
+    let write = |mut bytes: &[u8]| -> io::Result<()> {
+        while !bytes.is_empty() {
+            let sent = retry_on_intr(|| rustix::net::send(socket, bytes, SendFlags::NOSIGNAL))?;
+            bytes = &bytes[sent..];
+        }
+        Ok(())
+    };
+    write(&(strings.len() as u64).to_le_bytes())?;
+    for string in strings {
+        write(&(string.len() as u64).to_le_bytes())?;
+        write(string)?;
+    }
+    Ok(())
+}
+
+pub(super) fn receive_strings(from: &mut impl Read) -> io::Result<Vec<Vec<u8>>> {
+    fn number(from: &mut impl Read) -> io::Result<u64> {
+        let mut bytes = [0; 8];
+        from.read_exact(&mut bytes)?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+    let mut strings: Vec<Vec<u8>> = Vec::new();
+    for _ in 0..number(from)? {
+        let (length, mut string) = (number(from)?, Vec::new());
+        from.take(length).read_to_end(&mut string)?;
+        if (string.len() as u64) < length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        strings.push(string);
+    }
+    Ok(strings)
+}
+
+/// Splits a message into its head and its other strings.
+pub(super) fn decode<T: DeserializeOwned>(mut strings: Vec<Vec<u8>>) -> io::Result<(T, Vec<Vec<u8>>)> {
+    let blobs = strings.split_off(strings.len().min(1));
+    Ok((serde_json::from_slice(&strings.concat())?, blobs))
+}

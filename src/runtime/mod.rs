@@ -1,0 +1,49 @@
+//! What lives on a device while kernels run: memory, variables, kernel objects and launches. It
+//! takes verified programs, and does not know how they were made.
+// Launching is unsafe, because a kernel can write anywhere.
+#![allow(unsafe_code)]
+
+mod abort;
+mod allocator;
+mod argument;
+mod heap;
+mod helper;
+mod instance;
+mod launch;
+mod object;
+mod ready;
+mod retirement;
+mod variables;
+
+use std::sync::Arc;
+
+pub use allocator::{Allocation, Allocator};
+pub use argument::Arg;
+pub(crate) use argument::{Arguments, Packed, Pointers, Typed};
+pub(crate) use instance::Instance;
+pub(crate) use launch::Dispatch;
+pub use ready::Attributes;
+pub(crate) use ready::Ready;
+pub use retirement::{Period, Retirement};
+pub use variables::Variable;
+
+use crate::cl::PointerKind;
+use crate::program::Target;
+use heap::Heap;
+
+/// A device that has a context.
+pub struct OpenDevice {
+    /// The device and its context.
+    pub target: Arc<Target>,
+    /// Frees things once the commands that may use them are over.
+    pub retirement: Arc<Retirement>,
+    heap: Arc<Heap>,
+}
+
+impl OpenDevice {
+    pub(crate) fn new(target: Target, allocator: Option<(Arc<dyn Allocator>, PointerKind)>) -> Self {
+        let retirement = Arc::new(Retirement::new(target.context.clone()));
+        let heap = Arc::new(Heap::new(target.context.clone(), retirement.clone(), allocator));
+        Self { target: Arc::new(target), retirement, heap }
+    }
+}

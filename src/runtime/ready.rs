@@ -1,0 +1,174 @@
+//! A kernel that is ready to launch on one device: its limits, its parameters and its objects.
+
+use std::sync::{Arc, Mutex};
+
+use super::Instance;
+use super::object::KernelObject;
+use crate::cl;
+use crate::error::{Error, ErrorKind, Result};
+use crate::program::Verified;
+use crate::spirv::conventions::{ABORT_FLAG, Parameter};
+use crate::spirv::{Argument, ArgumentKind};
+use crate::sync::lock;
+
+/// No device takes this many bytes of arguments, so no room is kept for copies of larger ones.
+const MOST_VALUE_BYTES: usize = 1 << 16;
+
+/// What a built kernel needs and allows on one device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attributes {
+    /// The most work-items in a work-group.
+    pub max_work_group_size: usize,
+    /// The work-group memory that it declares, in bytes.
+    pub local_memory: u64,
+    /// The work-group memory that is left for its local arguments, in bytes.
+    pub max_dynamic_local_memory: u64,
+    /// The private memory of a work-item, in bytes.
+    pub private_memory: u64,
+}
+
+/// How a launch fills one parameter. `copy_at` is where an object keeps the value that it last set.
+pub(super) enum Slot {
+    Direct {
+        declared: Argument,
+        copy_at: usize,
+    },
+    Widened {
+        declared: Argument,
+        copy_at: usize,
+    },
+    Spilled {
+        value: Argument,
+        alignment_is_known: bool,
+    },
+    /// The address of a device variable.
+    Variable(u64),
+}
+
+pub(crate) struct Ready {
+    /// Objects that no launch is using. There are as many in all as threads have launched at once.
+    #[allow(clippy::vec_box, reason = "every launch moves one out and back")]
+    objects: Mutex<Vec<Box<KernelObject>>>,
+    pub(super) slots: Box<[Slot]>,
+    /// How many arguments the host passes.
+    pub(super) visible_count: usize,
+    value_bytes: usize,
+    pub attributes: Attributes,
+    pub(super) required_group: Option<[usize; 3]>,
+    /// Whether each launch declares all live memory.
+    pub(super) indirect_access: bool,
+    pub(super) can_abort: bool,
+    program: Arc<Verified>,
+    position: usize,
+}
+
+pub(super) fn unsupported(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::NotSupported, message)
+}
+
+impl Ready {
+    pub(super) fn new(instance: &Instance, index: usize) -> Result<Self> {
+        let (program, position) = instance.programs.of_kernel(index)?;
+        let (declared, needs) = (&instance.spirv().kernels()[index], instance.conventions().needs(index));
+        if needs.device_heap {
+            return Err(unsupported(
+                "it uses the device heap (malloc in device code), which is not served; allocate on the host",
+            ));
+        }
+        let kernel = program.kernel(position)?;
+        let local_memory = kernel.local_memory()?;
+        let attributes = Attributes {
+            max_work_group_size: kernel.max_group_size()?,
+            local_memory,
+            max_dynamic_local_memory: instance.device.target.info().local_memory.saturating_sub(local_memory),
+            private_memory: kernel.private_memory()?,
+        };
+        if let Some(wanted) = declared.subgroup_size()
+            && needs.subgroups
+            && instance.programs.plan.dropped_subgroup_sizes()
+        {
+            check_subgroup_size(&kernel, &attributes, wanted as usize)?;
+        }
+        if needs.variables {
+            instance.variables()?;
+        }
+        if needs.abort_flag {
+            address_of(instance, ABORT_FLAG)?;
+        }
+        let (slots, value_bytes) = slots_of(instance, index)?;
+        Ok(Self {
+            objects: Mutex::new(vec![Box::new(KernelObject::new(kernel, slots.len(), value_bytes))]),
+            visible_count: slots.iter().filter(|slot| !matches!(slot, Slot::Variable(_))).count(),
+            slots: slots.into(),
+            value_bytes,
+            attributes,
+            required_group: declared.work_group_size().map(|size| size.map(|axis| axis as usize)),
+            indirect_access: instance.conventions().has_indirect_access()
+                && instance.device.heap.is_supported(),
+            can_abort: needs.abort_flag,
+            program: program.clone(),
+            position,
+        })
+    }
+
+    pub fn new_object(&self) -> Result<cl::Kernel> {
+        Ok(self.program.kernel(self.position)?)
+    }
+
+    /// Lends `work` an object that no other thread has. No lock is held meanwhile.
+    #[inline]
+    pub(super) fn with_object<T>(&self, work: impl FnOnce(&mut KernelObject) -> Result<T>) -> Result<T> {
+        let idle = lock(&self.objects).pop();
+        let mut object = match idle {
+            Some(object) => object,
+            None => Box::new(KernelObject::new(self.new_object()?, self.slots.len(), self.value_bytes)),
+        };
+        let outcome = work(&mut object);
+        lock(&self.objects).push(object);
+        outcome
+    }
+}
+
+fn check_subgroup_size(kernel: &cl::Kernel, attributes: &Attributes, wanted: usize) -> Result<()> {
+    let found = match kernel.subgroup_size(attributes.max_work_group_size)? {
+        Some(size) if size == wanted => return Ok(()),
+        Some(size) => format!("gives {size}"),
+        None => "does not say what it gives".to_owned(),
+    };
+    Err(unsupported(format!(
+        "its warp functions need a subgroup size of {wanted}, and the device {found}; compile for the device's warp size"
+    )))
+}
+
+fn address_of(instance: &Instance, variable: &str) -> Result<u64> {
+    match instance.variables()?.block(variable) {
+        Ok(block) => Ok(block.address()),
+        Err(_) => Err(unsupported(format!(
+            "it needs the variable {variable}, which the module gives no way to set up"
+        ))),
+    }
+}
+
+/// A kernel's slots, and the room that the copies of their values need.
+fn slots_of(instance: &Instance, kernel: usize) -> Result<(Vec<Slot>, usize)> {
+    let mut slots: Vec<Slot> = Vec::new();
+    let mut value_bytes: usize = 0;
+    for parameter in instance.conventions().parameters(instance.spirv(), kernel) {
+        let copy_at = value_bytes;
+        let (slot, copied_bytes) = match parameter {
+            Parameter::Direct(declared) if declared.kind == ArgumentKind::Value => {
+                (Slot::Direct { declared, copy_at }, declared.size)
+            }
+            Parameter::Direct(declared) => (Slot::Direct { declared, copy_at }, 0),
+            Parameter::Widened(declared) => (Slot::Widened { declared, copy_at }, size_of::<u32>()),
+            Parameter::Spilled { value, alignment_is_known } => {
+                (Slot::Spilled { value, alignment_is_known }, 0)
+            }
+            Parameter::Hidden(name) => (Slot::Variable(address_of(instance, &name)?), 0),
+        };
+        slots.push(slot);
+        value_bytes = value_bytes.saturating_add(copied_bytes).min(MOST_VALUE_BYTES);
+    }
+    Ok((slots, value_bytes))
+}

@@ -1,0 +1,221 @@
+//! What HIP compilers say to their runtime through names: chipStar's conventions, and stock
+//! clang's program-scope variables. They come out as plain data, so nothing else knows these names.
+
+mod helpers;
+mod narrowing;
+mod notes;
+
+pub(crate) use helpers::Helpers;
+pub use helpers::is_helper_kernel;
+pub(crate) use notes::note_variables;
+
+use super::rewrite::{self, Draft, HostedVariable, Result, RewriteError};
+use super::{Argument, ArgumentKind, HashMap, Linkage, Node, NodeKind, Spirv};
+use notes::Notes;
+
+/// The variable that holds the address of the device variable named after it.
+const ADDRESS_OF: &str = "__chip_var_";
+/// The variable that a kernel sets when it calls `abort`.
+pub(crate) const ABORT_FLAG: &str = "__chipspv_abort_called";
+pub(crate) const DEVICE_HEAP: &str = "__chipspv_device_heap";
+/// chipStar passes `bool`, `char` and `short` as 32 bits, and only this name tells of it.
+const NARROWED: &[u8] = b".trunc";
+/// Clang gives each HIP translation unit a variable whose name starts so.
+const UNIT_ID: &str = "__hip_cuid_";
+/// Parts of the names of imported functions whose results depend on the subgroup size.
+const WARP_FUNCTIONS: &[&str] = &["sub_group", "Subgroup", "GroupNonUniform", "__chip_ballot"];
+
+/// One parameter of an entry point, by where its value comes from.
+#[derive(Clone)]
+pub(crate) enum Parameter {
+    Direct(Argument),
+    /// A value that the entry point takes as 32 bits.
+    Widened(Argument),
+    /// A value that travels in device memory, with a pointer in its place.
+    Spilled {
+        value: Argument,
+        alignment_is_known: bool,
+    },
+    /// The address of a device variable.
+    Hidden(String),
+}
+
+impl Parameter {
+    /// What the host passes for it, if anything.
+    pub fn visible(&self) -> Option<Argument> {
+        match self {
+            Self::Direct(argument) | Self::Widened(argument) | Self::Spilled { value: argument, .. } => {
+                Some(*argument)
+            }
+            Self::Hidden(_) => None,
+        }
+    }
+}
+
+/// How the host reaches a module's device variables.
+#[derive(Clone)]
+pub(crate) enum Scheme {
+    /// It does not: the module is not from HIP, or has no variables.
+    Unexposed,
+    /// It cannot, because the rewrite that would let it failed.
+    Unmovable(RewriteError),
+    /// Through chipStar's helper kernels.
+    Helpers(Helpers),
+    /// Through the kernel that the rewrite generated.
+    Hosted(Vec<HostedVariable>),
+}
+
+/// What one kernel needs beyond its arguments.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs {
+    pub variables: bool,
+    pub abort_flag: bool,
+    pub device_heap: bool,
+    /// Its results depend on the subgroup size.
+    pub subgroups: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Conventions {
+    pub scheme: Scheme,
+    notes: Notes,
+    /// By kernel and position: the sizes that widened arguments have on the host.
+    widened: HashMap<(usize, usize), usize>,
+    needs: Vec<Needs>,
+}
+
+impl Conventions {
+    /// Returns the module too, rewritten if its variables had to be moved to be reachable.
+    pub fn read(module: Spirv<'static>, expose_variables: bool) -> Result<(Spirv<'static>, Self)> {
+        let notes = Notes::read(&module)?;
+        let has_helpers = module.kernels().iter().any(|kernel| helpers::is_chipstar_helper(kernel.name()));
+        let is_from_chipstar = has_helpers || note_variables(&module).next().is_some();
+        let widened =
+            if is_from_chipstar { module.narrowed_parameters(NARROWED) } else { HashMap::default() };
+        let needs = find_needs(&module, &notes);
+        let mut conventions = Self { scheme: Scheme::Unexposed, notes, widened, needs };
+
+        let mut module = conventions.restore_subgroup_sizes(module)?;
+        if has_helpers {
+            conventions.scheme = Scheme::Helpers(Helpers::of(&module));
+        } else if expose_variables || is_from_hip(&module) {
+            module = conventions.host_variables(module);
+        }
+        Ok((module, conventions))
+    }
+
+    fn host_variables(&mut self, module: Spirv<'static>) -> Spirv<'static> {
+        match rewrite::host_variables(&module, is_metadata) {
+            Ok(None) => module,
+            Ok(Some((hosted, variables))) => {
+                self.needs.resize(hosted.kernels().len(), Needs::default());
+                for (needs, touches) in
+                    self.needs.iter_mut().zip(hosted.kernels_reaching(|node| node.writable))
+                {
+                    needs.variables |= touches;
+                }
+                // Kernels now reach the variables through addresses that are stored in memory.
+                self.notes.no_indirect_access = false;
+                self.scheme = Scheme::Hosted(variables);
+                hosted
+            }
+            Err(why) => {
+                self.scheme = Scheme::Unmovable(why);
+                module
+            }
+        }
+    }
+
+    /// chipStar gives every kernel one subgroup size, and then loses it on those that it spills.
+    fn restore_subgroup_sizes(&self, module: Spirv<'static>) -> Result<Spirv<'static>> {
+        let kernels = module.kernels();
+        let has_lost = |&kernel: &usize| {
+            self.notes.spilled.contains_key(&kernel)
+                && self.needs[kernel].subgroups
+                && kernels[kernel].subgroup_size().is_none()
+        };
+        let lost: Vec<usize> = (0..kernels.len()).filter(has_lost).collect();
+        match kernels.iter().find_map(|kernel| kernel.subgroup_size()) {
+            Some(size) if !lost.is_empty() => {
+                let mut draft = Draft::new(&module)?;
+                draft.require_subgroup_size(&lost, size);
+                draft.finish()
+            }
+            _ => Ok(module),
+        }
+    }
+
+    pub fn needs(&self, kernel: usize) -> Needs {
+        self.needs[kernel]
+    }
+
+    /// Whether kernels may follow pointers that are stored in memory.
+    pub fn has_indirect_access(&self) -> bool {
+        !self.notes.no_indirect_access
+    }
+
+    pub fn parameters(&self, module: &Spirv<'_>, kernel: usize) -> Vec<Parameter> {
+        let declared = module.kernels()[kernel].arguments();
+        let parameter = |(index, &argument): (usize, &Argument)| match self.widened.get(&(kernel, index)) {
+            Some(&size) if argument.kind == ArgumentKind::Value && argument.size == 4 => {
+                Parameter::Widened(Argument { size, alignment: size, ..argument })
+            }
+            _ => Parameter::Direct(argument),
+        };
+        let mut parameters: Vec<Parameter> = declared.iter().enumerate().map(parameter).collect();
+        for &(index, size) in self.notes.spilled.get(&kernel).into_iter().flatten() {
+            // The note gives no alignment. The pointer's type may; if not, the size bounds it.
+            let (alignment, alignment_is_known) = match declared[index].pointee {
+                Some(layout) if layout.size == size => (layout.alignment, true),
+                _ => (1 << size.trailing_zeros().min(4), false),
+            };
+            let value = Argument { kind: ArgumentKind::Value, size, alignment, pointee: None };
+            parameters[index] = Parameter::Spilled { value, alignment_is_known };
+        }
+        let hidden = self.notes.hidden.get(&kernel).into_iter().flatten();
+        for (parameter, name) in parameters.iter_mut().rev().zip(hidden.rev()) {
+            *parameter = Parameter::Hidden(name.clone());
+        }
+        parameters
+    }
+}
+
+fn is_from_hip(module: &Spirv<'_>) -> bool {
+    let variables = module.nodes().iter().filter(|node| node.kind == NodeKind::Variable);
+    variables.map(|node| module.name_of(node)).any(|name| name.starts_with(UNIT_ID) || name == ABORT_FLAG)
+}
+
+/// Whether a variable is the compiler's own, and so needs no storage from the host.
+fn is_metadata(name: &str) -> bool {
+    name.starts_with(UNIT_ID) || name.starts_with("llvm.") || name == DEVICE_HEAP || notes::is_note(name)
+}
+
+fn find_needs(module: &Spirv<'_>, notes: &Notes) -> Vec<Needs> {
+    let reaching = |variable: &str| {
+        module.kernels_reaching(|node| {
+            if node.kind != NodeKind::Variable {
+                return false;
+            }
+            let name = module.name_of(node);
+            name.strip_prefix(ADDRESS_OF).unwrap_or(&name) == variable
+        })
+    };
+    let (aborts, uses_heap) = (reaching(ABORT_FLAG), reaching(DEVICE_HEAP));
+    let has_state = module.kernels_reaching(|node| node.writable);
+    let is_warp_import = |node: &Node| {
+        node.linkage == Linkage::Import
+            && WARP_FUNCTIONS.iter().any(|part| module.name_of(node).contains(part))
+    };
+    let subgroups = module.kernels_reaching(|node| node.uses_subgroups || is_warp_import(node));
+    let needs = |kernel: usize| {
+        let hidden = notes.hidden.get(&kernel).map_or(&[][..], Vec::as_slice);
+        let takes = |variable: &str| hidden.iter().any(|name| name == variable);
+        Needs {
+            variables: has_state[kernel] || !hidden.is_empty(),
+            abort_flag: aborts[kernel] || takes(ABORT_FLAG),
+            device_heap: uses_heap[kernel] || takes(DEVICE_HEAP),
+            subgroups: subgroups[kernel],
+        }
+    };
+    (0..module.kernels().len()).map(needs).collect()
+}

@@ -1,0 +1,47 @@
+//! The one door through which this project's own command, C libraries, tests and fuzzers reach
+//! beneath the public API. It changes without notice, and nothing else may use it.
+//!
+//! Each module here is the interface of the folder of that name. The functions lead from a public
+//! handle to what is behind it.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+pub use crate::loader::environment::log_level;
+use crate::loader::{Device, Loader};
+
+pub mod cache {
+    pub use crate::cache::*;
+}
+
+pub mod cl {
+    pub use crate::cl::*;
+}
+
+pub mod program {
+    pub use crate::program::*;
+}
+
+pub mod runtime {
+    pub use crate::runtime::*;
+}
+
+pub mod text {
+    pub use crate::text::*;
+}
+
+/// A loader's settings, caches and workers.
+pub fn pipeline(loader: &Loader) -> &Arc<program::Pipeline> {
+    loader.pipeline()
+}
+
+/// A device as the driver has it. This makes no context.
+pub fn driver_device(device: &Device) -> &cl::Device {
+    device.driver()
+}
+
+/// A device with its context, which is made if there is none yet.
+#[inline]
+pub fn open_device(device: &Device) -> Result<&Arc<runtime::OpenDevice>> {
+    device.open()
+}
