@@ -35,5 +35,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         device.name(),
         numbers[999]
     );
+    let counters = loader.counters();
+    println!("builds: {}, cache hits: {}", counters.builds, counters.disk_hits);
     Ok(())
 }

@@ -6,17 +6,17 @@
 #include "hip_runtime_api.h"
 #include "spvload_math.h"
 
-// These mangle to the names of OpenCL's built-ins.
-__device__ size_t get_local_id(unsigned axis);
-__device__ size_t get_local_size(unsigned axis);
-__device__ size_t get_group_id(unsigned axis);
-__device__ size_t get_num_groups(unsigned axis);
+// llvm-spirv turns these into SPIR-V's own built-in variables and instructions.
+__device__ size_t __spirv_BuiltInLocalInvocationId(int axis);
+__device__ size_t __spirv_BuiltInWorkgroupSize(int axis);
+__device__ size_t __spirv_BuiltInWorkgroupId(int axis);
+__device__ size_t __spirv_BuiltInNumWorkgroups(int axis);
 __device__ __attribute__((convergent)) void __spirv_ControlBarrier(int execution, int memory, int semantics);
 __device__ void __spirv_MemoryBarrier(int memory, int semantics);
 
 namespace spvload_hip {
 
-template <size_t (*query)(unsigned)> struct indices {
+template <size_t (*query)(int)> struct indices {
   __declspec(property(get = get_x)) unsigned x;
   __declspec(property(get = get_y)) unsigned y;
   __declspec(property(get = get_z)) unsigned z;
@@ -31,10 +31,10 @@ enum { all_devices = 0, this_device = 1, this_block = 2, fence = 0x8 | 0x100 | 0
 
 }  // namespace spvload_hip
 
-static constexpr __device__ spvload_hip::indices<get_local_id> threadIdx{};
-static constexpr __device__ spvload_hip::indices<get_group_id> blockIdx{};
-static constexpr __device__ spvload_hip::indices<get_local_size> blockDim{};
-static constexpr __device__ spvload_hip::indices<get_num_groups> gridDim{};
+static constexpr __device__ spvload_hip::indices<__spirv_BuiltInLocalInvocationId> threadIdx{};
+static constexpr __device__ spvload_hip::indices<__spirv_BuiltInWorkgroupId> blockIdx{};
+static constexpr __device__ spvload_hip::indices<__spirv_BuiltInWorkgroupSize> blockDim{};
+static constexpr __device__ spvload_hip::indices<__spirv_BuiltInNumWorkgroups> gridDim{};
 
 #define hipThreadIdx_x threadIdx.x
 #define hipThreadIdx_y threadIdx.y

@@ -39,6 +39,19 @@ need_venv() {
     echo "$*" >"$home/installed"
 }
 
+# need_conda NAME PACKAGE...: a conda-forge environment at $drivers/NAME.
+need_conda() {
+    local home=$drivers/$1 conda
+    shift
+    [[ ! -e $home/installed ]] || return 0
+    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+        die "$1 comes from conda-forge. Put micromamba, mamba or conda on PATH."
+    say "downloading from conda-forge into $home: $*"
+    rm -rf "$home"
+    "$conda" create --yes --quiet --prefix "$home" --override-channels -c conda-forge "$@" >/dev/null
+    touch "$home/installed"
+}
+
 # Each driver gets a folder of its own, to be named in OCL_ICD_VENDORS.
 write_icd() {
     mkdir -p "$drivers/icd/$1"
@@ -54,16 +67,7 @@ install_intel() {
 
 # Also brings llvm-spirv 19 and a recent spirv-val, which Debian 12 lacks.
 install_pocl() {
-    if [[ ! -e $drivers/pocl/installed ]]; then
-        local conda
-        conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-            die "PoCL 7.1 comes from conda-forge. Put micromamba, mamba or conda on PATH."
-        say "downloading from conda-forge into $drivers/pocl: pocl-cpu=7.1"
-        rm -rf "$drivers/pocl"
-        "$conda" create --yes --quiet --prefix "$drivers/pocl" --override-channels -c conda-forge \
-            pocl-cpu=7.1 llvm-spirv-19 spirv-tools >/dev/null
-        touch "$drivers/pocl/installed"
-    fi
+    need_conda pocl pocl-cpu=7.1 llvm-spirv-19 spirv-tools
     write_icd pocl "$(cat "$drivers"/pocl/etc/OpenCL/vendors/pocl*.icd)"
     mkdir -p "$drivers/bin"
     ln -sf ../pocl/bin/llvm-spirv-19 "$drivers/bin/llvm-spirv"
@@ -75,7 +79,49 @@ install_pocl() {
 install_mesa() {
     need_packages mesa-opencl-icd
     write_icd clover libMesaOpenCL.so.1
-    write_icd rusticl libRusticlOpenCL.so.1
+    write_icd rusticl22 libRusticlOpenCL.so.1
+}
+
+# unpack_rusticl FOLDER ARCHITECTURE: Debian 13's Rusticl with all that it depends on. apt keeps its
+# state in the folder, so this needs no root and changes nothing else.
+unpack_rusticl() {
+    [[ ! -e $1/installed ]] || return 0
+    say "downloading from Debian 13 into $1: mesa-opencl-icd for $2"
+    [[ $(apt-get indextargets 'Label: Debian') ]] || apt-get update -qq
+    local state=$1/apt mirror package
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    rm -rf "$1"
+    mkdir -p "$state"/{lists,archives}/partial
+    touch "$state/status"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$state/sources.list"
+    {
+        echo "Dir::Etc::SourceList \"$state/sources.list\"; Dir::Etc::SourceParts \"-\";"
+        echo "Dir::State \"$state\"; Dir::State::status \"$state/status\"; Dir::Cache \"$state\";"
+        echo "APT::Architecture \"$2\"; APT::Architectures \"$2\"; APT::Sandbox::User \"$(id -un)\";"
+        echo "#clear APT::Update::Post-Invoke;"
+        echo "#clear APT::Update::Post-Invoke-Success;"
+    } >"$state/conf"
+    apt-get -c "$state/conf" -qq update
+    apt-get -c "$state/conf" -qq install --download-only --no-install-recommends mesa-opencl-icd ocl-icd-libopencl1
+    for package in "$state"/archives/*.deb; do
+        dpkg -x "$package" "$1"
+    done
+    rm -r "$state"
+    ln -s usr/lib "$1/lib"
+    touch "$1/installed"
+}
+
+# Mesa 25.0. Only programs that scripts/with-rusticl starts can load it.
+install_rusticl() {
+    # It reads its built-in functions from this package's folder, which the script mounts over.
+    need_packages libclc-15
+    local home=$drivers/rusticl libraries=/usr/lib/$HOSTTYPE-linux-gnu path
+    unpack_rusticl "$home" "$(dpkg --print-architecture)"
+    for path in /usr/lib/clc "$libraries"/{libc.so.6,libm.so.6} "$libraries"/ld-linux-*.so.?; do
+        echo "${home// /\\040}$path $path none bind"
+    done >"$home/fstab"
+    write_icd rusticl "$home$libraries/libRusticlOpenCL.so.1"
 }
 
 install_hip_compiler() {

@@ -131,6 +131,7 @@ impl Device {
             info.svm = optional(self.value(CL_DEVICE_SVM_CAPABILITIES))?;
             info.generic_pointers =
                 major == 2 || optional(self.value::<u32>(CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT))? != 0;
+            info.global_variables = optional(self.value::<usize>(CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE))? != 0;
             info.subgroups = optional(self.value::<u32>(CL_DEVICE_MAX_NUM_SUB_GROUPS))? != 0;
         }
         info.subgroups |= info.has("cl_khr_subgroups") || info.has("cl_intel_subgroups");

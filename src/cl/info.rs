@@ -22,6 +22,8 @@ pub struct DeviceInfo {
     pub address_bits: u32,
     pub svm: u64,
     pub generic_pointers: bool,
+    /// Whether programs may have variables in global memory.
+    pub global_variables: bool,
     pub subgroups: bool,
     /// Whether it adds floats and doubles atomically by itself.
     pub atomic_add: [bool; 2],

@@ -266,6 +266,11 @@ impl Queue {
 pub struct Buffer(Owned);
 
 impl Buffer {
+    pub fn new(context: &Context, size: usize) -> ClResult<Self> {
+        // SAFETY: with these flags, nothing is read.
+        unsafe { Self::create(context, CL_MEM_READ_WRITE, std::ptr::null(), size) }
+    }
+
     pub fn holding(context: &Context, bytes: &[u8]) -> ClResult<Self> {
         // SAFETY: a slice has its length.
         unsafe { Self::holding_raw(context, bytes.as_ptr(), bytes.len()) }
@@ -274,8 +279,13 @@ impl Buffer {
     /// # Safety
     /// `from` has `size` bytes, some of which may be a struct's padding.
     pub unsafe fn holding_raw(context: &Context, from: *const u8, size: usize) -> ClResult<Self> {
-        let (api, flags) = (context.handle.api, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR);
         // SAFETY: the caller vouches for the bytes, and the driver copies them before it returns.
+        unsafe { Self::create(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, from, size) }
+    }
+
+    unsafe fn create(context: &Context, flags: u64, from: *const u8, size: usize) -> ClResult<Self> {
+        let api = context.handle.api;
+        // SAFETY: the callers vouch for what the flags make the driver read.
         let handle = unsafe {
             Owned::create(api, "clCreateBuffer", api.clReleaseMemObject, |status| {
                 (api.clCreateBuffer)(context.raw(), flags, size, from.cast(), status)

@@ -21,6 +21,8 @@ pub enum Cause {
     LinkFailed,
     /// The driver crashed, exited or timed out in a worker process.
     DriverDied,
+    /// The module is known to kill this driver, so it was not handed over.
+    Refused,
 }
 
 /// The facts behind [`SharedObjectInitFailed`](crate::ErrorKind::SharedObjectInitFailed).
@@ -151,6 +153,7 @@ impl Diagnosis {
                 format!("the host expects {} that the module lacks", count(missing, "kernel"))
             }
             Cause::LinkFailed => format!("cannot link {detail}"),
+            Cause::Refused => format!("the module would crash this driver, so it was not built: {detail}"),
             Cause::DriverDied => format!("the driver {detail} while it built the module"),
         }
     }
@@ -164,6 +167,9 @@ impl Diagnosis {
             }
             (None, Cause::LinkFailed) => {
                 "compile the module and the library for one target, from the same declarations".to_owned()
+            }
+            (None, Cause::Refused) => {
+                "compile the module without that, or use another driver; SPVLOAD_QUIRKS=-NAME builds it anyway".to_owned()
             }
             _ if !self.lacking.is_empty() => {
                 "use a device that has what the module needs, or compile the module without it".to_owned()

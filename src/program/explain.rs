@@ -40,7 +40,9 @@ pub(super) fn blame(
     diagnosis.declared = kernels.iter().filter(|kernel| !is_helper_kernel(kernel)).count() + missing_helpers;
     diagnosis.is_slice = kernels.len() < whole.kernels().len();
     diagnosis.unresolved = unresolved;
-    diagnosis.lacking = lacking(built, device);
+    if diagnosis.cause != Cause::Refused {
+        diagnosis.lacking = lacking(built, device);
+    }
 }
 
 const FEATURES: &[(Capability, Feature, &str)] = &[

@@ -30,6 +30,7 @@ pub mod worker;
 pub use device_library::is_supplied;
 pub(crate) use driver_build::suspect_descriptors;
 pub use pipeline::{Counters, Pipeline, Purpose, Settings};
+pub(crate) use plan::Hosting;
 pub use plan::{BuildMode, Plan, slices};
 pub use prepared::Prepared;
 pub use programs::Programs;
@@ -38,5 +39,3 @@ pub use remembered::Remembered;
 pub use source::{Source, image_length};
 pub use target::Target;
 pub use verify::Verified;
-
-pub use crate::spirv::rewrite::BIND_KERNEL;

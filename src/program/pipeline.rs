@@ -242,6 +242,7 @@ impl Pipeline {
     }
 
     fn build(&self, request: &Request<'_>) -> Result<Verified> {
+        self.settings.quirks.check(request.spirv, request.target.info())?;
         lock(&self.counters).builds += 1;
         log::debug!("building {} with options {:?}", escape(request.label), request.options);
         let outcome = if self.settings.isolate {

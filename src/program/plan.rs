@@ -1,14 +1,16 @@
 //! A module as one device gets it: with the device library linked, quirks applied, and cut into
 //! the parts that are built. Making a plan calls no driver.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Prepared, Settings, device_library, prepared, quirks};
 use crate::cl::DeviceInfo;
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::Spirv;
-use crate::spirv::rewrite::{RewriteError, Slicer};
-use crate::text::escape;
+use crate::spirv::conventions::{Exposure, is_metadata};
+use crate::spirv::rewrite::{self, HostedVariable, RewriteError, Slicer, Table};
+use crate::text::{display_name, escape};
 
 /// How much is built when a kernel is first used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,10 +23,31 @@ pub enum BuildMode {
     Kernel,
 }
 
+/// Where a module's program-scope variables are kept.
+pub(crate) enum Hosting {
+    /// In the program, where the host cannot reach them.
+    None,
+    /// The same, because the rewrite that would move them failed.
+    Unmovable(RewriteError),
+    Slots {
+        variables: Vec<HostedVariable>,
+        /// For each kernel, whether it reaches a slot.
+        users: Vec<bool>,
+    },
+    Table(Table),
+}
+
 /// Kernels keep their positions through every rewrite.
 pub struct Plan {
-    /// The module before it was adapted to the device. Its kernels have the names that the host knows.
     pub prepared: Arc<Prepared>,
+    /// The prepared module, with the kernel that binds its slots if it has any. Its kernels have
+    /// the names that the host knows.
+    pub module: Arc<Spirv<'static>>,
+    pub(crate) hosting: Hosting,
+    /// The kernels that must not be launched on this device, each with the cause.
+    pub(crate) refused_kernels: HashMap<usize, &'static str>,
+    /// Whether kernels may run at another subgroup size than they ask for.
+    pub(crate) doubts_subgroup_sizes: bool,
     adapted: Arc<Spirv<'static>>,
     /// The kernels of each part.
     pub(super) parts: Vec<Vec<usize>>,
@@ -41,15 +64,32 @@ impl Plan {
     pub fn new(prepared: Arc<Prepared>, device: &DeviceInfo, settings: &Settings) -> Result<Self> {
         check_device(&prepared.spirv, device)?;
         let mut link_log = prepared.link_log.clone();
-        let mut adapted = prepared.spirv.clone();
+        let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
+        let (module, mut hosting) =
+            if exposes_variables && !settings.quirks.is_on(quirks::VARIABLE_TABLE, device) {
+                host_in_slots(&prepared.spirv)
+            } else {
+                (prepared.spirv.clone(), Hosting::None)
+            };
 
+        let mut adapted = module.clone();
         let supplied = device_library::parts_needed(&adapted, device);
         if !supplied.is_empty() {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
         }
-        let quirks = settings.quirks.rewrites_for(device, &adapted);
-        if !quirks.is_empty() {
-            adapted = Arc::new(quirks::apply(&quirks, &adapted)?);
+        let rewrites = settings.quirks.rewrites_for(device, &adapted);
+        let mended = quirks::mend(&rewrites, &adapted, device, exposes_variables)?;
+        if let Some(spirv) = mended.spirv {
+            adapted = Arc::new(spirv);
+        }
+        if let Some(table) = mended.table {
+            hosting = Hosting::Table(table);
+        }
+        let refused_kernels = settings.quirks.refused_kernels(&adapted, device);
+        for (&kernel, cause) in &refused_kernels {
+            let (kernel, module) =
+                (display_name(module.kernels()[kernel].name(), false), escape(&prepared.name));
+            log::warn!("{kernel} in {module} cannot be launched on {}: {cause}", escape(&device.name));
         }
 
         let slicer = match settings.mode {
@@ -65,20 +105,29 @@ impl Plan {
             }
         }
         Ok(Self {
+            module,
+            hosting,
+            refused_kernels,
+            doubts_subgroup_sizes: mended.applied.contains(&quirks::SUBGROUP_SIZE)
+                || settings.quirks.follows(quirks::Policy::CheckSubgroupSize, device),
             adapted,
             parts,
             places,
             slicer,
-            quirks: quirks.iter().map(|quirk| quirk.name()).collect(),
+            quirks: mended.applied,
             options: options(device, &[&settings.options, &prepared.options]),
             link_log,
             prepared,
         })
     }
 
-    /// Whether kernels lost the subgroup size that they ask for.
-    pub fn dropped_subgroup_sizes(&self) -> bool {
-        self.quirks.contains(&quirks::SUBGROUP_SIZE)
+    /// Whether a kernel needs the variables to be set up because they were moved.
+    pub(crate) fn reaches_hosted_variables(&self, kernel: usize) -> bool {
+        match &self.hosting {
+            Hosting::Slots { users, .. } => users[kernel],
+            Hosting::Table(table) => table.takers[kernel],
+            Hosting::None | Hosting::Unmovable(_) => false,
+        }
     }
 
     pub fn is_sliced(&self) -> bool {
@@ -95,6 +144,17 @@ impl Plan {
                 format!("a kernel cannot be cut out, because {why}; build whole modules"),
             )),
         }
+    }
+}
+
+fn host_in_slots(module: &Arc<Spirv<'static>>) -> (Arc<Spirv<'static>>, Hosting) {
+    match rewrite::host_in_slots(module, is_metadata) {
+        Ok(Some((hosted, variables))) => {
+            let users = hosted.kernels_reaching(|node| node.writable);
+            (Arc::new(hosted), Hosting::Slots { variables, users })
+        }
+        Ok(None) => (module.clone(), Hosting::None),
+        Err(why) => (module.clone(), Hosting::Unmovable(why)),
     }
 }
 

@@ -6,8 +6,8 @@ use super::Source;
 use super::source::NamedModule;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
-use crate::spirv::conventions::Conventions;
-use crate::spirv::rewrite::{self, Draft, RewriteError};
+use crate::spirv::conventions::{Conventions, prepare_for_linking};
+use crate::spirv::rewrite::{self, RewriteError};
 
 pub struct Prepared {
     pub name: String,
@@ -43,9 +43,12 @@ pub(super) fn link(
     libraries: &[NamedModule],
     log: &mut String,
 ) -> Result<Spirv<'static>> {
-    let mut draft = Draft::new(module).map_err(|error| link_failed("the module", &error, log))?;
-    for (name, library) in libraries {
-        let lines = Draft::new(library).and_then(|library| rewrite::link(&mut draft, library));
+    let modules: Vec<&Spirv<'_>> =
+        [module].into_iter().chain(libraries.iter().map(|(_, library)| library)).collect();
+    let mut drafts = prepare_for_linking(&modules);
+    let mut draft = drafts.remove(0).map_err(|error| link_failed("the module", &error, log))?;
+    for ((name, _), library) in libraries.iter().zip(drafts) {
+        let lines = library.and_then(|library| rewrite::link(&mut draft, library));
         for line in lines.map_err(|error| link_failed(name, &error, log))? {
             log.push_str(&format!("link {name}: {line}\n"));
         }

@@ -122,7 +122,7 @@ impl Programs {
 
     /// Puts the driver's findings about `built` in the host's terms, and adds the likely cause.
     fn explain(&self, diagnosis: &mut Diagnosis, part: usize, built: &Spirv<'_>) {
-        let whole = &self.plan.prepared.spirv;
+        let whole = &self.plan.module;
         let kernels: Vec<&str> =
             self.plan.parts[part].iter().map(|&kernel| whole.kernels()[kernel].name()).collect();
         // A quirk may have renamed them for the driver.

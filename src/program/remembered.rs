@@ -69,6 +69,10 @@ impl<T> Remembered<T> {
         self.outcome.get_or_init(|| outcome).as_ref().map_err(Error::clone)
     }
 
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        self.outcome.get_mut()?.as_mut().ok()
+    }
+
     /// The value, if it has been computed. This never waits.
     #[inline]
     pub fn get(&self) -> Option<&T> {

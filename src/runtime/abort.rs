@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use opencl3::types::cl_event;
 
-use super::heap::Block;
+use super::block::Block;
 use super::launch::Dispatch;
 use crate::cl::{Blocking, ClResult, Context, Event, Queue};
 use crate::error::{Error, ErrorKind, Result};

@@ -5,21 +5,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use opencl3::error_codes::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE};
-use opencl3::types::{cl_device_id, cl_mem};
+use opencl3::error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE;
+use opencl3::types::cl_device_id;
 
 use super::allocator::{SVM_ALIGNMENT, SvmAllocator};
+use super::block::{Block, Owner};
 use super::{Allocation, Allocator, Retirement};
-use crate::cl::{self, Blocking, Borrowed, ClError, ClResult, Context, Place, PointerKind, Queue};
+use crate::cl::{self, ClError, ClResult, Context, PointerKind};
 use crate::sync::lock;
 
 /// How long a launch gives another thread to return from the allocator's `free`.
 const FREE_PATIENCE: Duration = Duration::from_millis(50);
-const LARGEST_WRITE: usize = 4 << 20;
 
 /// One device's allocator. It is never called under a lock, so it may take its own and call back.
 pub(super) struct Heap {
-    context: Arc<Context>,
+    pub context: Arc<Context>,
     retirement: Arc<Retirement>,
     allocator: Arc<dyn Allocator>,
     pub kind: PointerKind,
@@ -113,62 +113,22 @@ impl Heap {
         self.changes.fetch_add(1, Ordering::AcqRel);
         let skipped =
             if asked < alignment { allocation.address().wrapping_neg() % alignment as u64 } else { 0 };
-        Ok(Block { heap: self.clone(), allocation, address: allocation.address() + skipped, size })
+        let address = allocation.address() + skipped;
+        let owner = Owner::Allocator(Allocated { heap: self.clone(), allocation });
+        Ok(Block::new(Arc::new(owner), address, skipped as usize, size))
     }
 }
 
 /// An allocation that is retired when it is dropped.
-pub(super) struct Block {
-    heap: Arc<Heap>,
-    allocation: Allocation,
-    address: u64,
-    size: usize,
+pub(super) struct Allocated {
+    pub heap: Arc<Heap>,
+    pub allocation: Allocation,
 }
 
-impl Block {
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-
-    /// What the allocator knows it by.
-    pub fn start(&self) -> u64 {
-        self.allocation.address()
-    }
-
-    pub fn buffer(&self) -> cl_mem {
-        self.allocation.buffer()
-    }
-
-    pub fn place(&self, offset: usize, length: usize) -> ClResult<Place<'_>> {
-        if offset.checked_add(length).is_none_or(|end| end > self.size) {
-            return Err(ClError { call: "a copy to or from device memory", code: CL_INVALID_VALUE });
-        }
-        if self.buffer().is_null() {
-            return Ok(Place::Pointer(self.heap.kind, self.address + offset as u64));
-        }
-        // SAFETY: the allocator keeps the buffer alive until the block is freed.
-        Ok(Place::Buffer(unsafe { Borrowed::new(self.buffer()) }, offset))
-    }
-
-    pub fn write(&self, queue: &Queue, offset: usize, bytes: &[u8]) -> ClResult<()> {
-        let place = self.place(offset, bytes.len())?;
-        // SAFETY: `place` has checked the range, and a slice has its length.
-        unsafe { queue.write(&self.heap.context, place, bytes.as_ptr(), bytes.len(), Blocking::Yes) }
-    }
-
-    pub fn clear(&self, queue: &Queue) -> ClResult<()> {
-        let zeros = vec![0; self.size.min(LARGEST_WRITE)];
-        for offset in (0..self.size).step_by(zeros.len()) {
-            self.write(queue, offset, &zeros[..zeros.len().min(self.size - offset)])?;
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Block {
+impl Drop for Allocated {
     fn drop(&mut self) {
         // It leaves the list first, so that only launches which have begun can have declared it.
-        lock(&self.heap.retired).stages.insert(self.start(), Stage::Waiting);
+        lock(&self.heap.retired).stages.insert(self.allocation.address(), Stage::Waiting);
         self.heap.changes.fetch_add(1, Ordering::AcqRel);
         self.heap.retirement.retire(Unused { heap: self.heap.clone(), allocation: self.allocation });
     }

@@ -1,6 +1,8 @@
 //! Runs the kernels that set up a module's variables.
 
 use super::Instance;
+use super::block::Block;
+use super::object::set_block;
 use crate::cl::{Buffer, Queue, Range};
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::ArgumentKind;
@@ -18,6 +20,7 @@ pub(super) struct HelperRunner<'a> {
     pub queue: &'a Queue,
     /// The allocations that the helpers reach other than through their argument.
     pub reachable: Vec<u64>,
+    pub table: Option<&'a Block>,
 }
 
 impl HelperRunner<'_> {
@@ -42,6 +45,9 @@ impl HelperRunner<'_> {
             HelperArg::None => {}
             HelperArg::Buffer(buffer) => object.set_handle(0, buffer.borrow())?,
             HelperArg::Address(address) => object.set_pointer(0, kind, address)?,
+        }
+        if let Some(table) = self.table.filter(|_| self.instance.takes_table(kernel)) {
+            set_block(&mut object, declared.arguments().len(), table)?;
         }
         // SAFETY: by their convention, helpers touch only their argument and the module's variables.
         // Loading a module trusts it to keep to that, as the crate's documentation says.

@@ -6,8 +6,8 @@ use super::OpenDevice;
 use super::ready::Ready;
 use super::variables::Variables;
 use crate::cl::Raw;
-use crate::error::{Error, Result};
-use crate::program::{Programs, Remembered};
+use crate::error::{Error, ErrorKind, Result};
+use crate::program::{Hosting, Programs, Remembered};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::Conventions;
 
@@ -21,12 +21,21 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub fn new(programs: Programs, device: Arc<OpenDevice>) -> Self {
-        let kernels = programs.plan.prepared.spirv.kernels().iter().map(|_| Remembered::default()).collect();
+        let kernels = programs.plan.module.kernels().iter().map(|_| Remembered::default()).collect();
         Self { programs: Arc::new(programs), device, kernels, variables: Remembered::default() }
     }
 
     pub(super) fn spirv(&self) -> &Spirv<'static> {
-        &self.programs.plan.prepared.spirv
+        &self.programs.plan.module
+    }
+
+    pub(super) fn hosting(&self) -> &Hosting {
+        &self.programs.plan.hosting
+    }
+
+    /// Whether a kernel takes the table of variables as its last argument.
+    pub(super) fn takes_table(&self, kernel: usize) -> bool {
+        matches!(self.hosting(), Hosting::Table(table) if table.takers[kernel])
     }
 
     pub(super) fn conventions(&self) -> &Conventions {
@@ -53,6 +62,10 @@ impl Instance {
     /// The one program that has every kernel, with its variables set up.
     pub fn whole_program(&self) -> Result<Raw> {
         let program = self.programs.whole()?;
+        if matches!(self.hosting(), Hosting::Table(_)) {
+            let message = "on this device its kernels take their variables as a hidden argument; make a kernel object, which has it set";
+            return Err(Error::new(ErrorKind::NotSupported, message));
+        }
         self.variables()?;
         Ok(program.program().raw())
     }
@@ -60,8 +73,9 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        // The variables retire their own memory as they are dropped.
-        let kernels = std::mem::take(&mut self.kernels);
+        // The variables retire their own memory as they are dropped, so the kernels let go of it first.
+        let mut kernels = std::mem::take(&mut self.kernels);
+        kernels.iter_mut().filter_map(Remembered::get_mut).for_each(|ready| ready.slots = Box::default());
         if kernels.iter().any(|kernel| kernel.get().is_some()) {
             self.device.retirement.retire((kernels, self.programs.clone()));
         }

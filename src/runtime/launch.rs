@@ -94,8 +94,8 @@ impl Ready {
                     widened = arguments.next(position, declared, true)?.widen();
                     (Arg::value(&widened).0, *copy_at, None)
                 }
-                // A variable keeps its address for as long as the object lives.
-                Slot::Variable(address) => (Given::Pointer(device.heap.kind, *address), 0, Some(0)),
+                // A block keeps its address for as long as the object lives.
+                Slot::Hidden(block) => (block.as_argument(), 0, Some(0)),
                 Slot::Spilled { value, alignment_is_known } => {
                     let given = arguments.next(position, value, *alignment_is_known)?;
                     spills.push(spill(device, object, position, given)?);

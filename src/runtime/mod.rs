@@ -6,6 +6,7 @@
 mod abort;
 mod allocator;
 mod argument;
+mod block;
 mod heap;
 mod helper;
 mod instance;

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::argument::{Bytes, Given};
+use super::block::Block;
 use super::heap::Heap;
 use crate::cl::{self, ClResult, Context, PointerKind, Watch};
 
@@ -148,5 +149,14 @@ fn with_size<T>(size: usize, work: impl FnOnce(usize) -> T) -> T {
         4 => work(4),
         8 => work(8),
         _ => work(size),
+    }
+}
+
+/// Passes a variable or the table of variables to a kernel object that is not kept.
+pub(super) fn set_block(kernel: &mut cl::Kernel, position: usize, block: &Block) -> ClResult<()> {
+    match block.as_argument() {
+        Given::Pointer(kind, address) => kernel.set_pointer(position as u32, kind, address),
+        Given::Memory(buffer) => kernel.set_handle(position as u32, buffer),
+        _ => Ok(()),
     }
 }

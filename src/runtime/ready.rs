@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use super::Instance;
-use super::object::KernelObject;
+use super::block::Block;
+use super::object::{KernelObject, set_block};
 use crate::cl;
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::Verified;
+use crate::program::{Hosting, Verified};
 use crate::spirv::conventions::{ABORT_FLAG, Parameter};
 use crate::spirv::{Argument, ArgumentKind};
 use crate::sync::lock;
@@ -42,8 +43,8 @@ pub(super) enum Slot {
         value: Argument,
         alignment_is_known: bool,
     },
-    /// The address of a device variable.
-    Variable(u64),
+    /// A device variable, or the table of them.
+    Hidden(Block),
 }
 
 pub(crate) struct Ready {
@@ -71,6 +72,9 @@ impl Ready {
     pub(super) fn new(instance: &Instance, index: usize) -> Result<Self> {
         let (program, position) = instance.programs.of_kernel(index)?;
         let (declared, needs) = (&instance.spirv().kernels()[index], instance.conventions().needs(index));
+        if let Some(cause) = instance.programs.plan.refused_kernels.get(&index) {
+            return Err(unsupported(cause));
+        }
         if needs.device_heap {
             return Err(unsupported(
                 "it uses the device heap (malloc in device code), which is not served; allocate on the host",
@@ -86,25 +90,27 @@ impl Ready {
         };
         if let Some(wanted) = declared.subgroup_size()
             && needs.subgroups
-            && instance.programs.plan.dropped_subgroup_sizes()
+            && instance.programs.plan.doubts_subgroup_sizes
         {
             check_subgroup_size(&kernel, &attributes, wanted as usize)?;
         }
-        if needs.variables {
+        if needs.variables || instance.programs.plan.reaches_hosted_variables(index) {
             instance.variables()?;
         }
         if needs.abort_flag {
-            address_of(instance, ABORT_FLAG)?;
+            block_of(instance, ABORT_FLAG)?;
         }
+        // Hosted variables are reached through addresses that are stored in memory.
+        let is_hosted = matches!(instance.hosting(), Hosting::Slots { .. } | Hosting::Table(_));
         let (slots, value_bytes) = slots_of(instance, index)?;
         Ok(Self {
             objects: Mutex::new(vec![Box::new(KernelObject::new(kernel, slots.len(), value_bytes))]),
-            visible_count: slots.iter().filter(|slot| !matches!(slot, Slot::Variable(_))).count(),
+            visible_count: slots.iter().filter(|slot| !matches!(slot, Slot::Hidden(_))).count(),
             slots: slots.into(),
             value_bytes,
             attributes,
             required_group: declared.work_group_size().map(|size| size.map(|axis| axis as usize)),
-            indirect_access: instance.conventions().has_indirect_access()
+            indirect_access: (is_hosted || instance.conventions().has_indirect_access())
                 && instance.device.heap.is_supported(),
             can_abort: needs.abort_flag,
             program: program.clone(),
@@ -112,8 +118,15 @@ impl Ready {
         })
     }
 
+    /// A new object, with its hidden arguments set.
     pub fn new_object(&self) -> Result<cl::Kernel> {
-        Ok(self.program.kernel(self.position)?)
+        let mut kernel = self.program.kernel(self.position)?;
+        for (position, slot) in self.slots.iter().enumerate() {
+            if let Slot::Hidden(block) = slot {
+                set_block(&mut kernel, position, block)?;
+            }
+        }
+        Ok(kernel)
     }
 
     /// Lends `work` an object that no other thread has. No lock is held meanwhile.
@@ -141,9 +154,9 @@ fn check_subgroup_size(kernel: &cl::Kernel, attributes: &Attributes, wanted: usi
     )))
 }
 
-fn address_of(instance: &Instance, variable: &str) -> Result<u64> {
+fn block_of(instance: &Instance, variable: &str) -> Result<Block> {
     match instance.variables()?.block(variable) {
-        Ok(block) => Ok(block.address()),
+        Ok(block) => Ok(block.clone()),
         Err(_) => Err(unsupported(format!(
             "it needs the variable {variable}, which the module gives no way to set up"
         ))),
@@ -165,10 +178,13 @@ fn slots_of(instance: &Instance, kernel: usize) -> Result<(Vec<Slot>, usize)> {
             Parameter::Spilled { value, alignment_is_known } => {
                 (Slot::Spilled { value, alignment_is_known }, 0)
             }
-            Parameter::Hidden(name) => (Slot::Variable(address_of(instance, &name)?), 0),
+            Parameter::Hidden(name) => (Slot::Hidden(block_of(instance, &name)?), 0),
         };
         slots.push(slot);
         value_bytes = value_bytes.saturating_add(copied_bytes).min(MOST_VALUE_BYTES);
+    }
+    if instance.takes_table(kernel) {
+        slots.extend(instance.variables()?.table.clone().map(Slot::Hidden));
     }
     Ok((slots, value_bytes))
 }

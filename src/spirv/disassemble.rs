@@ -13,10 +13,9 @@ use super::{HashMap, Spirv};
 pub(super) fn disassemble(module: &Spirv<'_>) -> String {
     let (major, minor) = module.version();
     let mut text = format!("; SPIR-V {major}.{minor}\n");
-    let mut context = Context::default();
+    let context = Context::of(module);
     let mut float_widths: HashMap<u32, u32> = HashMap::default();
     for instruction in module.instructions() {
-        context.observe(&instruction);
         if instruction.op() == Op::TypeFloat {
             float_widths.insert(instruction.word(0), instruction.word(1));
         }

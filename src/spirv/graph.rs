@@ -43,6 +43,8 @@ pub(crate) struct Node {
     pub writable: bool,
     /// Its result depends on the subgroup size.
     pub uses_subgroups: bool,
+    /// A function that makes a call through a function pointer.
+    pub calls_pointer: bool,
     pub layout: Option<Layout>,
 }
 
@@ -145,6 +147,17 @@ impl Spirv<'_> {
         self.index.uses.spread(self.kernels().iter().map(|kernel| kernel.node))
     }
 
+    /// Whether two functions or variables have one name.
+    pub(crate) fn has_repeated_names(&self) -> bool {
+        let mut seen: super::HashSet<&[u8]> = Default::default();
+        let entries: super::HashSet<usize> = self.kernels().iter().map(|kernel| kernel.node).collect();
+        // An entry point may bear the name of the function that it wraps.
+        let others = self.nodes().iter().enumerate().filter(|(index, _)| !entries.contains(index));
+        others
+            .map(|(_, node)| self.string_at(node.name_offset))
+            .any(|name| !name.is_empty() && !seen.insert(name))
+    }
+
     /// Whether two programs made from this module could differ by what was run on them.
     pub(crate) fn has_state(&self) -> bool {
         self.kernels_reaching(|node| node.writable).contains(&true)
@@ -173,10 +186,9 @@ impl Spirv<'_> {
     /// A null initialiser gives none.
     pub(crate) fn initial_integers(&self, variable: &Node) -> Vec<u64> {
         let at = |node: &Node| Instructions::at(&self.bytes, node.offset).next()?.ok();
-        let constants = &self.index.constants;
-        let Some(initialiser) = at(variable).map(|declaration| declaration.word(3)) else {
-            return Vec::new();
-        };
+        let constants = &self.index.types.constants;
+        let Some(declaration) = at(variable) else { return Vec::new() };
+        let initialiser = declaration.word(if declaration.op() == Op::UntypedVariableKHR { 4 } else { 3 });
         let composite = self.index.node_of.get(initialiser).and_then(|n| at(&self.nodes()[n]));
         match composite.filter(|found| found.op() == Op::ConstantComposite) {
             Some(array) => array.words_from(2).map(|id| constants.get(&id).copied().unwrap_or(0)).collect(),

@@ -42,6 +42,8 @@ pub struct Argument {
     pub(crate) alignment: usize,
     /// The layout of what a pointer is declared to point to.
     pub(crate) pointee: Option<super::types::Layout>,
+    /// A struct by value whose type the module does not give, as with untyped pointers.
+    pub(crate) is_unsized_value: bool,
 }
 
 impl Argument {

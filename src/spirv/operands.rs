@@ -9,8 +9,8 @@ use rspirv::grammar::{
 };
 use rspirv::spirv::{MemoryAccess, Op};
 
-use super::HashMap;
 use super::words::{Instruction, Word, until_nul, word_at};
+use super::{HashMap, Spirv};
 
 /// The grammar of an opcode. rspirv's own look-up is a linear search.
 pub(super) fn grammar(opcode: u16) -> Option<&'static Grammar<'static>> {
@@ -38,31 +38,40 @@ impl InstructionSet {
     }
 }
 
-/// What earlier instructions decide about the operands of later ones.
+/// What some instructions decide about the operands of others.
 #[derive(Default)]
 pub(super) struct Context {
     pub sets: HashMap<u32, InstructionSet>,
-    wide_types: super::HashSet<u32>,
-    /// Values of 64-bit integer type: a switch on one has two-word labels.
-    wide_values: super::HashSet<u32>,
+    /// Integer types of more than 32 bits and their values, each with the words that a literal takes.
+    wide_types: HashMap<u32, usize>,
+    wide_values: HashMap<u32, usize>,
 }
 
 impl Context {
+    /// A switch's labels are as wide as its selector, which a later block may define. So the
+    /// whole module is read before any switch is.
+    pub fn of(module: &Spirv<'_>) -> Self {
+        let mut context = Self::default();
+        module.instructions().for_each(|instruction| context.observe(&instruction));
+        context
+    }
+
     pub fn observe(&mut self, instruction: &Instruction<'_>) {
         match instruction.op() {
             Op::ExtInstImport => {
                 self.sets.insert(instruction.word(0), InstructionSet::named(instruction.string(1)));
             }
             Op::TypeInt if instruction.word(1) > 32 => {
-                self.wide_types.insert(instruction.word(0));
+                self.wide_types.insert(instruction.word(0), instruction.word(1).div_ceil(32) as usize);
             }
-            _ if self.wide_types.contains(&instruction.word(0)) => {
-                let first = grammar(instruction.opcode).and_then(|row| row.operands.first());
-                if first.is_some_and(|operand| operand.kind == Kind::IdResultType) {
-                    self.wide_values.insert(instruction.word(1));
+            _ => {
+                if let Some(&words) = self.wide_types.get(&instruction.word(0))
+                    && let Some([first, ..]) = grammar(instruction.opcode).map(|row| row.operands)
+                    && first.kind == Kind::IdResultType
+                {
+                    self.wide_values.insert(instruction.word(1), words);
                 }
             }
-            _ => {}
         }
     }
 }
@@ -134,8 +143,8 @@ impl<F: FnMut(Kind, Range<usize>)> Walk<'_, F> {
             Kind::LiteralString => (kind, until_nul(self.words[self.next..].as_flattened()).len() / 4 + 1),
             Kind::LiteralContextDependentNumber => (kind, self.left()),
             Kind::PairLiteralIntegerIdRef => {
-                let wide = self.context.wide_values.contains(&word_at(self.words, 0));
-                (Kind::LiteralInteger, 1 + usize::from(wide))
+                let selector = word_at(self.words, 0);
+                (Kind::LiteralInteger, self.context.wide_values.get(&selector).copied().unwrap_or(1))
             }
             Kind::PairIdRefLiteralInteger | Kind::PairIdRefIdRef => (Kind::IdRef, 1),
             _ => (kind, 1),
@@ -151,6 +160,8 @@ impl<F: FnMut(Kind, Range<usize>)> Walk<'_, F> {
                 let ids = matches!(self.op, Op::DecorateId | Op::ExecutionModeId);
                 self.rest(if ids { Kind::IdRef } else { Kind::LiteralInteger });
             }
+            // Their bits bring further operands, which no OpenCL compiler emits.
+            Kind::TensorAddressingOperands | Kind::TensorOperands => self.give_up(),
             Kind::LiteralSpecConstantOpInteger => self.inner_operation(value),
             Kind::LiteralExtInstInteger => self.extended(value),
             _ => {}
@@ -193,5 +204,64 @@ impl<F: FnMut(Kind, Range<usize>)> Walk<'_, F> {
     fn give_up(&mut self) {
         self.understood = false;
         self.rest(Kind::LiteralInteger);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rspirv::dr::Operand;
+    use rspirv::spirv::{Decoration, ExecutionMode, ImageOperands, LoopControl};
+
+    use super::*;
+
+    /// For each word, whether the walk takes it for an id.
+    fn ids(op: Op, words: &[u32]) -> Vec<bool> {
+        let operands: Vec<Word> = words.iter().map(|word| word.to_le_bytes()).collect();
+        let mut ids: Vec<bool> = Vec::new();
+        let instruction = Instruction { opcode: op as u16, offset: 0, operands: &operands };
+        assert!(walk(&instruction, &Context::default(), |kind, words| ids
+            .extend(words.map(|_| is_reference(kind)))));
+        ids
+    }
+
+    /// Puts an enumerant's own operands after `head`, and compares the walk with the grammar.
+    fn check(op: Op, head: &[u32], enumerant: &Operand) {
+        let expected: Vec<bool> =
+            enumerant.additional_operands().iter().map(|more| is_reference(more.kind)).collect();
+        let found = ids(op, &[head, &vec![0; expected.len()]].concat());
+        assert_eq!(found[head.len()..], expected, "{enumerant:?}");
+    }
+
+    fn takes_ids(enumerant: &Operand) -> bool {
+        enumerant.additional_operands().iter().any(|more| is_reference(more.kind))
+    }
+
+    #[test]
+    fn the_operands_that_enumerants_bring_are_as_the_grammar_says() {
+        for bit in MemoryAccess::all().iter() {
+            check(Op::Store, &[1, 2, bit.bits()], &Operand::MemoryAccess(bit));
+        }
+        for bit in ImageOperands::all().iter() {
+            check(Op::ImageWrite, &[1, 2, 3, bit.bits()], &Operand::ImageOperands(bit));
+        }
+        for bit in LoopControl::all().iter() {
+            check(Op::LoopMerge, &[1, 2, bit.bits()], &Operand::LoopControl(bit));
+        }
+        for number in 0..10_000 {
+            if let Some(decoration) = Decoration::from_u32(number).map(Operand::Decoration) {
+                check(
+                    if takes_ids(&decoration) { Op::DecorateId } else { Op::Decorate },
+                    &[1, number],
+                    &decoration,
+                );
+            }
+            if let Some(mode) = ExecutionMode::from_u32(number).map(Operand::ExecutionMode) {
+                check(
+                    if takes_ids(&mode) { Op::ExecutionModeId } else { Op::ExecutionMode },
+                    &[1, number],
+                    &mode,
+                );
+            }
+        }
     }
 }

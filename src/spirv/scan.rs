@@ -26,7 +26,7 @@ pub(super) struct Index {
     pub node_of: NodeMap,
     pub uses: Edges,
     pub users: Edges,
-    pub constants: HashMap<u32, u64>,
+    pub types: Types,
 }
 
 /// Returns the index, and the module's length without padding.
@@ -52,7 +52,7 @@ pub(super) fn scan(bytes: &[u8]) -> Result<(Index, usize), ScanError> {
         uses: Edges::new(node_count, edges),
         nodes: scanner.nodes,
         node_of: scanner.node_of,
-        constants: scanner.types.constants,
+        types: scanner.types,
     };
     Ok((index, length))
 }
@@ -291,7 +291,7 @@ impl<'a> Scanner<'a> {
         let built_in = decorations.built_in.is_some() || storage == Some(StorageClass::Input);
         let variable = kind == NodeKind::Variable;
         let lasting = !matches!(storage, Some(StorageClass::UniformConstant | StorageClass::Workgroup));
-        let layout = variable.then(|| self.types.pointee_layout(declaration.word(0))).flatten();
+        let layout = variable.then(|| self.types.variable_layout(declaration)).flatten();
         self.node_of.insert(id, self.nodes.len());
         self.nodes.push(Node {
             id,
@@ -303,6 +303,7 @@ impl<'a> Scanner<'a> {
             global: variable && !built_in && storage == Some(StorageClass::CrossWorkgroup),
             writable: variable && lasting && !built_in && !decorations.constant,
             uses_subgroups: decorations.built_in.is_some_and(is_subgroup_variable),
+            calls_pointer: false,
             layout: layout.map(|layout| decorations.align(layout)),
         });
         Ok(())
@@ -417,6 +418,7 @@ impl<'a> Scanner<'a> {
         if self.is_subgroup_operation(instruction) {
             self.nodes[user].uses_subgroups = true;
         }
+        self.nodes[user].calls_pointer |= instruction.opcode == Op::FunctionPointerCallINTEL as u16;
         // A switch names only labels, among literals whose width would take a search.
         if instruction.opcode == Op::Switch as u16
             || !instruction.words_from(0).any(|word| self.node_of.may_hold(word))

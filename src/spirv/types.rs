@@ -60,8 +60,10 @@ impl Types {
             }
             // No layout is better than that of its first 65,533 members.
             Op::TypeStructContinuedINTEL => self.types.remove(&self.last_struct).and(None),
-            Op::TypePointer | Op::TypeForwardPointer | Op::TypeUntypedPointerKHR => {
-                Some(Type::Pointer { storage: word(1), pointee: word(2) })
+            Op::TypePointer => Some(Type::Pointer { storage: word(1), pointee: word(2) }),
+            // No type has the id 0.
+            Op::TypeForwardPointer | Op::TypeUntypedPointerKHR => {
+                Some(Type::Pointer { storage: word(1), pointee: 0 })
             }
             Op::TypeImage => Some(Type::Image),
             Op::TypeSampler => Some(Type::Sampler),
@@ -72,7 +74,7 @@ impl Types {
         }
     }
 
-    fn layout(&self, id: u32) -> Option<Layout> {
+    pub fn layout(&self, id: u32) -> Option<Layout> {
         match self.types.get(&id)? {
             Type::Data(layout) => Some(*layout),
             _ => Layout::natural(self.pointer_size),
@@ -83,6 +85,14 @@ impl Types {
         match self.types.get(&pointer)? {
             Type::Pointer { pointee, .. } => self.layout(*pointee),
             _ => None,
+        }
+    }
+
+    /// The layout of what an `OpVariable` or an `OpUntypedVariableKHR` holds.
+    pub fn variable_layout(&self, variable: &Instruction<'_>) -> Option<Layout> {
+        match variable.op() {
+            Op::UntypedVariableKHR => self.layout(variable.word(3)),
+            _ => self.pointee_layout(variable.word(0)),
         }
     }
 
@@ -123,8 +133,16 @@ impl Types {
         };
         let pointee = self.pointee_layout(ty).map(|layout| decorations.align(layout));
         match layout {
-            Some(Layout { size, alignment }) => Argument { kind, size, alignment, pointee },
-            None => Argument { kind: ArgumentKind::Opaque, size: 0, alignment: 1, pointee },
+            Some(Layout { size, alignment }) => {
+                Argument { kind, size, alignment, pointee, is_unsized_value: false }
+            }
+            None => Argument {
+                kind: ArgumentKind::Opaque,
+                size: 0,
+                alignment: 1,
+                pointee,
+                is_unsized_value: decorations.by_value,
+            },
         }
     }
 }

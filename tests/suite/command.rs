@@ -189,11 +189,12 @@ fn intel_s_own_exit_is_survived() {
     sandbox.write("in/a.spv", module);
     sandbox.write("in/b.spv", bytes("basic"));
     sandbox
-        .spvload("verify --jobs 1 in")
+        .spvload("verify --jobs 1 --quirks=-unknown-extensions in")
         .exits(1)
         .says("exited with status 10")
         .says("SPV_NOT_real")
         .says("1 verified, 1 failed");
+    sandbox.spvload("verify in").exits(1).says("not built: it declares the extension SPV_NOT_real");
 }
 
 fn children_of(parent: u32) -> Vec<String> {

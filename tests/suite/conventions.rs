@@ -11,7 +11,9 @@ use spvload::spirv::ArgumentKind;
 use spvload::{Allocation, Allocator, Arg, ErrorKind, Launch, Loader, PointerKind, Source};
 
 use crate::launch::{Svm, at, read_svm};
-use crate::support::{Rig, Run, Sandbox, assert_has, fixture, in_child, layer, objection_to, on_each_driver};
+use crate::support::{
+    Rig, Run, Sandbox, assert_has, fixture, in_child, layer, on_drivers_with_wide_subgroups, on_each_driver,
+};
 
 pub fn assert_variables_work(rig: &Rig) {
     for name in ["chip_variables", "chip_separate_init"] {
@@ -83,7 +85,7 @@ fn hidden_and_spilled_arguments_are_passed() {
 
 #[test]
 fn a_spilled_kernel_keeps_its_subgroup_size_and_all_of_a_huge_argument() {
-    on_each_driver("", |rig| {
+    on_drivers_with_wide_subgroups(|rig| {
         let (vote, out) = (rig.kernel("warp", "spilled_vote"), rig.buffer(&[0u64; 128]));
         let launch = Launch::new(&rig.queue, [128]).local([128]);
         unsafe { vote.launch(&launch, &[Arg::buffer(&out), Arg::value(&[1u32; 17000])]) }.unwrap();
@@ -250,7 +252,6 @@ fn program_scope_variables_can_be_exposed() {
     on_each_driver("coarse", |rig| {
         assert_has(rig.load("state").variable("counter", &rig.device).unwrap_err(), "expose_variables");
         let module = rig.loader.load(Source::file(fixture("state")).expose_variables()).unwrap();
-        assert_eq!(objection_to(module.spirv().unwrap()), None);
         assert_eq!(
             ["count", "count_other", "count_other", "peek"].map(|kernel| rig.number(&module, kernel)),
             [101, 1, 2, 101]

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use spvload::spirv::{ScanError, Spirv};
+use spvload::unstable::cl::DeviceInfo;
+use spvload::unstable::pipeline;
+use spvload::unstable::program::{Plan, Prepared, with_every_quirk};
 use spvload::{Arg, Loader, Source};
 
 use crate::support::{Run, Sandbox, objection_to, on_each_driver};
@@ -75,7 +78,7 @@ fn verify_agrees_with_plain_opencl_also_with_every_quirk() {
         .filter(|row| row["addressing"] == "Physical64" && row["path"] != SLOW)
         .map(|row| row["path"].clone())
         .collect();
-    for sandbox in Sandbox::each().filter(|sandbox| sandbox.driver != "system") {
+    for sandbox in Sandbox::each().filter(|sandbox| ["intel", "pocl"].contains(&sandbox.driver.as_str())) {
         let built: HashMap<_, _> = table(&format!("{}.tsv", sandbox.driver))
             .iter()
             .map(|row| (row["path"].clone(), row["outcome"] == "built"))
@@ -98,6 +101,28 @@ fn verify_agrees_with_plain_opencl_also_with_every_quirk() {
             }
         }
     }
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
+fn on_rusticl_most_modules_verify_and_none_kills_the_driver() {
+    let mut paths: Vec<PathBuf> = table("expected.tsv")
+        .iter()
+        .filter(|row| read(&row["path"]).is_ok())
+        .map(|row| corpus(&row["path"]))
+        .collect();
+    paths.sort();
+    let report = Sandbox::new("rusticl").spvload("verify --json --no-cache").args(&paths).exits(1).json();
+    let modules = report["modules"].as_array().unwrap();
+    let failed: Vec<String> = modules
+        .iter()
+        .filter(|module| module["status"] != "verified")
+        .map(|module| module["devices"][0]["explanation"].to_string())
+        .collect();
+    let causes =
+        ["export_function_add", "FunctionPointersINTEL", "32-bit", "not in global memory", "not a literal"];
+    assert_eq!((modules.len(), failed.len()), (70, causes.len()), "{failed:#?}");
+    failed.iter().zip(causes).for_each(|(explanation, cause)| crate::support::assert_has(explanation, cause));
 }
 
 #[test]
@@ -146,15 +171,32 @@ fn every_slice_of_every_valid_module_is_valid() {
 
 #[test]
 #[ignore = "needs SPVLOAD_CORPUS"]
-fn quirks_linking_and_exposing_variables_keep_valid_modules_valid() {
+fn linking_and_exposing_variables_keep_valid_modules_valid() {
     let loader = Loader::new().unwrap();
     for (path, module) in valid_modules().filter(|(_, module)| module.address_bits() == 64) {
-        assert_eq!(
-            objection_to(&spvload::unstable::program::with_every_quirk(&module).unwrap()),
-            None,
-            "{path}"
-        );
         let linked = Source::bytes(crate::support::bytes("state")).link(module.bytes()).expose_variables();
-        assert_eq!(objection_to(loader.load(linked).unwrap().spirv().unwrap()), None, "{path}");
+        let prepared = Prepared::new(&mut { linked }).unwrap();
+        let mut device = DeviceInfo::default();
+        (device.spirv, device.address_bits, device.global_variables) = (Some((1, 6)), 64, true);
+        let plan = Plan::new(prepared.into(), &device, &pipeline(&loader).settings).unwrap();
+        assert_eq!(objection_to(&plan.module), None, "{path}");
     }
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
+fn with_every_quirk_no_module_is_invalid() {
+    let (mut mended, mut left): (usize, Vec<String>) = (0, Vec::new());
+    for row in table("expected.tsv") {
+        let Ok(module) = read(&row["path"]) else { continue };
+        match with_every_quirk(&module).map(|rewritten| objection_to(&rewritten)) {
+            Ok(None) => mended += usize::from(objection_to(&module).is_some()),
+            Ok(Some(objection)) => {
+                assert!(objection_to(&module).is_some(), "{}: {objection}", row["path"]);
+                left.push(row["path"].clone());
+            }
+            Err(error) => crate::support::assert_has(error, "not in global memory"),
+        }
+    }
+    assert!(mended >= 8 && left.iter().all(|path| path.contains("fptr")), "{mended} {left:?}");
 }

@@ -134,8 +134,8 @@ fn assert_only_the_capable_device_runs() {
 #[test]
 #[ignore = "needs scripts/test --all"]
 fn beside_a_driver_without_spirv_the_capable_one_runs_in_either_order() {
-    in_child(&["intel+rusticl"], &[], |_| assert_only_the_capable_device_runs());
-    let sandbox = Sandbox::new("rusticl");
+    in_child(&["intel+rusticl22"], &[], |_| assert_only_the_capable_device_runs());
+    let sandbox = Sandbox::new("rusticl22");
     sandbox.spvload("verify @basic").exits(3).says("no device takes SPIR-V");
 }
 

@@ -153,7 +153,8 @@ fn a_failure_names_what_the_device_lacks() {
         layer::set("reject=k");
         let mut newer = generate::one_off(1);
         newer[5] = 6;
-        assert_has(failure(rig, &rig.loader.load(newer).unwrap()), "needs SPIR-V 1.6");
+        let rig = rig.with(Loader::builder().quirks("-version"));
+        assert_has(failure(&rig, &rig.loader.load(newer).unwrap()), "needs SPIR-V 1.6");
     });
 }
 
@@ -214,6 +215,8 @@ fn variables_keep_their_initial_values_whenever_the_binary_is_fetched() {
     on_each_driver("", |rig| {
         for (faults, builds_first) in [("", true), ("refuse-binary", false)] {
             layer::set(faults);
+            let rig = rig.fresh();
+            rig.loader.cache().unwrap().clear().unwrap();
             let module = rig.load("state");
             if builds_first {
                 module.build(&rig.device).unwrap();

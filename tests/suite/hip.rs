@@ -162,7 +162,7 @@ fn what_cannot_be_compiled_or_built_is_refused_for_its_real_cause() {
             .says("a fixed size");
         sandbox.write("fib.hip", "__device__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\n__global__ void k(int *o) { *o = fib(*o); }");
         hipcc(sandbox.path("")).args(["--genco", "fib.hip", "-o", "fib"]).exits(0);
-        let ran = sandbox.spvload("verify fib").exits(1).says("ecursi").says(if sandbox.driver == "pocl" {
+        let ran = sandbox.spvload("verify fib").exits(1).says("ecursi").says(if sandbox.driver != "intel" {
             "fib(int)"
         } else {
             "_Z3fibi"
@@ -189,8 +189,8 @@ fn a_handle_runs_on_another_device_s_stream() {
 #[ignore = "needs scripts/test --all"]
 fn a_device_without_spirv_is_harmless_until_it_is_used() {
     for (drivers, faults) in [
-        ("intel+rusticl", ""),
-        ("pocl+rusticl", ""),
+        ("intel+rusticl22", ""),
+        ("pocl+rusticl22", ""),
         ("intel+pocl", "no-spirv=0"),
         ("intel+pocl", "no-spirv=1"),
     ] {
@@ -279,4 +279,48 @@ fn unloading_waits_for_no_launch_and_frees_nothing_under_a_copy() {
             passes(&mut case(&sandbox, "process", "unloading_during_a_copy", faults));
         }
     }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn generic_pointers_lead_to_the_right_memory_optimised_or_not() {
+    for program in [program("pointers"), compiled("pointers-O0", "pointers", "-O0 -g")] {
+        for sandbox in Sandbox::each() {
+            for (mode, quirks) in [("module", ""), ("kernel", "all")] {
+                let run = |which: &str| {
+                    passes(
+                        sandbox
+                            .command(&program)
+                            .arg(which)
+                            .env("SPVLOAD_BUILD", mode)
+                            .env("SPVLOAD_QUIRKS", quirks),
+                    )
+                };
+                run("everything");
+                if sandbox.driver == "rusticl" || quirks == "all" {
+                    run("strings").says("some 7\nalways 1\nlarge 7\n");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_call_through_a_function_pointer_is_right_or_refused_with_its_cause() {
+    for sandbox in Sandbox::each() {
+        let ran = passes(&mut case(&sandbox, "indirect", "calls", ""));
+        match sandbox.driver.as_str() {
+            "pocl" => assert_has(ran.stderr, "calls through a function pointer"),
+            "rusticl" => assert_has(ran.stderr, "FunctionPointersINTEL"),
+            _ => assert_eq!(ran.stderr, ""),
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn our_headers_give_standard_spirv() {
+    let report = Sandbox::new("none").spvload("inspect").arg(program("kernels")).exits(0).stdout;
+    assert!(!report.contains("get_local_id") && !report.contains("fast_math"), "{report}");
 }

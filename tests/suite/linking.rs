@@ -6,7 +6,7 @@ use spvload::{Arg, Cause, Launch, Loader, Source};
 use crate::support::generate::call_chain;
 use crate::support::{
     Rig, Run, Sandbox, assert_has, bytes, files_in, first_driver, fixture, layer, objection_to,
-    on_each_driver,
+    on_drivers_with_wide_subgroups, on_each_driver,
 };
 
 fn linked(module: &str, libraries: &[&str]) -> Source {
@@ -110,7 +110,10 @@ fn atomics_are_right_under_contention_natively_and_by_swapping() {
             }
             let built =
                 Spirv::parse(std::fs::read(&files_in(native.to_string().as_ref())[0]).unwrap()).unwrap();
-            assert_eq!(built.capabilities().contains(&"AtomicFloat32AddEXT".to_owned()), native);
+            assert_eq!(
+                built.capabilities().contains(&"AtomicFloat32AddEXT".to_owned()),
+                native && !rig.is_rusticl()
+            );
             assert_eq!(objection_to(&built), None);
         }
     });
@@ -130,7 +133,7 @@ pub fn assert_votes(rig: &Rig) {
 
 #[test]
 fn the_ballot_has_a_bit_for_each_lane() {
-    on_each_driver("", assert_votes);
+    on_drivers_with_wide_subgroups(assert_votes);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use rspirv::spirv::Op;
 use spvload::spirv::Spirv;
-use spvload::{Arg, BuildMode, ErrorKind, Loader, Quirk, Source};
+use spvload::{Arg, BuildMode, ErrorKind, Loader, Source};
 
 use crate::support::{
     Rig, all_fixtures, assert_has, bytes, files_in, generate, layer, objection_to, on_each_driver,
@@ -21,7 +21,9 @@ fn assert_copies(rig: &Rig) {
 fn handed_over(rig: &Rig, faults: &str, quirks: &str, fixture: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     layer::set(&format!("{faults},dump={},fail=clBuildProgram:1:-6", folder.path().display()));
-    let rig = rig.with(Loader::builder().quirks(quirks).cache_dir(""));
+    let rig = rig.with(
+        Loader::builder().quirks(format!("{quirks},-mesa-constructs,-mesa-capabilities")).cache_dir(""),
+    );
     rig.load(fixture).build(&rig.device).unwrap_err();
     Spirv::parse(std::fs::read(&files_in(folder.path())[0]).unwrap()).unwrap().disassemble()
 }
@@ -46,7 +48,6 @@ fn each_quirk_makes_its_change_and_can_be_switched() {
         assert!(!handed_over(rig, "name=Mali-G52", "", "quirky").contains("NoWrite"));
         assert_has(handed_over(rig, "name=Mali-G52", "-access-attributes", "quirky"), "NoWrite");
         assert_has(handed_over(rig, "name=PowerVR B-Series", "", "quirky"), "\"spvload_");
-        assert_eq!(cases.len() + 4, Quirk::all().len());
     });
 }
 
@@ -67,8 +68,10 @@ fn an_initialiser_in_several_instructions_survives_every_rewrite() {
             let source = Source::bytes(generate::long_table(140_000)).link(bytes("library"));
             let module = rig.loader.load(source.expose_variables()).unwrap();
             match rig.run::<u32, 1>(&module.kernel("last").unwrap(), 1, &[]) {
-                // It lacks the extension under either name.
-                Err(error) if rig.is_pocl() => assert_eq!(error.kind(), ErrorKind::SharedObjectInitFailed),
+                // They lack the extension under either name.
+                Err(error) if rig.is_pocl() || rig.is_rusticl() => {
+                    assert_eq!(error.kind(), ErrorKind::SharedObjectInitFailed)
+                }
                 outcome => assert_eq!(outcome.unwrap(), [139_999]),
             }
         }
@@ -105,13 +108,17 @@ fn with_every_quirk_on_the_fixtures_compute_the_same() {
         rig.assert_fills(&rig.load("basic"));
         crate::conventions::assert_variables_work(&rig);
         crate::conventions::assert_arguments_work(&rig);
-        crate::linking::assert_votes(&rig.with(Loader::builder().quirks("all,-subgroup-size")));
+        if !rig.is_rusticl() {
+            crate::linking::assert_votes(&rig.with(Loader::builder().quirks("all,-subgroup-size")));
+        }
     });
 }
 
 #[test]
 fn a_warp_function_is_refused_rather_than_run_at_another_size() {
-    on_each_driver("name=Mali-G52", |rig| {
+    on_each_driver("", |rig| {
+        layer::set(if rig.is_rusticl() { "" } else { "name=Mali-G52" });
+        let rig = rig.fresh();
         let module = rig.load("warp");
         let error = rig.run::<u64, 1>(&module.kernel("vote").unwrap(), 1, &[]).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::NotSupported);

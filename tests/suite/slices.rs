@@ -37,7 +37,8 @@ fn kernels_that_share_a_variable_stay_together() {
             ["count", "peek", "count", "peek"].map(|kernel| rig.number(&module, kernel)),
             [101, 101, 102, 102]
         );
-        assert_eq!(rig.loader.counters().builds, 1);
+        // Where variables are a hidden argument, the kernels part.
+        assert_eq!(rig.loader.counters().builds, if rig.is_rusticl() { 2 } else { 1 });
         crate::conventions::assert_variables_work(&rig);
         crate::conventions::assert_arguments_work(&rig);
     });

@@ -10,6 +10,7 @@ const GPU: u64 = 4;
 const NAME: u32 = 0x102B;
 const DRIVER_VERSION: u32 = 0x102D;
 const EXTENSIONS: u32 = 0x1030;
+const LARGEST_VARIABLE: u32 = 0x104D;
 const SVM_CAPABILITIES: u32 = 0x1053;
 const IL_VERSION: u32 = 0x105B;
 const PRINTF_CALLBACK_ARM: usize = 0x40B0;
@@ -29,6 +30,8 @@ pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize 
         SVM_CAPABILITIES if faults::is_on("coarse") => {
             return answer(&1u64.to_ne_bytes(), [size, out, needed]);
         }
+        SVM_CAPABILITIES if faults::is_on("no-svm") => return answer(&[0; 8], [size, out, needed]),
+        LARGEST_VARIABLE if faults::is_on("no-variables") => return answer(&[0; 8], [size, out, needed]),
         TYPE if faults::is_on("coarse") => return answer(&GPU.to_ne_bytes(), [size, out, needed]),
         _ => None,
     };

@@ -15,6 +15,7 @@
 //! | `fail=CALL:N:CODE` | Fails the Nth call of that name from now, or of any name for `*` |
 //! | `name=TEXT`, `driver=TEXT` | The device's name, and the driver's version |
 //! | `extension=NAME`, `no-extension=NAME` | Adds or hides a device extension |
+//! | `no-svm`, `no-variables` | The device says that it has no SVM, or no program-scope variables |
 //! | `no-spirv=N` | The Nth device asked, from 0, takes no SPIR-V |
 //! | `coarse` | A GPU with only coarse-grained SVM, which faults on any access that OpenCL was not told of, and aborts if memory is freed under a command |
 //! | `stall` | With `coarse`, a launch waits until the fault is lifted, and then fails if memory that it declared is gone |

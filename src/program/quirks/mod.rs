@@ -1,14 +1,21 @@
 //! Quirks: what is done differently for a driver, chosen by the device met at run time.
 
+mod drivers;
+mod mending;
 mod table;
 
+use std::collections::HashMap;
+
 use crate::cl::DeviceInfo;
-use crate::error::{Error, ErrorKind, Result};
-use crate::spirv::Spirv;
-use crate::spirv::rewrite::Draft;
+use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
+use crate::spirv::{Spirv, rewrite};
+use mending::Mending;
+pub(super) use mending::mend;
+pub use mending::with_every_quirk;
 use table::QUIRKS;
 
 pub(super) const SUBGROUP_SIZE: &str = "subgroup-size";
+pub(super) const VARIABLE_TABLE: &str = "variable-table";
 
 /// Something that is done for some drivers only: mostly a rewrite that steers round a bug.
 #[derive(Debug)]
@@ -21,12 +28,22 @@ pub struct Quirk {
     effect: Effect,
 }
 
+/// Returns whether the quirk counts as applied, which makes its name part of the cache key.
+type Apply = fn(&mut Mending<'_>) -> rewrite::Result<bool>;
+
 #[derive(Debug)]
 enum Effect {
     Rewrite {
         /// Whether it could change the module. One that needs no quirk reaches the driver as it is.
         concerns: fn(&Spirv<'_>) -> bool,
-        apply: fn(&mut Draft, &Spirv<'_>),
+        apply: Apply,
+    },
+    /// Gives the cause, if the module would kill the driver.
+    RefuseModule(fn(&Spirv<'_>, &DeviceInfo) -> Option<String>),
+    /// `concerned` says, for each kernel, whether it would compute wrongly.
+    RefuseKernels {
+        concerned: fn(&Spirv<'_>) -> Vec<bool>,
+        because: &'static str,
     },
     Policy(Policy),
 }
@@ -38,6 +55,8 @@ pub(super) enum Policy {
     StoreOnlyToWarm,
     /// A program with variables is not used once its binary has been fetched.
     ReloadAfterFetch,
+    /// The driver is asked which subgroup size a kernel got.
+    CheckSubgroupSize,
 }
 
 impl Quirk {
@@ -116,29 +135,45 @@ impl QuirkChoice {
         self.on_for(device).filter(|quirk| quirk.concerns(module)).collect()
     }
 
+    pub(super) fn is_on(&self, name: &str, device: &DeviceInfo) -> bool {
+        self.on_for(device).any(|quirk| quirk.name == name)
+    }
+
+    /// Fails for a module that is known to kill the device's driver.
+    pub(super) fn check(&self, module: &Spirv<'_>, device: &DeviceInfo) -> Result<()> {
+        for quirk in self.on_for(device) {
+            if let Effect::RefuseModule(find_cause) = quirk.effect
+                && !module.kernels().is_empty()
+                && let Some(cause) = find_cause(module, device)
+            {
+                return Err(Error::diagnosed(Diagnosis::new(
+                    Cause::Refused,
+                    format!("{cause} (quirk {})", quirk.name),
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The kernels that the device's driver is known to compute wrongly, each with the cause.
+    pub(super) fn refused_kernels(
+        &self,
+        module: &Spirv<'_>,
+        device: &DeviceInfo,
+    ) -> HashMap<usize, &'static str> {
+        let mut refused: HashMap<usize, &'static str> = HashMap::new();
+        for quirk in self.on_for(device) {
+            if let Effect::RefuseKernels { concerned, because } = quirk.effect {
+                let concerned = concerned(module).into_iter().enumerate();
+                refused.extend(
+                    concerned.filter(|&(_, is_concerned)| is_concerned).map(|(kernel, _)| (kernel, because)),
+                );
+            }
+        }
+        refused
+    }
+
     pub(super) fn follows(&self, policy: Policy, device: &DeviceInfo) -> bool {
         self.on_for(device).any(|quirk| matches!(quirk.effect, Effect::Policy(own) if own == policy))
     }
-}
-
-pub(super) fn apply(quirks: &[&Quirk], module: &Spirv<'_>) -> Result<Spirv<'static>> {
-    let rewrite = || {
-        let mut draft = Draft::new(module)?;
-        for quirk in quirks {
-            if let Effect::Rewrite { apply, .. } = quirk.effect {
-                apply(&mut draft, module);
-            }
-        }
-        draft.finish()
-    };
-    rewrite().map_err(|why| {
-        let message = format!("it cannot be adapted to the driver, because {why}; try SPVLOAD_QUIRKS=none");
-        Error::new(ErrorKind::InvalidImage, message)
-    })
-}
-
-/// The module as a driver would get it with every quirk on.
-pub fn with_every_quirk(module: &Spirv<'_>) -> Result<Spirv<'static>> {
-    let quirks: Vec<&Quirk> = QUIRKS.iter().filter(|quirk| quirk.concerns(module)).collect();
-    apply(&quirks, module)
 }

@@ -2,18 +2,30 @@
 
 use rspirv::spirv::Capability;
 
-use super::{Effect, Policy, Quirk, SUBGROUP_SIZE};
+use super::drivers::{
+    STRICT, extension_unknown_to_intel, is_intel_cpu, is_mali, is_rusticl, is_strict, takes,
+};
+use super::{Apply, Effect, Policy, Quirk, SUBGROUP_SIZE, VARIABLE_TABLE};
 use crate::cl::DeviceInfo;
+use crate::spirv::KernelInfo;
 use crate::spirv::conventions::note_variables;
-use crate::spirv::rewrite::RELAXED_PRINTF;
+use crate::spirv::rewrite::{self, RELAXED_PRINTF};
 
 const NON_UNIFORM: std::ops::RangeInclusive<u32> =
     Capability::GroupNonUniform as u32..=Capability::GroupNonUniformQuad as u32;
 
+const UNTYPED_POINTERS: &str = "SPV_KHR_untyped_pointers";
 const OLD_LONG_COMPOSITES: &str = "SPV_INTEL_long_constant_composite";
 
-fn is_mali(device: &DeviceInfo) -> bool {
-    device.name.contains("Mali") || device.name.contains("Immortalis")
+/// For a rewrite that finds out by itself whether there is anything to change.
+const fn mend(apply: Apply) -> Effect {
+    Effect::Rewrite { concerns: |_| true, apply }
+}
+
+/// For a rewrite that counts as applied whenever it concerns the module.
+fn always(rewrite: impl FnOnce()) -> rewrite::Result<bool> {
+    rewrite();
+    Ok(true)
 }
 
 fn is_mangled(kernel: &str) -> bool {
@@ -35,7 +47,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
             concerns: |module| {
                 module.nodes().iter().any(|node| module.kernel_index(&module.name_of(node)).is_some())
             },
-            apply: |draft, _| draft.drop_kernel_aliases(),
+            apply: |it| always(|| it.draft.drop_kernel_aliases()),
         },
     },
     Quirk {
@@ -46,7 +58,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         is_for: |device| !device.has("cl_khr_spirv_linkonce_odr"),
         effect: Effect::Rewrite {
             concerns: |module| module.extensions().iter().any(|name| name == "SPV_KHR_linkonce_odr"),
-            apply: |draft, _| draft.drop_link_once(),
+            apply: |it| always(|| it.draft.drop_link_once()),
         },
     },
     Quirk {
@@ -57,7 +69,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         is_for: |_| true,
         effect: Effect::Rewrite {
             concerns: |module| module.version() < (1, 3) && module.has_capability_in(&NON_UNIFORM),
-            apply: |draft, _| draft.raise_version(3),
+            apply: |it| always(|| it.draft.raise_version(3)),
         },
     },
     Quirk {
@@ -68,7 +80,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         is_for: |_| true,
         effect: Effect::Rewrite {
             concerns: |module| note_variables(module).next().is_some(),
-            apply: |draft, module| draft.drop_variables(note_variables(module).map(|node| node.id)),
+            apply: |it| always(|| it.draft.drop_variables(note_variables(it.module).map(|node| node.id))),
         },
     },
     Quirk {
@@ -79,7 +91,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         is_for: |device| !device.has("cl_ext_relaxed_printf_address_space"),
         effect: Effect::Rewrite {
             concerns: |module| module.extensions().iter().any(|name| name == RELAXED_PRINTF),
-            apply: |draft, _| draft.move_printf_strings(),
+            apply: |it| always(|| it.draft.move_printf_strings()),
         },
     },
     Quirk {
@@ -87,10 +99,12 @@ pub(super) static QUIRKS: &[Quirk] = &[
         drivers: "Intel's CPU runtime and PoCL",
         reason: "they exit or crash on the old name of the extension for initialisers of over 65,532 elements",
         rewrite: "call it SPV_INTEL_long_composites",
-        is_for: |device| device.platform == "Intel(R) OpenCL" || device.is_pocl(),
+        is_for: |device| is_intel_cpu(device) || device.is_pocl(),
         effect: Effect::Rewrite {
             concerns: |module| module.extensions().iter().any(|name| name == OLD_LONG_COMPOSITES),
-            apply: |draft, _| draft.rename_extension(OLD_LONG_COMPOSITES, "SPV_INTEL_long_composites"),
+            apply: |it| {
+                always(|| it.draft.rename_extension(OLD_LONG_COMPOSITES, "SPV_INTEL_long_composites"))
+            },
         },
     },
     Quirk {
@@ -99,7 +113,10 @@ pub(super) static QUIRKS: &[Quirk] = &[
         reason: "the driver refuses valid modules that have them",
         rewrite: "drop the NoWrite and NoReadWrite parameter attributes",
         is_for: is_mali,
-        effect: Effect::Rewrite { concerns: |_| true, apply: |draft, _| draft.drop_access_attributes() },
+        effect: Effect::Rewrite {
+            concerns: |_| true,
+            apply: |it| always(|| it.draft.drop_access_attributes()),
+        },
     },
     Quirk {
         name: SUBGROUP_SIZE,
@@ -109,7 +126,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         is_for: is_mali,
         effect: Effect::Rewrite {
             concerns: |module| module.declares(Capability::SubgroupDispatch),
-            apply: |draft, _| draft.drop_subgroup_dispatch(),
+            apply: |it| always(|| it.draft.drop_subgroup_dispatch()),
         },
     },
     Quirk {
@@ -120,7 +137,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         is_for: |device| device.name.contains("PowerVR") || device.vendor.contains("Imagination"),
         effect: Effect::Rewrite {
             concerns: |module| module.kernels().iter().any(|kernel| is_mangled(kernel.name())),
-            apply: |draft, _| draft.give_kernels_plain_names(is_mangled),
+            apply: |it| always(|| it.draft.give_kernels_plain_names(is_mangled)),
         },
     },
     Quirk {
@@ -131,8 +148,253 @@ pub(super) static QUIRKS: &[Quirk] = &[
         is_for: DeviceInfo::is_pocl,
         effect: Effect::Rewrite {
             concerns: |module| module.kernels().iter().any(|kernel| is_path(kernel.name())),
-            apply: |draft, _| draft.give_kernels_plain_names(is_path),
+            apply: |it| always(|| it.draft.give_kernels_plain_names(is_path)),
         },
+    },
+    Quirk {
+        name: "repeated-names",
+        drivers: "all",
+        reason: "of two internal functions with one debug name, drivers use the first for both",
+        rewrite: "give them numbers",
+        is_for: |_| true,
+        effect: Effect::Rewrite {
+            concerns: |module| module.has_repeated_names(),
+            apply: |it| Ok(it.draft.make_names_unique()),
+        },
+    },
+    Quirk {
+        name: "debug-info",
+        drivers: STRICT,
+        reason: "they cannot read it, or find it invalid",
+        rewrite: "drop the debug instructions, and keep the names",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.drop_debug_sets())),
+    },
+    Quirk {
+        name: "block-order",
+        drivers: STRICT,
+        reason: "translators may put a block before one that dominates it",
+        rewrite: "put the blocks in order",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.order_blocks())),
+    },
+    Quirk {
+        name: "loop-merges",
+        drivers: STRICT,
+        reason: "translators misplace the instruction that carries an unrolling hint",
+        rewrite: "drop the merge instructions, which kernels do not need",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.drop_merge_instructions())),
+    },
+    Quirk {
+        name: "forward-pointers",
+        drivers: STRICT,
+        reason: "translators may declare a pointer to a recursive struct twice, and mix the two up",
+        rewrite: "merge them",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.merge_forward_pointers())),
+    },
+    Quirk {
+        name: "repeated-decorations",
+        drivers: STRICT,
+        reason: "a validator refuses them",
+        rewrite: "drop the repeats",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.drop_repeated_decorations())),
+    },
+    Quirk {
+        name: "built-in-inputs",
+        drivers: STRICT,
+        reason: "older translators keep built-in variables in constant memory, which kills Rusticl",
+        rewrite: "make them Input, and list them on the entry points",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.make_built_ins_inputs())),
+    },
+    Quirk {
+        name: "sampler-variables",
+        drivers: STRICT,
+        reason: "older translators keep a constant sampler in a variable, which kills Rusticl",
+        rewrite: "use the sampler directly",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.inline_sampler_variables())),
+    },
+    Quirk {
+        name: "work-item-imports",
+        drivers: STRICT,
+        reason: "get_local_id, barrier and their kin are unresolved when they are imported by name",
+        rewrite: "define them with the built-in variables and instructions",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.define_work_item_functions(it.module.address_bits()))),
+    },
+    Quirk {
+        name: "printf-import",
+        drivers: STRICT,
+        reason: "printf is unresolved when it is imported by name",
+        rewrite: "use the extended instruction",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.use_printf_instruction())),
+    },
+    Quirk {
+        name: "printf-choices",
+        drivers: "all but Intel's",
+        reason: "it reads printf's strings as it compiles, and dies on one that is chosen at run time",
+        rewrite: "print in one branch for each literal that the string may be",
+        is_for: |device| is_strict(device) || device.is_pocl(),
+        effect: mend(|it| Ok(it.draft.spell_out_printf_strings(it.module.address_bits()))),
+    },
+    Quirk {
+        name: "bool-arguments",
+        drivers: STRICT,
+        reason: "OpenCL forbids them, and Rusticl gives them another size",
+        rewrite: "widen them to a byte",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.widen_bool_arguments())),
+    },
+    Quirk {
+        name: "packed-arguments",
+        drivers: "Rusticl",
+        reason: "it reads a misaligned member of a struct argument from the wrong place",
+        rewrite: "pass such a struct as an array of bytes",
+        is_for: is_rusticl,
+        effect: mend(|it| Ok(it.draft.unpack_struct_arguments(it.module))),
+    },
+    Quirk {
+        name: VARIABLE_TABLE,
+        drivers: "those without program-scope variables",
+        reason: "such a variable kills the driver, or does not keep its value",
+        rewrite: "keep the variables in the host's memory, and pass kernels their addresses as a hidden argument",
+        is_for: |device| !device.global_variables,
+        effect: mend(|it| it.host_variables_in_table()),
+    },
+    Quirk {
+        name: "unreached-code",
+        drivers: STRICT,
+        reason: "they check variables and imports that no kernel reaches, such as llvm.compiler.used",
+        rewrite: "drop all that no kernel reaches",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.drop_unreached())),
+    },
+    Quirk {
+        name: "generic-pointers",
+        drivers: "those without the generic address space",
+        reason: "Rusticl builds such code, and crashes in a kernel whose pointers it could not trace",
+        rewrite: "make them global pointers, with a mark on those that lead into local or private memory",
+        is_for: |device| !device.generic_pointers,
+        // Not even when forced on: that runtime loses stores through the lowered pointers.
+        effect: mend(|it| {
+            Ok(!is_intel_cpu(it.device) && it.draft.lower_generic_pointers(it.module.address_bits())?)
+        }),
+    },
+    Quirk {
+        name: "inline-functions",
+        drivers: "Rusticl",
+        reason: "on the CPU it crashes at the launch of a kernel that calls a function without a name",
+        rewrite: "have every function inlined",
+        is_for: is_rusticl,
+        effect: mend(|it| Ok(it.draft.inline_functions())),
+    },
+    Quirk {
+        name: "hints",
+        drivers: STRICT,
+        reason: "an extension that the device lacks is refused, even if it only allows optimisations",
+        rewrite: "drop the fast-maths, aliasing, loop, no-wrap, assume and no-optimise hints that it lacks",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.drop_hints(|extension| takes(it.device, extension)))),
+    },
+    Quirk {
+        name: "unused-capabilities",
+        drivers: STRICT,
+        reason: "a capability that the device lacks is refused, even if nothing uses it",
+        rewrite: "drop those that nothing uses",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.drop_unused_capabilities())),
+    },
+    Quirk {
+        name: "version",
+        drivers: STRICT,
+        reason: "a version above the advertised one is refused",
+        rewrite: "lower it, as far as the module allows",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.lower_version(it.device.spirv.map_or(0, |(_, minor)| minor)))),
+    },
+    Quirk {
+        name: "declarations",
+        drivers: STRICT,
+        reason: "a validator refuses extensions and capabilities that are used without being declared",
+        rewrite: "declare them",
+        is_for: is_strict,
+        effect: mend(|it| Ok(it.draft.declare_requirements())),
+    },
+    Quirk {
+        name: "mesa-capabilities",
+        drivers: "Rusticl, unless it has cl_khr_spirv_queries",
+        reason: "it aborts the process on a capability that it has no code for",
+        rewrite: "nothing: the module is refused before its build",
+        is_for: |device| is_rusticl(device) && device.spirv_extensions.is_none(),
+        effect: Effect::RefuseModule(|module, _| module.capability_beyond_mesa()),
+    },
+    Quirk {
+        name: "mesa-constructs",
+        drivers: "Rusticl",
+        reason: "it aborts the process on what the quirks above could not mend, and on recursion",
+        rewrite: "nothing: the module is refused before its build",
+        is_for: is_rusticl,
+        effect: Effect::RefuseModule(|module, _| {
+            module.construct_beyond_mesa().or_else(|| module.recursion())
+        }),
+    },
+    Quirk {
+        name: "unknown-extensions",
+        drivers: "Intel's CPU runtime",
+        reason: "it exits on an extension that its translator does not know",
+        rewrite: "nothing: the module is refused before its build",
+        is_for: is_intel_cpu,
+        effect: Effect::RefuseModule(extension_unknown_to_intel),
+    },
+    Quirk {
+        name: "untyped-pointers",
+        drivers: "PoCL, unless it lists the extension",
+        reason: "it crashes on them",
+        rewrite: "nothing: the module is refused before its build",
+        is_for: |device| device.is_pocl() && !takes(device, UNTYPED_POINTERS),
+        effect: Effect::RefuseModule(|module, _| {
+            let has_them = module.extensions().iter().any(|name| name == UNTYPED_POINTERS);
+            has_them.then(|| format!("it uses {UNTYPED_POINTERS}"))
+        }),
+    },
+    Quirk {
+        name: "untyped-structs",
+        drivers: "all",
+        reason: "with untyped pointers a struct argument has no size, and drivers take it for a pointer",
+        rewrite: "nothing: the kernels that have such an argument are refused at launch",
+        is_for: |_| true,
+        effect: Effect::RefuseKernels {
+            concerned: |module| {
+                let takes_one =
+                    |kernel: &KernelInfo| kernel.arguments().iter().any(|argument| argument.is_unsized_value);
+                module.kernels().iter().map(takes_one).collect()
+            },
+            because: "it takes a struct by value whose size the module does not give; translate it without SPV_KHR_untyped_pointers",
+        },
+    },
+    Quirk {
+        name: "function-pointers",
+        drivers: "PoCL",
+        reason: "a call through a function pointer builds, runs and gives 0",
+        rewrite: "nothing: the kernels that make such a call are refused at launch",
+        is_for: DeviceInfo::is_pocl,
+        effect: Effect::RefuseKernels {
+            concerned: |module| module.kernels_reaching(|node| node.calls_pointer),
+            because: "it calls through a function pointer, which this driver computes wrongly; call the functions directly",
+        },
+    },
+    Quirk {
+        name: "ignored-subgroup-size",
+        drivers: "Rusticl",
+        reason: "it runs a kernel at its own subgroup size, whatever the kernel asks for",
+        rewrite: "nothing: a kernel whose warp functions would get another size is refused at launch",
+        is_for: is_rusticl,
+        effect: Effect::Policy(Policy::CheckSubgroupSize),
     },
     Quirk {
         name: "slow-binaries",

@@ -2,14 +2,16 @@
 //! clang's program-scope variables. They come out as plain data, so nothing else knows these names.
 
 mod helpers;
+mod linking;
 mod narrowing;
 mod notes;
 
 pub(crate) use helpers::Helpers;
 pub use helpers::is_helper_kernel;
+pub(crate) use linking::prepare_for_linking;
 pub(crate) use notes::note_variables;
 
-use super::rewrite::{self, Draft, HostedVariable, Result, RewriteError};
+use super::rewrite::{Draft, Result};
 use super::{Argument, ArgumentKind, HashMap, Linkage, Node, NodeKind, Spirv};
 use notes::Notes;
 
@@ -52,17 +54,15 @@ impl Parameter {
     }
 }
 
-/// How the host reaches a module's device variables.
+/// Whether the host may ask for a module's device variables by name.
 #[derive(Clone)]
-pub(crate) enum Scheme {
-    /// It does not: the module is not from HIP, or has no variables.
-    Unexposed,
-    /// It cannot, because the rewrite that would let it failed.
-    Unmovable(RewriteError),
-    /// Through chipStar's helper kernels.
+pub(crate) enum Exposure {
+    /// It may not, since the module is not from HIP.
+    None,
+    /// chipStar's helper kernels describe and bind them.
     Helpers(Helpers),
-    /// Through the kernel that the rewrite generated.
-    Hosted(Vec<HostedVariable>),
+    /// They are plain program-scope variables, which have to be moved into the host's memory.
+    ByMoving,
 }
 
 /// What one kernel needs beyond its arguments.
@@ -77,7 +77,7 @@ pub(crate) struct Needs {
 
 #[derive(Clone)]
 pub(crate) struct Conventions {
-    pub scheme: Scheme,
+    pub exposure: Exposure,
     notes: Notes,
     /// By kernel and position: the sizes that widened arguments have on the host.
     widened: HashMap<(usize, usize), usize>,
@@ -85,45 +85,22 @@ pub(crate) struct Conventions {
 }
 
 impl Conventions {
-    /// Returns the module too, rewritten if its variables had to be moved to be reachable.
+    /// Returns the module too, since it may need a repair.
     pub fn read(module: Spirv<'static>, expose_variables: bool) -> Result<(Spirv<'static>, Self)> {
         let notes = Notes::read(&module)?;
         let has_helpers = module.kernels().iter().any(|kernel| helpers::is_chipstar_helper(kernel.name()));
         let is_from_chipstar = has_helpers || note_variables(&module).next().is_some();
         let widened =
             if is_from_chipstar { module.narrowed_parameters(NARROWED) } else { HashMap::default() };
-        let needs = find_needs(&module, &notes);
-        let mut conventions = Self { scheme: Scheme::Unexposed, notes, widened, needs };
-
-        let mut module = conventions.restore_subgroup_sizes(module)?;
-        if has_helpers {
-            conventions.scheme = Scheme::Helpers(Helpers::of(&module));
+        let exposure = if has_helpers {
+            Exposure::Helpers(Helpers::of(&module))
         } else if expose_variables || is_from_hip(&module) {
-            module = conventions.host_variables(module);
-        }
-        Ok((module, conventions))
-    }
-
-    fn host_variables(&mut self, module: Spirv<'static>) -> Spirv<'static> {
-        match rewrite::host_variables(&module, is_metadata) {
-            Ok(None) => module,
-            Ok(Some((hosted, variables))) => {
-                self.needs.resize(hosted.kernels().len(), Needs::default());
-                for (needs, touches) in
-                    self.needs.iter_mut().zip(hosted.kernels_reaching(|node| node.writable))
-                {
-                    needs.variables |= touches;
-                }
-                // Kernels now reach the variables through addresses that are stored in memory.
-                self.notes.no_indirect_access = false;
-                self.scheme = Scheme::Hosted(variables);
-                hosted
-            }
-            Err(why) => {
-                self.scheme = Scheme::Unmovable(why);
-                module
-            }
-        }
+            Exposure::ByMoving
+        } else {
+            Exposure::None
+        };
+        let conventions = Self { exposure, needs: find_needs(&module, &notes), notes, widened };
+        Ok((conventions.restore_subgroup_sizes(module)?, conventions))
     }
 
     /// chipStar gives every kernel one subgroup size, and then loses it on those that it spills.
@@ -145,8 +122,9 @@ impl Conventions {
         }
     }
 
+    /// A kernel that the loader added needs nothing.
     pub fn needs(&self, kernel: usize) -> Needs {
-        self.needs[kernel]
+        self.needs.get(kernel).copied().unwrap_or_default()
     }
 
     /// Whether kernels may follow pointers that are stored in memory.
@@ -169,7 +147,13 @@ impl Conventions {
                 Some(layout) if layout.size == size => (layout.alignment, true),
                 _ => (1 << size.trailing_zeros().min(4), false),
             };
-            let value = Argument { kind: ArgumentKind::Value, size, alignment, pointee: None };
+            let value = Argument {
+                kind: ArgumentKind::Value,
+                size,
+                alignment,
+                pointee: None,
+                is_unsized_value: false,
+            };
             parameters[index] = Parameter::Spilled { value, alignment_is_known };
         }
         let hidden = self.notes.hidden.get(&kernel).into_iter().flatten();
@@ -186,7 +170,7 @@ fn is_from_hip(module: &Spirv<'_>) -> bool {
 }
 
 /// Whether a variable is the compiler's own, and so needs no storage from the host.
-fn is_metadata(name: &str) -> bool {
+pub(crate) fn is_metadata(name: &str) -> bool {
     name.starts_with(UNIT_ID) || name.starts_with("llvm.") || name == DEVICE_HEAP || notes::is_note(name)
 }
 

@@ -32,7 +32,7 @@ impl Spirv<'_> {
                     parameters.insert(word(1), (next, word(1)));
                     next.1 += 1;
                 }
-                Op::BitwiseAnd if self.index.constants.get(&word(3)) == Some(&1) => {
+                Op::BitwiseAnd if self.index.types.constants.get(&word(3)) == Some(&1) => {
                     parameters.extend(parameters.get(&word(2)).copied().map(|found| (word(1), found)));
                 }
                 Op::UConvert | Op::INotEqual => {

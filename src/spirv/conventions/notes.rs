@@ -7,7 +7,7 @@ use crate::spirv::{ArgumentKind, KernelInfo, Node, NodeKind, Spirv};
 
 const SPILLED_ARGUMENTS: &str = "__chip_spilled_args_";
 const HIDDEN_ARGUMENTS: &str = "__chip_gvararg_";
-const NO_INDIRECT_ACCESS: &str = "__chip_module_has_no_IGBAs";
+pub(super) const NO_INDIRECT_ACCESS: &str = "__chip_module_has_no_IGBAs";
 
 pub(super) fn is_note(name: &str) -> bool {
     name.starts_with(SPILLED_ARGUMENTS) || name.starts_with(HIDDEN_ARGUMENTS) || name == NO_INDIRECT_ACCESS

@@ -1,7 +1,7 @@
 //! A module taken apart into its sections, for editing.
 
 use rspirv::grammar::OperandKind as Kind;
-use rspirv::spirv::{Decoration, LinkageType, MAGIC_NUMBER, Op};
+use rspirv::spirv::{Decoration, LinkageType, MAGIC_NUMBER, Op, StorageClass};
 
 use super::{Result, RewriteError, refuse};
 use crate::spirv::operands::{self, Context, InstructionSet};
@@ -84,6 +84,33 @@ impl Inst {
         self.ty.is_none() && self.id.is_some()
     }
 
+    pub fn is_variable(&self) -> bool {
+        matches!(self.op(), Op::Variable | Op::UntypedVariableKHR)
+    }
+
+    /// Where a variable has its initialiser. An untyped one names its data type before that.
+    pub fn initialiser_position(&self) -> usize {
+        if self.op() == Op::UntypedVariableKHR { 2 } else { 1 }
+    }
+
+    pub fn initialiser(&self) -> Option<u32> {
+        let position = self.initialiser_position();
+        (self.is_variable() && position < self.operands.len()).then(|| self.word(position))
+    }
+
+    /// Whether this variable or pointer type is in a storage class.
+    pub fn is_in(&self, storage: StorageClass) -> bool {
+        self.word(0) == storage as u32
+    }
+
+    /// The operation and where its operands start, seeing through `OpSpecConstantOp`.
+    pub fn operation(&self) -> (Op, usize) {
+        match self.op() {
+            Op::SpecConstantOp => (Op::from_u32(self.word(0)).unwrap_or(Op::Nop), 1),
+            op => (op, 0),
+        }
+    }
+
     pub fn is_decoration(&self, decoration: Decoration) -> bool {
         self.op() == Op::Decorate && self.word(1) == decoration as u32
     }
@@ -145,25 +172,6 @@ pub(super) fn function_id(function: &[Inst]) -> u32 {
     function.first().and_then(|header| header.id).unwrap_or(0)
 }
 
-/// A draft's types and constants without their ids, so that none is declared twice.
-pub(super) struct Declared(HashMap<Inst, u32>);
-
-impl Declared {
-    pub fn of(draft: &Draft) -> Self {
-        let reusable = draft.globals.iter().filter(|inst| inst.is_type() || inst.op() == Op::Constant);
-        Self(reusable.filter_map(|inst| Some((Inst { id: None, ..inst.clone() }, inst.id?))).collect())
-    }
-
-    /// The id of a declaration, which is added if it is new.
-    pub fn get(&mut self, draft: &mut Draft, inst: Inst) -> u32 {
-        *self.0.entry(inst).or_insert_with_key(|inst| {
-            let id = draft.fresh_id();
-            draft.globals.push(Inst { id: Some(id), ..inst.clone() });
-            id
-        })
-    }
-}
-
 /// A module under edit. The fields are in the order of the binary.
 #[derive(Clone, Default)]
 pub(crate) struct Draft {
@@ -195,10 +203,9 @@ impl Draft {
         let header = |index: usize| word_at(module.bytes().as_chunks().0, index);
         let mut draft =
             Self { version: header(1), generator: header(2), bound: header(3), ..Self::default() };
-        let mut context = Context::default();
+        let context = Context::of(module);
         let mut open: Option<Function> = None;
         for instruction in module.instructions() {
-            context.observe(&instruction);
             let inst = draft.decode(&instruction, &context);
             match (&mut open, inst.op()) {
                 (Some(function), Op::FunctionEnd) => {
@@ -313,18 +320,24 @@ impl Draft {
         Ok(())
     }
 
-    /// Drops source text, lines and debug instructions, but not names.
-    pub(super) fn strip_debug_info(&mut self) {
+    /// Drops the instructions of debug sets, and lines. Returns whether it had such a set.
+    pub(crate) fn drop_debug_sets(&mut self) -> bool {
         let mut functions = std::mem::take(&mut self.functions);
         functions.iter_mut().for_each(|function| function.retain(|inst| !self.is_debug(inst)));
         self.functions = functions;
         self.sets.retain(|set| !set.id.is_some_and(|id| self.non_semantic_sets.contains(&id)));
         self.extensions.retain(|name| name != b"SPV_KHR_non_semantic_info");
+        self.debug_info.clear();
+        !std::mem::take(&mut self.non_semantic_sets).is_empty()
+    }
+
+    /// Drops all debug information, source text included, but not names.
+    pub(super) fn strip_debug_info(&mut self) {
+        self.drop_debug_sets();
         // The one use of a string that is not debug information is as the name of an alias scope.
         let used: HashSet<u32> = self.alias_scopes.iter().flat_map(Inst::references).collect();
         self.sources.retain(|inst| inst.id.is_some_and(|id| used.contains(&id)));
         self.processes.clear();
-        self.debug_info.clear();
     }
 
     pub(super) fn require_known_instructions(&self) -> Result<()> {
@@ -332,6 +345,30 @@ impl Draft {
             Some(opcode) => refuse(format!("it has an unknown instruction (opcode {opcode})")),
             None => Ok(()),
         }
+    }
+
+    /// Every declaration and every instruction of a function.
+    pub(super) fn code(&self) -> impl Iterator<Item = &Inst> {
+        self.globals.iter().chain(self.functions.iter().flatten())
+    }
+
+    /// A copy of each declaration, by its id.
+    pub(super) fn declarations(&self) -> HashMap<u32, Inst> {
+        self.globals.iter().filter_map(|inst| Some((inst.id?, inst.clone()))).collect()
+    }
+
+    pub(super) fn has_extension(&self, name: &str) -> bool {
+        self.extensions.iter().any(|declared| declared == name.as_bytes())
+    }
+
+    pub(super) fn decorate(
+        &mut self,
+        id: u32,
+        decoration: Decoration,
+        values: impl IntoIterator<Item = Operand>,
+    ) {
+        self.annotations
+            .push(Inst::new(Op::Decorate, [Id(id), Literal(decoration as u32)].into_iter().chain(values)));
     }
 
     /// Running out is reported by [`finish`](Self::finish).

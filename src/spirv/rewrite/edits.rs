@@ -17,7 +17,7 @@ fn plain_name(name: &[u8]) -> String {
 }
 
 /// The scanner has checked the operands of these entry points only.
-fn is_kernel(entry: &Inst) -> bool {
+pub(super) fn is_kernel(entry: &Inst) -> bool {
     entry.word(0) == ExecutionModel::Kernel as u32
 }
 
@@ -52,21 +52,10 @@ impl Draft {
     /// Removes those of the given variables that nothing refers to.
     pub(crate) fn drop_variables(&mut self, ids: impl IntoIterator<Item = u32>) {
         let mut ids: HashSet<u32> = ids.into_iter().collect();
-        for id in self.globals.iter().chain(self.functions.iter().flatten()).flat_map(Inst::references) {
+        for id in self.code().flat_map(Inst::references) {
             ids.remove(&id);
         }
         self.remove_definitions(&ids);
-        for entry in &mut self.entry_points {
-            entry.operands.retain(|operand| !matches!(operand, Id(id) if ids.contains(id)));
-        }
-    }
-
-    /// Removes globals and functions, with their names and decorations.
-    pub(super) fn remove_definitions(&mut self, ids: &HashSet<u32>) {
-        self.globals.retain(|inst| !inst.id.is_some_and(|id| ids.contains(&id)));
-        self.functions.retain(|function| !ids.contains(&super::draft::function_id(function)));
-        self.names.retain(|inst| !ids.contains(&inst.word(0)));
-        self.annotations.retain(|inst| !ids.contains(&inst.word(0)));
     }
 
     pub(crate) fn drop_access_attributes(&mut self) {

@@ -25,6 +25,7 @@ pub(crate) fn link(module: &mut Draft, mut library: Draft) -> Result<Vec<String>
     linker.share_declarations(&library);
     linker.resolve(&mut library)?;
     linker.append(library);
+    linker.module.make_names_unique();
     linker.module.order_globals();
     linker.module.refresh_interfaces();
     Ok(linker.log)
@@ -146,8 +147,8 @@ impl Linker<'_> {
                 adapters.push((name, declared, defined));
             }
         }
-        forget(self.module, &satisfied);
-        forget(library, &self.dropped);
+        self.module.remove_definitions(&satisfied);
+        library.remove_definitions(&self.dropped);
         self.renumber(library);
         for (name, declared, defined) in adapters {
             if self.adapt(library, declared, defined).is_none() {
@@ -179,7 +180,11 @@ impl Linker<'_> {
     fn adapt(&mut self, library: &mut Draft, declared: Symbol, defined: Symbol) -> Option<()> {
         let globals = || self.module.globals.iter().chain(&library.globals);
         let declaration = |id: u32| globals().find(|inst| inst.id == Some(id));
-        let storage = |id: u32| declaration(id).filter(|t| t.op() == Op::TypePointer).map(|t| t.word(0));
+        let storage = |id: u32| {
+            let pointer =
+                declaration(id).filter(|ty| matches!(ty.op(), Op::TypePointer | Op::TypeUntypedPointerKHR));
+            pointer.map(|ty| ty.word(0))
+        };
         let castable =
             |from: u32, to: u32| from == to || storage(from).is_some_and(|s| storage(to) == Some(s));
         if !declared.is_function {
@@ -256,14 +261,4 @@ impl Linker<'_> {
         module.globals.extend(library.globals);
         module.functions.extend(library.functions);
     }
-}
-
-/// Removes definitions, with all that is said about them and about what is inside them.
-fn forget(draft: &mut Draft, ids: &HashSet<u32>) {
-    let functions = draft.functions.iter().filter(|function| ids.contains(&function_id(function)));
-    let mut all: HashSet<u32> = functions.flatten().filter_map(|inst| inst.id).collect();
-    all.extend(ids);
-    draft.remove_definitions(&all);
-    draft.sets.retain(|set| !set.id.is_some_and(|id| ids.contains(&id)));
-    draft.globals.retain(|inst| !(inst.op() == Op::TypeForwardPointer && ids.contains(&inst.word(0))));
 }

@@ -2,10 +2,15 @@
 
 mod draft;
 mod edits;
+mod emit;
+mod hazards;
 mod link;
+mod mend;
+mod names;
 mod order;
 mod printf;
 mod prune;
+mod reach;
 mod slice;
 mod variables;
 
@@ -13,8 +18,7 @@ pub(crate) use draft::Draft;
 pub(crate) use link::link;
 pub(crate) use printf::RELAXED_PRINTF;
 pub(crate) use slice::Slicer;
-pub use variables::BIND_KERNEL;
-pub(crate) use variables::{HostedVariable, host_variables};
+pub(crate) use variables::{BIND_KERNEL, HostedVariable, Initial, Table, Wanted, host_in_slots};
 
 /// Why a module could not be rewritten.
 #[derive(Clone, Debug, thiserror::Error)]

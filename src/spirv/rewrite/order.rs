@@ -1,5 +1,7 @@
-//! Restores the two things that moving code breaks: declarations come before their uses, and
-//! entry points list the variables that they reach.
+//! Restores what moving code breaks: declarations and blocks come before their uses, and entry
+//! points list the variables that they reach.
+
+use std::collections::BTreeSet;
 
 use rspirv::spirv::{Op, StorageClass};
 
@@ -50,7 +52,7 @@ impl Draft {
         let mut uses: HashMap<u32, Vec<u32>> = HashMap::default();
         let mut listed: HashSet<u32> = HashSet::default();
         for inst in self.globals.iter().filter(|inst| !inst.is_type()) {
-            let is_variable = matches!(inst.op(), Op::Variable | Op::UntypedVariableKHR);
+            let is_variable = inst.is_variable();
             if is_variable && (self.version >= VERSION_1_4 || inst.word(0) == StorageClass::Input as u32) {
                 listed.extend(inst.id);
             }
@@ -77,4 +79,67 @@ impl Draft {
             }
         }
     }
+}
+
+impl Draft {
+    /// Puts each block after those that dominate it, as SPIR-V demands and translators do not ensure.
+    pub(crate) fn order_blocks(&mut self) -> bool {
+        let mut changed = false;
+        if self.unknown_opcode.is_none() {
+            for function in self.functions.iter_mut().filter(|function| is_out_of_order(function)) {
+                changed |= sort_blocks(function);
+            }
+        }
+        changed
+    }
+}
+
+fn is_branch(inst: &Inst) -> bool {
+    matches!(inst.op(), Op::Branch | Op::BranchConditional | Op::Switch)
+}
+
+/// Where every block follows one that branches to it, it also follows its dominators.
+fn is_out_of_order(function: &[Inst]) -> bool {
+    let mut targets: HashSet<u32> = HashSet::default();
+    let mut is_first = true;
+    for inst in function {
+        if is_branch(inst) {
+            targets.extend(inst.references());
+        } else if inst.op() == Op::Label
+            && !std::mem::take(&mut is_first)
+            && !inst.id.is_some_and(|id| targets.contains(&id))
+        {
+            return true;
+        }
+    }
+    false
+}
+
+/// Moves each block no further down than just after the first block that branches to it.
+fn sort_blocks(function: &mut Vec<Inst>) -> bool {
+    let starts: Vec<usize> = (0..function.len()).filter(|&at| function[at].op() == Op::Label).collect();
+    let block = |index: usize| starts[index]..starts.get(index + 1).copied().unwrap_or(function.len() - 1);
+    let index_of: HashMap<u32, usize> =
+        starts.iter().enumerate().filter_map(|(index, &at)| Some((function[at].id?, index))).collect();
+
+    let mut order: Vec<usize> = Vec::new();
+    let mut is_met = vec![false; starts.len()];
+    let mut ready = BTreeSet::from([0]);
+    is_met[0] = true;
+    while let Some(index) = ready.pop_first() {
+        order.push(index);
+        let branches = function[block(index)].iter().filter(|inst| is_branch(inst));
+        for &next in branches.flat_map(Inst::references).filter_map(|label| index_of.get(&label)) {
+            if !std::mem::replace(&mut is_met[next], true) {
+                ready.insert(next);
+            }
+        }
+    }
+    order.extend((0..starts.len()).filter(|&index| !is_met[index]));
+    if order.is_sorted() {
+        return false;
+    }
+    let body: Vec<Inst> = order.into_iter().flat_map(|index| function[block(index)].to_vec()).collect();
+    function.splice(starts[0]..function.len() - 1, body);
+    true
 }

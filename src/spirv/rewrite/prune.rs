@@ -111,7 +111,7 @@ impl Draft {
     }
 }
 
-fn extensions_of(capabilities: &[u32]) -> HashSet<&'static str> {
+pub(super) fn extensions_of(capabilities: &[u32]) -> HashSet<&'static str> {
     let known = capabilities.iter().filter_map(|&number| Capability::from_u32(number));
     known.flat_map(|capability| Enumerant::Capability(capability).required_extensions()).collect()
 }

@@ -1,5 +1,6 @@
 //! Drivers, processes and files for the tests.
 
+pub mod compile;
 pub mod generate;
 pub mod install;
 pub mod layer;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-pub use rig::{Rig, in_child, on_each_driver};
+pub use rig::{Rig, in_child, on_drivers_with_wide_subgroups, on_each_driver};
 use serde_json::Value;
 use spvload::spirv::Spirv;
 
@@ -89,7 +90,11 @@ impl Sandbox {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = Command::new(&program);
+        if self.driver == "rusticl" {
+            command = Command::new(root().join("scripts/with-rusticl"));
+            command.arg(program);
+        }
         let inherited = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
         for name in inherited.filter(|name| {
             name.starts_with("SPVLOAD_") && !name.contains("DRIVERS") && name != "SPVLOAD_CORPUS"
@@ -106,6 +111,7 @@ impl Sandbox {
             .env("OPENCL_LAYERS", built("libspvload_fault_layer.so"))
             .env("SPVFAULT", self.faults(""))
             .env("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"))
+            .env("MESA_SHADER_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("mesa"))
             .env("LP_CL", "1")
             .env("RUSTICL_ENABLE", "llvmpipe");
         command

@@ -70,6 +70,13 @@ pub fn on_each_driver(faults: &str, body: impl FnOnce(&Rig)) {
     });
 }
 
+/// Rusticl has one subgroup size, which is smaller than the fixtures' 64.
+pub fn on_drivers_with_wide_subgroups(body: impl FnOnce(&Rig)) {
+    let all = drivers();
+    let able: Vec<&str> = all.iter().map(String::as_str).filter(|&driver| driver != "rusticl").collect();
+    in_child(&able, &[], |_| body(&Rig::new(Loader::builder())));
+}
+
 /// A loader with a device and a queue.
 pub struct Rig {
     pub queue: CommandQueue,
@@ -102,6 +109,10 @@ impl Rig {
 
     pub fn is_pocl(&self) -> bool {
         self.device.matches("pocl")
+    }
+
+    pub fn is_rusticl(&self) -> bool {
+        self.device.matches("rusticl")
     }
 
     pub fn load(&self, name: &str) -> Module {

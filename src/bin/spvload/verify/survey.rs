@@ -84,10 +84,8 @@ impl<'a> Survey<'a> {
 
     /// Notes the kernels and exports, and returns the imports that nothing supplies.
     fn scan(&mut self, module: &Spirv<'_>, report: &mut ModuleReport) -> Result<Vec<Import>, Error> {
-        let names = |module: &Spirv<'_>| {
-            let names = module.kernels().iter().map(|kernel| kernel.name());
-            names.filter(|&name| name != spvload::unstable::program::BIND_KERNEL).map(str::to_owned).collect()
-        };
+        let names =
+            |module: &Spirv<'_>| module.kernels().iter().map(|kernel| kernel.name().to_owned()).collect();
         report.kernels = names(module);
         for name in module.exports() {
             self.exporters.entry(self.hasher.hash_one(name.as_str())).or_default().push(self.modules.len());

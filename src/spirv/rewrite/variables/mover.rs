@@ -1,0 +1,94 @@
+//! Makes code compute what were constants: a moved variable's address, and all that is made from it.
+
+use rspirv::spirv::Op;
+
+use crate::spirv::rewrite::draft::Operand::Id;
+use crate::spirv::rewrite::draft::{Draft, Function, Inst};
+use crate::spirv::rewrite::emit::{Emitter, start_of_code};
+use crate::spirv::rewrite::{Result, refuse};
+use crate::spirv::{HashMap, HashSet};
+
+/// Constants are expanded in each function that uses them, which a module could make huge.
+const MOST_GENERATED_OPERANDS: usize = 1 << 21;
+
+/// Emits code that gives a moved variable's address as a 64-bit integer. It gives `None` for a
+/// variable that has not moved.
+pub(super) type FindAddress<'f> = &'f mut dyn FnMut(&mut Emitter<'_>, u32) -> Option<u32>;
+
+pub(super) struct Mover<'a> {
+    pub emitter: Emitter<'a>,
+    /// The moved variables, and the constants made from their addresses.
+    pub moving: HashMap<u32, Inst>,
+    /// From those to their values in the function at hand.
+    pub values: HashMap<u32, u32>,
+    budget: usize,
+}
+
+impl<'a> Mover<'a> {
+    pub fn new(draft: &'a mut Draft, moving: &HashSet<u32>) -> Self {
+        let mut declarations = draft.declarations();
+        declarations.retain(|id, _| moving.contains(id));
+        Self {
+            emitter: Emitter::new(draft),
+            moving: declarations,
+            values: HashMap::default(),
+            budget: MOST_GENERATED_OPERANDS,
+        }
+    }
+
+    /// Emits code that computes a moving global, and notes its result in `values`.
+    pub fn compute(&mut self, wanted: u32, find: FindAddress<'_>) -> Result<()> {
+        let mut entered: HashSet<u32> = HashSet::default();
+        let mut stack = vec![wanted];
+        while let Some(&id) = stack.last() {
+            let Some(mut inst) = self.moving.get(&id).filter(|_| !self.values.contains_key(&id)).cloned()
+            else {
+                stack.pop();
+                continue;
+            };
+            let Some(left) = self.budget.checked_sub(inst.operands.len()) else {
+                return refuse("its constants are too large to expand");
+            };
+            self.budget = left;
+            let ty = inst.ty.unwrap_or(0);
+            let value = if let Some(address) = find(&mut self.emitter, id) {
+                self.emitter.value(Op::ConvertUToPtr, ty, &[Id(address)])
+            } else if entered.insert(id) {
+                stack.extend(inst.references());
+                continue;
+            } else {
+                inst.map_ids(|part| self.values.get(&part).copied().unwrap_or(part));
+                match inst.operation() {
+                    (op, 1) if op != Op::Nop => self.emitter.value(op, ty, &inst.operands[1..]),
+                    (Op::ConstantComposite | Op::SpecConstantComposite, _) => {
+                        self.emitter.value(Op::CompositeConstruct, ty, &inst.operands)
+                    }
+                    (other, _) => return refuse(format!("a variable's address is used in {other:?}")),
+                }
+            };
+            self.values.insert(id, value);
+        }
+        Ok(())
+    }
+
+    /// Computes at the function's start each moving global that it uses.
+    pub fn rewrite(&mut self, function: &mut Function, find: FindAddress<'_>) -> Result<()> {
+        let Some(start) = start_of_code(function) else { return Ok(()) };
+        self.values.clear();
+        for inst in function.iter_mut() {
+            for id in inst.references() {
+                if self.moving.contains_key(&id) {
+                    self.compute(id, find)?;
+                }
+            }
+            // A local variable's initialiser must be a constant, so it becomes a store.
+            if let Some(&value) = inst.initialiser().and_then(|initialiser| self.values.get(&initialiser)) {
+                inst.operands.truncate(inst.initialiser_position());
+                self.emitter.statement(Op::Store, &[Id(inst.id.unwrap_or(0)), Id(value)]);
+            }
+            inst.map_ids(|id| self.values.get(&id).copied().unwrap_or(id));
+        }
+        function.splice(start..start, self.emitter.take_code());
+        Ok(())
+    }
+}

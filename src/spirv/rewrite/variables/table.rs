@@ -1,0 +1,189 @@
+//! Variables that are reached through a table, which is passed down from the kernel.
+//!
+//! The table has a 64-bit entry for each variable: its distance in bytes from the table's own
+//! start, wrapping around. So the variables may be allocations of their own, or lie behind the
+//! table in one buffer whose address the host cannot know.
+
+use rspirv::spirv::{FunctionControl, Op, StorageClass};
+
+use super::initial::{Evaluator, Initial};
+use super::mover::Mover;
+use super::{HostedVariable, with_users};
+use crate::spirv::rewrite::draft::Operand::{Id, Literal};
+use crate::spirv::rewrite::draft::{Draft, Function, Inst, function_id};
+use crate::spirv::rewrite::edits::is_kernel;
+use crate::spirv::rewrite::emit::Emitter;
+use crate::spirv::rewrite::{Result, refuse};
+use crate::spirv::{HashMap, HashSet, Linkage, Node, NodeKind, Spirv};
+
+pub(crate) struct Table {
+    pub variables: Vec<(HostedVariable, Initial)>,
+    /// For each kernel, whether it takes the table.
+    pub takers: Vec<bool>,
+}
+
+/// Which variables move.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted {
+    /// Whether the host may ask for a variable of this name, so that it moves even if it is unused.
+    pub is_exposed: fn(&str) -> bool,
+    /// Whether those that are only read move too. Otherwise the device must have global variables.
+    pub constants: bool,
+}
+
+impl Draft {
+    /// `module` is what this draft was made from. It gives `None` where no variable has to move.
+    pub(crate) fn host_in_table(&mut self, module: &Spirv<'_>, wanted: Wanted) -> Result<Option<Table>> {
+        let is_exposed =
+            |node: &Node| node.linkage == Linkage::Export && (wanted.is_exposed)(&module.name_of(node));
+        let globals: Vec<&Node> =
+            module.nodes().iter().filter(|node| node.global && node.linkage != Linkage::Import).collect();
+        if globals.is_empty() {
+            return Ok(None);
+        }
+        let exposed: Vec<u32> = globals.iter().filter(|node| is_exposed(node)).map(|node| node.id).collect();
+        let needed = self.reached(exposed);
+        let must_move = |node: &&&Node| {
+            needed.contains(&node.id) && (node.writable || wanted.constants || is_exposed(node))
+        };
+        let seeds: Vec<u32> = globals.iter().filter(must_move).map(|node| node.id).collect();
+        if seeds.is_empty() {
+            return Ok(None);
+        }
+        self.require_known_instructions()?;
+        if module.address_bits() != 64 {
+            return refuse("it has 32-bit pointers");
+        }
+        self.keep_only(&needed);
+
+        // The host writes the initialisers, so it must know every address that they hold.
+        let mut moving = with_users(self, seeds);
+        let declarations = self.declarations();
+        loop {
+            let pointed_to = variables_behind(&moving, &declarations);
+            if pointed_to.is_empty() {
+                break;
+            }
+            moving.extend(with_users(self, pointed_to));
+        }
+        let nodes: Vec<&Node> = module
+            .nodes()
+            .iter()
+            .filter(|node| node.kind == NodeKind::Variable && moving.contains(&node.id))
+            .collect();
+        let positions: HashMap<u32, usize> =
+            nodes.iter().enumerate().map(|(position, node)| (node.id, position)).collect();
+        let mut evaluator = Evaluator::new(self, module, &declarations, &positions);
+        let mut variables: Vec<(HostedVariable, Initial)> = Vec::new();
+        for node in nodes {
+            let name = module.name_of(node);
+            let Some(mut variable) = HostedVariable::of(module, node) else {
+                return refuse(format!(
+                    "a variable starts with the address of {name:?}, which is not in global memory"
+                ));
+            };
+            let Some(initial) = evaluator.initial_value(node.id, variable.size) else {
+                return refuse(format!("the initial value of {name:?} is not understood"));
+            };
+            if !is_exposed(node) {
+                variable.name = None;
+            }
+            variables.push((variable, initial));
+        }
+
+        let users = self.pass_table_down(&moving, &positions)?;
+        self.remove_definitions(&moving);
+        self.keep_only(&self.reached([]));
+        self.refresh_interfaces();
+        let kernels = self.entry_points.iter().filter(|entry| is_kernel(entry));
+        Ok(Some(Table { variables, takers: kernels.map(|entry| users.contains(&entry.word(1))).collect() }))
+    }
+
+    /// Gives the table to each function that leads to something `moving`, and returns those.
+    fn pass_table_down(
+        &mut self,
+        moving: &HashSet<u32>,
+        positions: &HashMap<u32, usize>,
+    ) -> Result<HashSet<u32>> {
+        let users = self.functions_leading_to(moving);
+        let takes_address = |inst: &Inst| {
+            let callee = usize::from(inst.op() == Op::FunctionCall);
+            inst.references().skip(2 * callee).any(|id| users.contains(&id))
+        };
+        if self.code().any(takes_address) {
+            return refuse("a function that uses them is called through a pointer");
+        }
+        let mut functions = std::mem::take(&mut self.functions);
+        let mut mover = Mover::new(self, moving);
+        for function in functions.iter_mut().filter(|function| users.contains(&function_id(function))) {
+            let table = add_table_parameter(&mut mover.emitter, function)?;
+            for call in function
+                .iter_mut()
+                .filter(|inst| inst.op() == Op::FunctionCall && users.contains(&inst.word(0)))
+            {
+                call.operands.push(Id(table));
+            }
+            mover.rewrite(function, &mut |emitter, variable| {
+                Some(look_up(emitter, table, *positions.get(&variable)?))
+            })?;
+        }
+        self.functions = functions;
+        Ok(users)
+    }
+
+    fn functions_leading_to(&self, globals: &HashSet<u32>) -> HashSet<u32> {
+        let mut callers: HashMap<u32, Vec<u32>> = HashMap::default();
+        let mut pending: Vec<u32> = Vec::new();
+        for function in &self.functions {
+            for call in function.iter().filter(|inst| inst.op() == Op::FunctionCall) {
+                callers.entry(call.word(0)).or_default().push(function_id(function));
+            }
+            if function.iter().flat_map(Inst::references).any(|id| globals.contains(&id)) {
+                pending.push(function_id(function));
+            }
+        }
+        let mut found: HashSet<u32> = HashSet::default();
+        while let Some(function) = pending.pop() {
+            if found.insert(function) {
+                pending.extend(callers.get(&function).into_iter().flatten());
+            }
+        }
+        found
+    }
+}
+
+/// The variables that are not moving yet, and whose addresses a moving variable starts with.
+fn variables_behind(moving: &HashSet<u32>, declarations: &HashMap<u32, Inst>) -> Vec<u32> {
+    let mut pending: Vec<u32> = moving.iter().filter_map(|id| declarations.get(id)?.initialiser()).collect();
+    let (mut seen, mut found) = (HashSet::<u32>::default(), Vec::<u32>::new());
+    while let Some(id) = pending.pop() {
+        let Some(inst) = declarations.get(&id).filter(|_| seen.insert(id)) else { continue };
+        if inst.is_variable() && !moving.contains(&id) {
+            found.push(id);
+        }
+        pending.extend(inst.references().skip(1));
+    }
+    found
+}
+
+fn add_table_parameter(emitter: &mut Emitter<'_>, function: &mut Function) -> Result<u32> {
+    let entry = emitter.integer(64);
+    let (ty, table) = (emitter.pointer(StorageClass::CrossWorkgroup, entry), emitter.draft.fresh_id());
+    let last = function.iter().rposition(|inst| inst.op() == Op::FunctionParameter).unwrap_or(0);
+    function.insert(last + 1, Inst::value(Op::FunctionParameter, ty, table, []));
+    let typed = function.iter().filter(|inst| matches!(inst.op(), Op::Function | Op::FunctionParameter));
+    let signature = emitter.signature(typed.filter_map(|inst| inst.ty).collect::<Vec<u32>>());
+    let [Literal(control), Id(_)] = function[0].operands[..] else { return refuse("a function has no type") };
+    // A function that read only constants now reads memory.
+    function[0].operands = vec![Literal(control & !FunctionControl::CONST.bits()), Id(signature)];
+    Ok(table)
+}
+
+fn look_up(emitter: &mut Emitter<'_>, table: u32, position: usize) -> u32 {
+    let (integer, position) = (emitter.integer(64), emitter.constant(64, position as u64));
+    let pointer = emitter.pointer(StorageClass::CrossWorkgroup, integer);
+    let entry = emitter.value(Op::InBoundsPtrAccessChain, pointer, &[Id(table), Id(position)]);
+    let distance = emitter.value(Op::Load, integer, &[Id(entry)]);
+    let start = emitter.value(Op::ConvertPtrToU, integer, &[Id(table)]);
+    emitter.value(Op::IAdd, integer, &[Id(start), Id(distance)])
+}
