@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use crate::error::Result;
 pub use crate::loader::environment::log_level;
-use crate::loader::{Device, Loader};
+pub use crate::loader::report::{REPORT_FILE, Report};
+use crate::loader::{Device, Loader, LoaderBuilder};
 
 pub mod cache {
     pub use crate::cache::*;
@@ -44,4 +45,10 @@ pub fn driver_device(device: &Device) -> &cl::Device {
 #[inline]
 pub fn open_device(device: &Device) -> Result<&Arc<runtime::OpenDevice>> {
     device.open()
+}
+
+/// A pipeline whose programs its host [cannot tell](program::Settings::transparent) from its own.
+pub fn transparent_pipeline(mut builder: LoaderBuilder) -> Result<Arc<program::Pipeline>> {
+    builder.transparent = true;
+    Ok(builder.build()?.pipeline().clone())
 }

@@ -65,10 +65,12 @@ symbols! {
         clBuildProgram(Raw, u32, *const Raw, *const c_char, In, Out) -> i32;
         clGetProgramInfo(Raw, u32, usize, Out, *mut usize) -> i32;
         clGetProgramBuildInfo(Raw, Raw, u32, usize, Out, *mut usize) -> i32;
+        clRetainProgram(Raw) -> i32;
         clReleaseProgram(Raw) -> i32;
         clCreateKernel(Raw, *const c_char, Status) -> Raw;
         clCreateKernelsInProgram(Raw, u32, *mut Raw, *mut u32) -> i32;
         clGetKernelInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clGetKernelArgInfo(Raw, u32, u32, usize, Out, *mut usize) -> i32;
         clGetKernelWorkGroupInfo(Raw, Raw, u32, usize, Out, *mut usize) -> i32;
         clSetKernelArg(Raw, u32, usize, In) -> i32;
         clReleaseKernel(Raw) -> i32;

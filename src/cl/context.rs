@@ -57,14 +57,19 @@ impl Context {
         let ids: Vec<Raw> = handle::list("clGetContextInfo", |size, out, needed| unsafe {
             (api.clGetContextInfo)(raw, CL_CONTEXT_DEVICES, size, out, needed)
         })?;
+        // SAFETY: the context keeps its devices alive.
+        ids.iter().map(|&id| Self::view(api, context, unsafe { Borrowed::new(id) })).collect()
+    }
+
+    /// The caller's context as `device`, which must be one of its own, sees it.
+    pub fn view(api: &'static Api, context: Borrowed<'_>, device: Borrowed<'_>) -> ClResult<Self> {
         handle::notice_exit_before_the_driver();
-        // SAFETY: the context keeps its devices alive, and each view has its own reference to it.
-        let view = |&id: &Raw| unsafe {
-            let device = Arc::new(Device::new(api, id)?);
-            check("clRetainContext", (api.clRetainContext)(raw))?;
-            Ok(Self::new(Owned::new(api, raw, api.clReleaseContext), device))
-        };
-        ids.iter().map(view).collect()
+        // SAFETY: the context keeps its devices alive, and the view has its own reference to it.
+        unsafe {
+            let device = Arc::new(Device::new(api, device.raw())?);
+            check("clRetainContext", (api.clRetainContext)(context.raw()))?;
+            Ok(Self::new(Owned::new(api, context.raw(), api.clReleaseContext), device))
+        }
     }
 
     fn new(handle: Owned, device: Arc<Device>) -> Self {

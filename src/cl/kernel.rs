@@ -1,6 +1,6 @@
 //! Kernel objects. Setting an argument is not thread-safe, so it takes `&mut self`.
 
-use std::ffi::c_void;
+use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
@@ -42,9 +42,22 @@ impl Kernel {
         }
     }
 
-    pub fn name(&self) -> ClResult<String> {
-        Ok(String::from_utf8_lossy(&handle::bytes("clGetKernelInfo", self.query(CL_KERNEL_FUNCTION_NAME))?)
-            .into_owned())
+    pub fn symbol(&self) -> ClResult<CString> {
+        let bytes = handle::bytes("clGetKernelInfo", self.query(CL_KERNEL_FUNCTION_NAME))?;
+        Ok(CString::new(bytes).unwrap_or_default())
+    }
+
+    /// An answer of `clGetKernelInfo`, byte for byte.
+    pub fn ask(&self, name: u32) -> ClResult<Vec<u8>> {
+        handle::list("clGetKernelInfo", self.query(name))
+    }
+
+    /// An answer of `clGetKernelArgInfo`, byte for byte.
+    pub fn ask_argument(&self, index: u32, name: u32) -> ClResult<Vec<u8>> {
+        // SAFETY: as in `query`.
+        handle::list("clGetKernelArgInfo", |size, out, needed| unsafe {
+            (self.handle.api.clGetKernelArgInfo)(self.handle.raw, index, name, size, out, needed)
+        })
     }
 
     pub fn argument_count(&self) -> ClResult<u32> {

@@ -53,7 +53,7 @@ impl ClError {
         )
     }
 
-    fn unsupported(call: &'static str) -> Self {
+    pub(crate) fn unsupported(call: &'static str) -> Self {
         Self { call, code: codes::CL_INVALID_OPERATION }
     }
 }

@@ -9,7 +9,7 @@ use opencl3::program::{
 };
 
 use super::handle::{self, Owned, Query};
-use super::{ClError, ClResult, Context, Kernel, Raw, check};
+use super::{Borrowed, ClError, ClResult, Context, Kernel, Raw, check};
 
 type CreateWithIl = unsafe extern "C" fn(Raw, *const c_void, usize, *mut i32) -> Raw;
 
@@ -66,35 +66,53 @@ impl Program {
         Ok(Self { handle, context: context.clone() })
     }
 
+    /// Takes a reference to a program that someone else made in `context`.
+    pub fn retain(context: &Arc<Context>, program: Borrowed<'_>) -> ClResult<Self> {
+        let api = context.handle.api;
+        // SAFETY: the program is valid, and the new reference is ours.
+        let handle = unsafe {
+            check("clRetainProgram", (api.clRetainProgram)(program.raw()))?;
+            Owned::new(api, program.raw(), api.clReleaseProgram)
+        };
+        Ok(Self { handle, context: context.clone() })
+    }
+
     pub fn raw(&self) -> Raw {
         self.handle.raw
     }
 
     pub fn build(&self, options: &CStr) -> ClResult<()> {
         let device = &self.context.device.raw;
+        // PoCL keeps the arguments' types for no options, and not for empty ones.
+        let options = if options.is_empty() { null() } else { options.as_ptr() };
         // SAFETY: the handles are valid, and without a callback the call blocks.
-        let status = unsafe {
-            (self.handle.api.clBuildProgram)(self.raw(), 1, device, options.as_ptr(), null(), null_mut())
-        };
+        let status =
+            unsafe { (self.handle.api.clBuildProgram)(self.raw(), 1, device, options, null(), null_mut()) };
         handle::notice_exit_before_the_driver();
         check("clBuildProgram", status)
     }
 
     /// The build log, or nothing if the driver will not give it.
     pub fn log(&self) -> Vec<u8> {
+        handle::bytes("clGetProgramBuildInfo", self.build_query(CL_PROGRAM_BUILD_LOG)).unwrap_or_default()
+    }
+
+    /// An answer of `clGetProgramInfo`, byte for byte.
+    pub fn ask(&self, name: u32) -> ClResult<Vec<u8>> {
+        handle::list("clGetProgramInfo", self.query(name))
+    }
+
+    /// An answer of `clGetProgramBuildInfo`, byte for byte.
+    pub fn ask_build(&self, name: u32) -> ClResult<Vec<u8>> {
+        handle::list("clGetProgramBuildInfo", self.build_query(name))
+    }
+
+    fn build_query(&self, name: u32) -> impl Query {
         let device = self.context.device.raw;
-        // SAFETY: the handles are valid, and `bytes` passes a buffer of the stated size.
-        let log = handle::bytes("clGetProgramBuildInfo", |size, out, needed| unsafe {
-            (self.handle.api.clGetProgramBuildInfo)(
-                self.raw(),
-                device,
-                CL_PROGRAM_BUILD_LOG,
-                size,
-                out,
-                needed,
-            )
-        });
-        log.unwrap_or_default()
+        // SAFETY: the handles are valid, and callers pass a buffer of the stated size.
+        move |size, out, needed| unsafe {
+            (self.handle.api.clGetProgramBuildInfo)(self.raw(), device, name, size, out, needed)
+        }
     }
 
     fn query(&self, name: u32) -> impl Query {
@@ -140,7 +158,7 @@ impl Program {
 
     /// The kernels that the driver has. `CL_PROGRAM_KERNEL_NAMES` cannot tell, since a name may
     /// hold its separator.
-    pub fn kernel_names(&self) -> ClResult<Vec<String>> {
+    pub fn kernels(&self) -> ClResult<Vec<Kernel>> {
         let api = self.handle.api;
         // SAFETY: the program is valid, and `handles` passes a buffer of the stated length.
         let created = handle::handles("clCreateKernelsInProgram", |n, kernels, count| unsafe {
@@ -151,7 +169,6 @@ impl Program {
             handle: unsafe { Owned::new(api, raw, api.clReleaseKernel) },
             context: self.context.clone(),
         };
-        let kernels: Vec<Kernel> = created.into_iter().map(own).collect();
-        kernels.iter().map(Kernel::name).collect()
+        Ok(created.into_iter().map(own).collect())
     }
 }

@@ -32,6 +32,8 @@ pub struct Diagnosis {
     pub(crate) cause: Cause,
     /// The refused call, how the worker ended, or what could not be linked.
     pub(crate) detail: String,
+    /// The refused call's status, or else 0.
+    pub(crate) code: i32,
     /// How many kernels were being built.
     pub(crate) declared: usize,
     /// Whether those are only some of the module's.
@@ -50,6 +52,7 @@ impl Diagnosis {
         Self {
             cause,
             detail: detail.into(),
+            code: 0,
             declared: 0,
             is_slice: false,
             missing: Vec::new(),

@@ -33,6 +33,7 @@ pub struct LoaderBuilder {
     isolate: Option<bool>,
     worker: Option<PathBuf>,
     worker_timeout: Option<Duration>,
+    pub(crate) transparent: bool,
     dump_dir: Option<PathBuf>,
     pointer_kind: PointerKind,
     allocator: Option<Arc<dyn Allocator>>,
@@ -151,7 +152,7 @@ impl LoaderBuilder {
         let mode = given_or(self.mode, environment::build_mode)?.unwrap_or_default();
         let quirks_origin = if self.quirks.is_some() { "the list of quirks" } else { "SPVLOAD_QUIRKS" };
         let worker = self.worker.unwrap_or_else(|| "spvload".into());
-        let settings = Settings {
+        let mut settings = Settings {
             cache: cache(self.cache_dir, self.cache_size, self.trust_cache)?,
             programs_in_memory: self.programs_in_memory.unwrap_or(if mode == BuildMode::Kernel {
                 1024
@@ -165,7 +166,11 @@ impl LoaderBuilder {
             isolate: flag(self.isolate, "SPVLOAD_ISOLATE")?,
             workers: Workers::new(worker, Host::Library, self.worker_timeout.unwrap_or(WORKER_TIMEOUT)),
             dump_dir: self.dump_dir.or_else(|| environment::path("SPVLOAD_DUMP_DIR")).and_then(absolute),
+            transparent: self.transparent,
         };
+        if settings.transparent {
+            settings.quirks.keep_unnoticeable();
+        }
         let selectors = match self.devices {
             Some(selectors) => selectors,
             None => environment::text("SPVLOAD_DEVICE")?.into_iter().collect(),

@@ -9,6 +9,7 @@ mod launch;
 mod launch_config;
 mod module;
 mod registry;
+pub(crate) mod report;
 
 use std::fmt;
 use std::path::Path;

@@ -6,33 +6,47 @@ use std::sync::Arc;
 
 use opencl3::error_codes::CL_OUT_OF_RESOURCES;
 
-use super::verify::{Verified, verify};
+use super::Answers;
+use super::verify::{Verified, verify, verify_as_original};
 use crate::cl::{self, ClError, ClResult};
-use crate::error::{Cause, Diagnosis, Error, Passing, Result};
+use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
 use crate::spirv::Spirv;
 
 /// A compiler opens several files and pipes at once, so fewer free descriptors than this explain a failure.
 const ENOUGH_DESCRIPTORS: usize = 16;
 
 pub(super) fn from_spirv(context: &Arc<cl::Context>, spirv: &Spirv<'_>, options: &CStr) -> Result<Verified> {
-    finish(cl::Program::from_spirv(context, spirv.bytes()), spirv, options)
+    finish(cl::Program::from_spirv(context, spirv.bytes()), options, |program| verify(program, spirv))
 }
 
-/// `binary` is what the driver gave for `spirv` and these options.
-pub(super) fn from_binary(
+/// `payload` is what [`Verified::payload`] gave for these options, and for `spirv` unless it was
+/// built from OpenCL C.
+pub(super) fn from_payload(
     context: &Arc<cl::Context>,
-    binary: &[u8],
-    spirv: &Spirv<'_>,
+    payload: &[u8],
+    spirv: Option<&Spirv<'_>>,
     options: &CStr,
 ) -> Result<Verified> {
-    finish(cl::Program::from_binary(context, binary), spirv, options)
+    let (answers, binary) = Answers::unpack(payload).unzip();
+    let created = cl::Program::from_binary(context, binary.unwrap_or(payload));
+    let mut verified = finish(created, options, |program| match (spirv, &answers) {
+        (Some(spirv), _) => verify(program, spirv),
+        (None, Some(answers)) => verify_as_original(program, answers),
+        (None, None) => Err(Error::new(ErrorKind::InvalidImage, "the binary comes without its kernels")),
+    })?;
+    verified.answers = answers;
+    Ok(verified)
 }
 
-fn finish(created: ClResult<cl::Program>, spirv: &Spirv<'_>, options: &CStr) -> Result<Verified> {
+fn finish(
+    created: ClResult<cl::Program>,
+    options: &CStr,
+    check: impl FnOnce(cl::Program) -> Result<Verified>,
+) -> Result<Verified> {
     let outcome = match created {
         Err(error) => Err(refused(error, Vec::new())),
         Ok(program) => match program.build(options) {
-            Ok(()) => verify(program, spirv),
+            Ok(()) => check(program),
             Err(error) => Err(refused(error, program.log())),
         },
     };
@@ -42,7 +56,11 @@ fn finish(created: ClResult<cl::Program>, spirv: &Spirv<'_>, options: &CStr) -> 
 /// The error for a call that the driver refused while it made a program or its kernels.
 pub(super) fn refused(error: ClError, log: Vec<u8>) -> Error {
     let has_log = !log.trim_ascii().is_empty();
-    let failure = Error::diagnosed(Diagnosis::new(Cause::Rejected, error.to_string()).with_log(log));
+    let failure = Error::diagnosed(Diagnosis {
+        code: error.code,
+        log,
+        ..Diagnosis::new(Cause::Rejected, error.to_string())
+    });
     match error.code {
         // Intel's GPU driver says this of a kernel with too much local memory, and explains in the log.
         CL_OUT_OF_RESOURCES if has_log => failure,

@@ -10,6 +10,7 @@
 //! The [`Pipeline`] holds what all modules share: the settings, both caches and the workers.
 #![allow(missing_docs)]
 
+mod answers;
 mod device_library;
 mod driver_build;
 mod dump;
@@ -22,20 +23,25 @@ mod programs;
 mod quirks;
 mod recent;
 mod remembered;
+mod request;
 mod source;
+mod supervision;
 mod target;
 mod verify;
 pub mod worker;
 
+pub use answers::{Answer, Answers, KernelAnswers};
 pub use device_library::is_supplied;
 pub(crate) use driver_build::suspect_descriptors;
 pub use pipeline::{Counters, Pipeline, Purpose, Settings};
 pub(crate) use plan::Hosting;
 pub use plan::{BuildMode, Plan, slices};
-pub use prepared::Prepared;
+pub use prepared::{Prepared, specialise};
 pub use programs::Programs;
 pub use quirks::{Quirk, QuirkChoice, with_every_quirk};
 pub use remembered::Remembered;
+pub use request::{Input, Request};
 pub use source::{Source, image_length};
-pub use target::Target;
+pub use supervision::{Supervision, refusal_code};
+pub use target::{Target, compiler_variables};
 pub use verify::Verified;

@@ -1,16 +1,14 @@
-//! Gets a verified program for given SPIR-V: from memory, from disk, or from a build.
+//! Gets a verified program for a request: from memory, from disk, or from a build.
 
-use std::ffi::CStr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::quirks::Policy;
 use super::recent::Recent;
 use super::worker::Workers;
-use super::{BuildMode, QuirkChoice, Target, Verified, driver_build};
-use crate::cache::{Cache, Key, KeyBuilder};
+use super::{BuildMode, Input, QuirkChoice, Request, Verified, answers, driver_build, verify};
+use crate::cache::{Cache, Key};
 use crate::error::{Error, Result};
-use crate::spirv::Spirv;
 use crate::sync::lock;
 use crate::text::escape;
 
@@ -41,6 +39,9 @@ pub struct Settings {
     pub isolate: bool,
     pub workers: Workers,
     pub dump_dir: Option<PathBuf>,
+    /// Whether the host must not be able to tell our programs from its own, as under the layer.
+    /// Then nothing that it could notice is done to a module, and entries hold [`Answers`](super::Answers).
+    pub transparent: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,27 +49,6 @@ pub enum Purpose {
     Use,
     /// Store the program even where fetching its binary is slow.
     WarmUp,
-}
-
-/// One program to get.
-#[derive(Clone, Copy)]
-pub(super) struct Request<'a> {
-    pub target: &'a Target,
-    /// After every rewrite, so its hash covers whatever was linked in or changed.
-    pub spirv: &'a Spirv<'a>,
-    pub options: &'a CStr,
-    pub quirks: &'a [&'static str],
-    pub label: &'a str,
-}
-
-impl Request<'_> {
-    fn key(&self, start: KeyBuilder) -> Key {
-        start.field(self.spirv.sha256()).field(self.options.to_bytes()).field(self.quirks.join(",")).finish()
-    }
-
-    pub fn program_from(&self, binary: &[u8]) -> Result<Verified> {
-        driver_build::from_binary(&self.target.context, binary, self.spirv, self.options)
-    }
 }
 
 /// Where a request's entry is, or would be.
@@ -109,14 +89,14 @@ impl Pipeline {
         *lock(&self.counters)
     }
 
-    pub(super) fn obtain(&self, request: &Request<'_>, purpose: Purpose) -> Result<Arc<Verified>> {
+    pub fn obtain(&self, request: &Request<'_>, purpose: Purpose) -> Result<Arc<Verified>> {
         let load_or_build = || self.load_or_build(request, purpose).map(Arc::new);
         // A program holds its variables, so sharing one would share them.
-        if request.spirv.has_state() {
+        if request.has_state() {
             return load_or_build();
         }
         let mut is_shared = true;
-        let program = self.memory.get_or_try(request.key(request.target.memory_key()), || {
+        let program = self.memory.get_or_try(request.key(request.target.memory_key()).finish(), || {
             is_shared = false;
             load_or_build()
         })?;
@@ -142,7 +122,11 @@ impl Pipeline {
 
     fn place(&self, request: &Request<'_>) -> Option<Place<'_>> {
         let cache = self.settings.cache.as_ref()?;
-        Some(Place { cache, key: request.key(request.target.disk_key()?) })
+        let mut key = request.key(request.target.disk_key()?);
+        if self.settings.transparent {
+            key = key.field(answers::FORMAT);
+        }
+        Some(Place { cache, key: key.finish() })
     }
 
     fn follows(&self, policy: Policy, request: &Request<'_>) -> bool {
@@ -150,14 +134,14 @@ impl Pipeline {
     }
 
     fn fetching_spoils(&self, request: &Request<'_>) -> bool {
-        self.follows(Policy::ReloadAfterFetch, request) && request.spirv.has_state()
+        self.follows(Policy::ReloadAfterFetch, request) && request.has_state()
     }
 
     fn load_or_build(&self, request: &Request<'_>, purpose: Purpose) -> Result<Verified> {
         let Some(place) = self.place(request) else { return self.build(request) };
         // A worker fetches the binary in any case.
         let is_worth_storing = purpose == Purpose::WarmUp
-            || self.settings.isolate
+            || self.settings.isolate && matches!(request.input, Input::Spirv { .. })
             || !self.follows(Policy::StoreOnlyToWarm, request);
         match self.load(request, &place) {
             Lookup::Hit(program) => Ok(program),
@@ -198,9 +182,9 @@ impl Pipeline {
         if place.cache.is_barred(&place.key) {
             return Lookup::Barred;
         }
-        let Some(binary) = place.cache.load(&place.key) else { return Lookup::Miss };
+        let Some(payload) = place.cache.load(&place.key) else { return Lookup::Miss };
         let _mark = place.cache.mark(&place.key);
-        match request.program_from(&binary) {
+        match request.program_from(&payload) {
             Ok(program) => {
                 lock(&self.counters).disk_hits += 1;
                 log::info!("{} is loaded from the cache", escape(request.label));
@@ -222,33 +206,40 @@ impl Pipeline {
     /// The program's kernels exist by now. Before they do, Mali's binary holds no compiled code.
     fn store(&self, request: &Request<'_>, place: &Place<'_>, program: &Verified, purpose: Purpose) -> Fetch {
         let Some(entry) = place.cache.new_entry(&place.key) else { return Fetch::Skipped };
-        let binary = match program.program().binary() {
-            Ok(binary) => binary,
+        let payload = match program.payload(self.settings.transparent) {
+            Ok(payload) => payload,
             Err(error) => {
                 log::debug!("no binary to cache: {error}");
                 return Fetch::Done;
             }
         };
         if purpose == Purpose::Use && !self.fetching_spoils(request) {
-            entry.finish(request.label, &binary);
+            entry.finish(request.label, &payload);
             return Fetch::Done;
         }
         // A warm-up has the time to learn whether the driver can read its own binary.
         let mark = place.cache.mark(&place.key);
-        let Ok(reloaded) = request.program_from(&binary) else { return Fetch::Done };
+        let Ok(reloaded) = request.program_from(&payload) else { return Fetch::Done };
         drop(mark);
-        entry.finish(request.label, &binary);
+        entry.finish(request.label, &payload);
         Fetch::Reloaded(reloaded)
     }
 
     fn build(&self, request: &Request<'_>) -> Result<Verified> {
-        self.settings.quirks.check(request.spirv, request.target.info())?;
+        if let Input::Spirv { spirv, .. } = request.input {
+            self.settings.quirks.check(spirv, request.target.info())?;
+        }
         lock(&self.counters).builds += 1;
         log::debug!("building {} with options {:?}", escape(request.label), request.options);
-        let outcome = if self.settings.isolate {
-            self.settings.workers.build(request).and_then(|binary| request.program_from(&binary))
-        } else {
-            driver_build::from_spirv(&request.target.context, request.spirv, request.options)
+        let outcome = match request.input {
+            Input::Spirv { spirv, .. } if self.settings.isolate => {
+                let payload = self.settings.workers.build(request, spirv, self.settings.transparent);
+                payload.and_then(|payload| request.program_from(&payload))
+            }
+            Input::Spirv { spirv, .. } => {
+                driver_build::from_spirv(&request.target.context, spirv, request.options)
+            }
+            Input::Opaque { build, .. } => build().and_then(verify::original),
         };
         if outcome.as_ref().is_err_and(|error| error.diagnosis().is_some()) {
             lock(&self.counters).failures += 1;

@@ -74,7 +74,7 @@ impl Plan {
 
         let mut adapted = module.clone();
         let supplied = device_library::parts_needed(&adapted, device);
-        if !supplied.is_empty() {
+        if !supplied.is_empty() && !settings.transparent {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
         }
         let rewrites = settings.quirks.rewrites_for(device, &adapted);
@@ -115,7 +115,11 @@ impl Plan {
             places,
             slicer,
             quirks: mended.applied,
-            options: options(device, &[&settings.options, &prepared.options]),
+            options: if settings.transparent {
+                prepared.options.clone()
+            } else {
+                options(device, &[&settings.options, &prepared.options])
+            },
             link_log,
             prepared,
         })
@@ -128,6 +132,11 @@ impl Plan {
             Hosting::Table(table) => table.takers[kernel],
             Hosting::None | Hosting::Unmovable(_) => false,
         }
+    }
+
+    /// Whether the driver gets the very bytes that the host gave.
+    pub fn is_as_given(&self) -> bool {
+        Arc::ptr_eq(&self.adapted, &self.prepared.spirv) && !self.prepared.is_linked && !self.is_sliced()
     }
 
     pub fn is_sliced(&self) -> bool {

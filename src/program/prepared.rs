@@ -1,9 +1,10 @@
 //! The steps that need no device: read, scan, link, and learn the conventions.
 
+use std::borrow::Borrow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Source;
-use super::source::NamedModule;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::{Conventions, prepare_for_linking};
@@ -13,6 +14,7 @@ pub struct Prepared {
     pub name: String,
     pub spirv: Arc<Spirv<'static>>,
     pub(crate) conventions: Conventions,
+    pub(super) is_linked: bool,
     pub(super) link_log: String,
     pub(super) options: String,
 }
@@ -33,18 +35,54 @@ impl Prepared {
         let (spirv, conventions) = Conventions::read(spirv, source.expose_variables)
             .map_err(|why| Error::new(ErrorKind::InvalidImage, format!("{why}; rebuild the module")))?;
         let (name, options) = (source.name.clone(), source.options.clone());
-        Ok(Self { name, spirv: Arc::new(spirv), conventions, link_log, options })
+        Ok(Self {
+            name,
+            spirv: Arc::new(spirv),
+            conventions,
+            is_linked: !libraries.is_empty(),
+            link_log,
+            options,
+        })
     }
+
+    /// For a host that follows its compiler's conventions by itself. The modules are only linked.
+    pub fn plain(
+        name: String,
+        module: Arc<Spirv<'static>>,
+        libraries: &[Arc<Spirv<'static>>],
+        options: String,
+    ) -> Result<Self> {
+        let mut link_log = String::new();
+        let named =
+            libraries.iter().enumerate().map(|(at, library)| (format!("object {}", at + 2), &**library));
+        let spirv = match libraries {
+            [] => module,
+            _ => Arc::new(link(&module, &named.collect::<Vec<_>>(), &mut link_log)?),
+        };
+        Ok(Self {
+            name,
+            spirv,
+            conventions: Conventions::default(),
+            is_linked: !libraries.is_empty(),
+            link_log,
+            options,
+        })
+    }
+}
+
+/// The module with these values, by `SpecId`, as the defaults of its specialisation constants.
+pub fn specialise(module: &Spirv<'_>, values: &BTreeMap<u32, Vec<u8>>) -> Result<Spirv<'static>> {
+    rewrite::specialise(module, values).map_err(|why| Error::new(ErrorKind::NotSupported, why))
 }
 
 /// Links the libraries in, in order, and adds a line to `log` for each name that they share.
 pub(super) fn link(
     module: &Spirv<'_>,
-    libraries: &[NamedModule],
+    libraries: &[(String, impl Borrow<Spirv<'static>>)],
     log: &mut String,
 ) -> Result<Spirv<'static>> {
     let modules: Vec<&Spirv<'_>> =
-        [module].into_iter().chain(libraries.iter().map(|(_, library)| library)).collect();
+        [module].into_iter().chain(libraries.iter().map(|(_, library)| library.borrow())).collect();
     let mut drafts = prepare_for_linking(&modules);
     let mut draft = drafts.remove(0).map_err(|error| link_failed("the module", &error, log))?;
     for ((name, _), library) in libraries.iter().zip(drafts) {

@@ -3,8 +3,7 @@
 use std::ffi::CString;
 use std::sync::Arc;
 
-use super::pipeline::Request;
-use super::{Pipeline, Plan, Purpose, Remembered, Target, Verified, dump, explain};
+use super::{Input, Pipeline, Plan, Purpose, Remembered, Request, Target, Verified, dump, explain};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::text::escape;
@@ -81,7 +80,8 @@ impl Programs {
     }
 
     fn request<'a>(&'a self, spirv: &'a Spirv<'a>, options: &'a CString) -> Request<'a> {
-        Request { target: &self.target, spirv, options, quirks: &self.plan.quirks, label: &self.label }
+        let input = Input::Spirv { spirv, quirks: &self.plan.quirks };
+        Request { target: &self.target, input, options, label: &self.label }
     }
 
     fn build(&self, part: usize, purpose: Purpose) -> Result<Built> {

@@ -1,5 +1,7 @@
 //! A device in a context, as something to build for.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
 use crate::cache::KeyBuilder;
@@ -27,6 +29,41 @@ pub(super) fn description(info: &DeviceInfo) -> KeyBuilder {
         .field(info.address_bits.to_le_bytes())
 }
 
+/// By a word in the platform's name: how the names of variables start that change its compiler's output.
+const COMPILER_VARIABLES: &[(&str, &[&str])] = &[
+    (
+        "Portable Computing Language",
+        &[
+            "POCL_EXTRA_BUILD_FLAGS",
+            "POCL_BINARY_SPECIALIZE_WG",
+            "POCL_FORCE_PARALLEL_OUTER_LOOP",
+            "POCL_FULL_REPLICATION_THRESHOLD",
+            "POCL_IGNORE_CL_STD",
+            "POCL_KERNELLIB_NAME",
+            "POCL_LLVM_CPU_NAME",
+            "POCL_WILOOPS_",
+            "POCL_WORK_GROUP_METHOD",
+        ],
+    ),
+    (
+        "Intel",
+        &["IGC_", "CL_CONFIG_", "NEOReadDebugKeys", "InjectApiBuildOptions", "InjectInternalBuildOptions"],
+    ),
+    ("AMD", &["AMD_OCL_BUILD_OPTIONS", "AMD_OCL_LINK_OPTIONS"]),
+    ("Clover", &["CLOVER_EXTRA_"]),
+    ("rusticl", &["RUSTICL_FEATURES"]),
+];
+
+/// Those of the device's compiler variables that are set, in the order of their names.
+pub fn compiler_variables(info: &DeviceInfo) -> Vec<(OsString, OsString)> {
+    let own = COMPILER_VARIABLES.iter().filter(|(word, _)| info.platform.contains(word));
+    let starts: Vec<&str> = own.flat_map(|(_, starts)| starts.iter().copied()).collect();
+    let matters = |name: &OsString| starts.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+    let mut set: Vec<(OsString, OsString)> = std::env::vars_os().filter(|(name, _)| matters(name)).collect();
+    set.sort();
+    set
+}
+
 impl Target {
     pub fn new(context: cl::Context, index: usize) -> Self {
         Self { context: Arc::new(context), index, disk_key: OnceLock::new() }
@@ -50,7 +87,14 @@ impl Target {
             return known.clone();
         }
         let key = match cl::driver_identity(&self.context.device) {
-            Ok(identity) => Some(description(self.info()).field(identity)),
+            Ok(identity) => {
+                let start = description(self.info()).field(identity);
+                let variables = compiler_variables(self.info()).into_iter();
+                Some(
+                    variables
+                        .fold(start, |key, (name, value)| key.field(name.as_bytes()).field(value.as_bytes())),
+                )
+            }
             Err(error) if Passing::of(&error).is_some() => return None,
             Err(error) => {
                 let device = escape(&self.info().name);

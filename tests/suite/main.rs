@@ -20,6 +20,7 @@ mod faults;
 mod hip;
 mod isolation;
 mod launch;
+mod layer;
 mod layout;
 mod lifetimes;
 mod linking;

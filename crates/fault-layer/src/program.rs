@@ -144,7 +144,8 @@ pub fn build_info(arguments @ [program, _, name, size, out, needed]: [usize; 6])
 }
 
 pub fn create_kernel(arguments @ [program, name, status_out]: [usize; 3]) -> usize {
-    if lock(&PROGRAMS).get(&program).is_some_and(|known| known.hides(&string(name))) {
+    let hides = |known: &Program| known.hides(&string(name));
+    if lock(&PROGRAMS).get(&program).map_or_else(|| hides(&Program::default()), hides) {
         put(status_out, -46);
         return 0;
     }

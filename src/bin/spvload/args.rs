@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,7 +19,30 @@ Exit status:
 #[command(name = "spvload", version, after_help = STATUSES)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: AnyCommand,
+}
+
+/// `run` ends as its program does. The others have our own exit statuses.
+#[derive(Subcommand)]
+pub enum AnyCommand {
+    /// Run an unchanged OpenCL program, with its builds verified and cached
+    #[command(after_help = "The exit status is the program's, or 125 to 127 if it could not be started.")]
+    Run(RunArgs),
+    #[command(flatten)]
+    Own(Command),
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Print the builds, cache hits, failures and time at the end
+    #[arg(long)]
+    pub summary: bool,
+    /// Fill the cache even where that is slow, as on PoCL
+    #[arg(long)]
+    pub fill: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub program: Vec<OsString>,
 }
 
 #[derive(Subcommand)]

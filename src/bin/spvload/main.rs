@@ -9,6 +9,7 @@ mod inputs;
 mod inspect;
 mod output;
 mod quirks;
+mod run;
 mod verify;
 mod worker;
 
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use args::{Cli, Command};
+use args::{AnyCommand, Cli, Command};
 use output::Output;
 
 /// The exit statuses. Where several apply, the lowest after `Passed` wins.
@@ -73,8 +74,12 @@ fn run(command: Command, out: &mut Output) -> Result<Status, Fatal> {
 }
 
 fn main() -> ExitCode {
+    let command = match Cli::parse().command {
+        AnyCommand::Run(args) => return ExitCode::from(run::run(&args)),
+        AnyCommand::Own(command) => command,
+    };
     let mut out = Output::new();
-    let status = run(Cli::parse().command, &mut out).unwrap_or_else(|Fatal(status, message)| {
+    let status = run(command, &mut out).unwrap_or_else(|Fatal(status, message)| {
         output::error(&message);
         status
     });

@@ -96,6 +96,11 @@ pub fn error(message: &str) {
     let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {}", escape(message));
 }
 
+/// A line on standard error, where standard output is another program's.
+pub fn note(message: &str) {
+    let _ = writeln!(anstream::stderr(), "spvload: {message}");
+}
+
 /// A worker's records go back with its answer, since its output is the driver's and is not shown.
 pub static WORKER_LOG: std::sync::Mutex<Option<Vec<(usize, String)>>> = std::sync::Mutex::new(None);
 

@@ -12,7 +12,7 @@ use crate::spirv::{Spirv, rewrite};
 use mending::Mending;
 pub(super) use mending::mend;
 pub use mending::with_every_quirk;
-use table::QUIRKS;
+use table::{NOTICEABLE, QUIRKS};
 
 pub(super) const SUBGROUP_SIZE: &str = "subgroup-size";
 pub(super) const VARIABLE_TABLE: &str = "variable-table";
@@ -114,6 +114,15 @@ impl QuirkChoice {
             }
         }
         Ok(choice)
+    }
+
+    /// Switches off those that a host which launches by itself would notice.
+    pub fn keep_unnoticeable(&mut self) {
+        for (quirk, forced) in QUIRKS.iter().zip(&mut self.0) {
+            if NOTICEABLE.contains(&quirk.name) {
+                *forced = Some(false);
+            }
+        }
     }
 
     /// The other quirks are switched only by name, since `none` must not bring wrong results.

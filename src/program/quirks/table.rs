@@ -36,6 +36,16 @@ fn is_path(kernel: &str) -> bool {
     kernel.contains('/') || matches!(kernel, "" | "." | "..")
 }
 
+/// These change a kernel's name, arguments or subgroup size, or take variables away.
+pub(super) const NOTICEABLE: &[&str] = &[
+    "metadata-variables",
+    SUBGROUP_SIZE,
+    "plain-kernel-names",
+    "path-kernel-names",
+    "bool-arguments",
+    VARIABLE_TABLE,
+];
+
 pub(super) static QUIRKS: &[Quirk] = &[
     Quirk {
         name: "kernel-aliases",

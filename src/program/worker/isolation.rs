@@ -9,8 +9,8 @@ use super::wire::Job;
 use super::{Trouble, Workers, unavailable};
 use crate::cl;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
+use crate::program::Request;
 use crate::program::driver_build::{self, refused};
-use crate::program::pipeline::Request;
 use crate::program::target::description;
 use crate::spirv::Spirv;
 
@@ -20,11 +20,12 @@ pub(super) struct BuildJob {
     /// The hash of the device's description.
     device: [u8; 32],
     options: CString,
+    with_answers: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Outcome {
-    /// The binary follows.
+    /// The payload follows.
     Built,
     /// The log follows.
     Failed(Findings),
@@ -36,7 +37,7 @@ pub(super) enum Outcome {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Findings {
     /// The refused call, or nothing if the driver reported success.
-    refusal: Option<String>,
+    refusal: Option<(String, i32)>,
     missing: Vec<String>,
     unexpected: Vec<String>,
     miscounted: Vec<(String, usize, usize)>,
@@ -45,9 +46,9 @@ pub(super) struct Findings {
 
 impl Findings {
     fn new(diagnosis: &Diagnosis, passing: Option<Passing>) -> Self {
-        let Diagnosis { cause, detail, missing, unexpected, miscounted, .. } = diagnosis.clone();
+        let Diagnosis { cause, detail, code, missing, unexpected, miscounted, .. } = diagnosis.clone();
         Self {
-            refusal: (cause == Cause::Rejected).then_some(detail),
+            refusal: (cause == Cause::Rejected).then_some((detail, code)),
             missing,
             unexpected,
             miscounted,
@@ -58,7 +59,7 @@ impl Findings {
     fn into_error(self, log: Vec<u8>) -> Error {
         let Self { refusal, missing, unexpected, miscounted, passing } = self;
         let start = match refusal {
-            Some(detail) => Diagnosis::new(Cause::Rejected, detail),
+            Some((detail, code)) => Diagnosis { code, ..Diagnosis::new(Cause::Rejected, detail) },
             None => Diagnosis::new(Cause::KernelsDropped, ""),
         };
         let error = Error::diagnosed(Diagnosis { missing, unexpected, miscounted, log, ..start });
@@ -70,14 +71,19 @@ impl Findings {
 }
 
 impl Workers {
-    /// The binary of a program that a worker has built and verified.
-    pub(in crate::program) fn build(&self, request: &Request<'_>) -> Result<Vec<u8>> {
+    /// The payload of a program that a worker has built and verified.
+    pub(in crate::program) fn build(
+        &self,
+        request: &Request<'_>,
+        spirv: &Spirv<'_>,
+        with_answers: bool,
+    ) -> Result<Vec<u8>> {
         let job = BuildJob {
             device: description(request.target.info()).finish().0,
             options: request.options.to_owned(),
+            with_answers,
         };
-        let (outcome, blobs) = match self.call(&Job::<()>::Build(job), &[request.spirv.bytes()], self.timeout)
-        {
+        let (outcome, blobs) = match self.call(&Job::<()>::Build(job), &[spirv.bytes()], self.timeout) {
             Ok(answer) => answer,
             Err(Trouble::Died(death)) => return Err(death.into()),
             Err(Trouble::Unusable(cause)) => {
@@ -107,8 +113,8 @@ pub(super) struct Builder {
 
 impl Builder {
     pub fn answer(&mut self, job: &BuildJob, spirv: &[u8]) -> (Outcome, Vec<u8>) {
-        let error = match self.binary(job, spirv) {
-            Ok(binary) => return (Outcome::Built, binary),
+        let error = match self.payload(job, spirv) {
+            Ok(payload) => return (Outcome::Built, payload),
             Err(error) => error,
         };
         let why = error.explanation(true).concat();
@@ -121,14 +127,14 @@ impl Builder {
         }
     }
 
-    fn binary(&mut self, job: &BuildJob, spirv: &[u8]) -> Result<Vec<u8>> {
+    fn payload(&mut self, job: &BuildJob, spirv: &[u8]) -> Result<Vec<u8>> {
         let context = self.context_for(&job.device)?;
         let spirv = Spirv::parse(spirv).map_err(unavailable)?;
         let program = driver_build::from_spirv(&context, &spirv, &job.options)?;
-        let binary = program.program().binary().map_err(|error| refused(error, Vec::new()))?;
+        let payload = program.payload(job.with_answers).map_err(|error| refused(error, Vec::new()))?;
         // A driver that crashes on its own binary should do so here, and not in the host.
-        driver_build::from_binary(&context, &binary, &spirv, &job.options)?;
-        Ok(binary)
+        driver_build::from_payload(&context, &payload, Some(&spirv), &job.options)?;
+        Ok(payload)
     }
 
     fn context_for(&mut self, wanted: &[u8; 32]) -> Result<Arc<cl::Context>> {

@@ -25,6 +25,9 @@ use crate::sync::lock;
 use process::Worker;
 use wire::Job;
 
+/// A variable that is set in workers, so that a layer which they inherit stays out of the way.
+pub const IN_WORKER: &str = "SPVLOAD_IN_WORKER";
+
 /// Whose workers they are.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Host {

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::wire::{self, GREETING};
-use super::{Host, Stage, Trouble};
+use super::{Host, IN_WORKER, Stage, Trouble};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a worker whose socket is closed gets to end.
@@ -60,6 +60,7 @@ impl Worker {
         let mut command = Command::new(program);
         command
             .args(stage.arguments())
+            .env(IN_WORKER, "1")
             .stdin(OwnedFd::from(their_socket))
             .stdout(their_status)
             .stderr(their_output);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::isolation::BuildJob;
 
-pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 2");
+pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 3");
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Job<T> {

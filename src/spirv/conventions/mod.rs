@@ -55,9 +55,10 @@ impl Parameter {
 }
 
 /// Whether the host may ask for a module's device variables by name.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) enum Exposure {
     /// It may not, since the module is not from HIP.
+    #[default]
     None,
     /// chipStar's helper kernels describe and bind them.
     Helpers(Helpers),
@@ -75,7 +76,7 @@ pub(crate) struct Needs {
     pub subgroups: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Conventions {
     pub exposure: Exposure,
     notes: Notes,

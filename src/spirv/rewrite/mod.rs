@@ -12,12 +12,14 @@ mod printf;
 mod prune;
 mod reach;
 mod slice;
+mod specialise;
 mod variables;
 
 pub(crate) use draft::Draft;
 pub(crate) use link::link;
 pub(crate) use printf::RELAXED_PRINTF;
 pub(crate) use slice::Slicer;
+pub(crate) use specialise::specialise;
 pub(crate) use variables::{BIND_KERNEL, HostedVariable, Initial, Table, Wanted, host_in_slots};
 
 /// Why a module could not be rewritten.

@@ -1,0 +1,71 @@
+//! The layer's one pipeline, and its reports to `spvload run`.
+
+use std::ffi::{CStr, OsStr};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Instant;
+
+use spvload::unstable::program::Pipeline;
+use spvload::unstable::program::worker::IN_WORKER;
+use spvload::unstable::{REPORT_FILE, Report, transparent_pipeline};
+use spvload::{BuildMode, Loader};
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Without one, every call passes through.
+pub fn pipeline() -> Option<&'static Arc<Pipeline>> {
+    static PIPELINE: OnceLock<Option<Arc<Pipeline>>> = OnceLock::new();
+    let start = || {
+        if std::env::var_os(IN_WORKER).is_some() {
+            return None;
+        }
+        spvload_ffi::logging::start();
+        // A program that is kept in memory would keep the host's context alive.
+        let builder = Loader::builder().programs_in_memory(0).build_mode(BuildMode::Module);
+        transparent_pipeline(builder.worker(worker().unwrap_or_else(|| "spvload".into())))
+            .inspect_err(|error| log::warn!("the layer is off: {error}"))
+            .ok()
+    };
+    PIPELINE.get_or_init(start).as_ref()
+}
+
+/// The command that was installed, or built, with this library.
+fn worker() -> Option<PathBuf> {
+    // SAFETY: zero is a valid `Dl_info`, and `dladdr` leaves a C string in it if it succeeds.
+    let library = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(worker as *const libc::c_void, &mut info) != 0)
+            .then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    let folder = Path::new(OsStr::from_bytes(library.to_bytes())).parent()?;
+    ["../bin/spvload", "spvload"].into_iter().find_map(|path| folder.join(path).canonicalize().ok())
+}
+
+pub fn report_use() {
+    send(&Report::default());
+}
+
+/// Reports a build or a link that began at `start`, with what the pipeline has counted since the last.
+pub fn report(start: Instant, mut report: Report) {
+    static REPORTED: Mutex<(u64, u64)> = Mutex::new((0, 0));
+    let mut reported = lock(&REPORTED);
+    let counters = pipeline().map(|pipeline| pipeline.counters()).unwrap_or_default();
+    let (builds, hits) = (counters.builds, counters.disk_hits + counters.memory_hits);
+    report.builds += builds - reported.0;
+    report.hits += hits - reported.1;
+    report.seconds = start.elapsed().as_secs_f64();
+    *reported = (builds, hits);
+    send(&report);
+}
+
+fn send(report: &Report) {
+    let open = |path| std::fs::File::options().append(true).open(path).ok();
+    if let Some(mut file) = std::env::var_os(REPORT_FILE).and_then(open) {
+        // One write, so that the lines of several processes do not mix.
+        let _ = file.write_all(report.line().as_bytes());
+    }
+}

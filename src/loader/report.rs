@@ -1,0 +1,34 @@
+//! What the layer tells `spvload run`. Both are of one release, so none of it is stable.
+#![allow(missing_docs)]
+
+use serde::{Deserialize, Serialize};
+
+/// The variable that names a file, to which each process under the layer appends its reports.
+pub const REPORT_FILE: &str = "SPVLOAD_RUN_REPORT";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    /// The host's builds and links.
+    pub programs: u64,
+    pub builds: u64,
+    pub hits: u64,
+    pub failures: u64,
+    pub seconds: f64,
+}
+
+impl Report {
+    pub fn line(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default() + "\n"
+    }
+
+    /// The sum of a file's lines, if it has any.
+    pub fn total(lines: &str) -> Option<Self> {
+        lines.lines().filter_map(|line| serde_json::from_str(line).ok()).reduce(|sum: Self, next| Self {
+            programs: sum.programs + next.programs,
+            builds: sum.builds + next.builds,
+            hits: sum.hits + next.hits,
+            failures: sum.failures + next.failures,
+            seconds: sum.seconds + next.seconds,
+        })
+    }
+}

@@ -1,0 +1,299 @@
+//! The drop-in layer and `spvload run`, under a host that knows nothing of them.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use crate::support::compile::{assembly, opencl_c};
+use crate::support::install::scratch;
+use crate::support::{Ran, Run, SPVLOAD, Sandbox, assert_has, built, bytes, root, wait_until};
+
+static HOST: LazyLock<PathBuf> = LazyLock::new(|| {
+    let host = scratch("layer").join("plain_opencl");
+    let source = root().join("tests/programs/plain_opencl.c");
+    Command::new("cc")
+        .args(["-Wall", "-Werror", "-o"])
+        .args([&host, &source])
+        .args(["-lOpenCL", "-pthread"])
+        .exits(0);
+    host
+});
+
+const KERNELS: &str = "
+    #ifndef VALUE
+    #define VALUE 40
+    #endif
+    kernel void zulu(global const float4 *restrict from, local int *scratch, ushort count) {}
+    __attribute__((reqd_work_group_size(1, 1, 1))) kernel void k(global int *out) { *out = VALUE; }
+    kernel void alpha(constant int *table, global volatile int *out) { *out = *table; }";
+const USER: &str = "int helper(int); kernel void k(global int *out) { *out = helper(20); }";
+const HELPER: &str = "int helper(int x) { return 2u * x; } kernel void second(global int *out) { *out = 2; }";
+
+fn with_sources(sandbox: Sandbox) -> Sandbox {
+    static COMPILED: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+        [KERNELS, USER, HELPER].map(|text| opencl_c(text, 15, "-O2 -cl-kernel-arg-info")).into()
+    });
+    for (at, (name, text)) in
+        [("kernels", KERNELS), ("user", USER), ("helper", HELPER)].into_iter().enumerate()
+    {
+        sandbox.write(format!("{name}.cl"), text);
+        sandbox.write(format!("{name}.spv"), &COMPILED[at]);
+    }
+    sandbox
+}
+
+/// `line` is a shell command, in which `host` is the program, and `run` is `spvload run --summary`.
+fn shell(sandbox: &Sandbox, line: &str) -> Command {
+    let line = line.replace("host ", "\"$HOST\" ").replace("run ", "\"$SPVLOAD\" run --summary ");
+    let mut command = sandbox.command("sh");
+    command.args(["-c", &line]).env("HOST", &*HOST).env("SPVLOAD", SPVLOAD).env("KERNEL", "k");
+    command
+}
+
+fn ran(sandbox: &Sandbox, line: &str) -> Ran {
+    shell(sandbox, line).exits(0)
+}
+
+/// Compares a cold and a warm run with one that has no layer, and gives the warm one.
+#[track_caller]
+fn cannot_tell(sandbox: &Sandbox, environment: &str, arguments: &str) -> Ran {
+    let plain = ran(sandbox, &format!("{environment} host {arguments}")).stdout;
+    let [_, warm] = ["cold", "warm"].map(|which| {
+        let layered = ran(sandbox, &format!("{environment} run --fill -- host {arguments}"));
+        let differences: Vec<_> = plain.lines().zip(layered.stdout.lines()).filter(|(a, b)| a != b).collect();
+        assert!(plain == layered.stdout, "{arguments}, {which} on {}: {differences:?}", sandbox.driver);
+        layered
+    });
+    warm
+}
+
+const ARGUMENT_INFO: &str = "OPTIONS='-cl-kernel-arg-info -cl-std=CL3.0'";
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn every_query_is_answered_alike_after_a_build_or_a_link() {
+    for sandbox in Sandbox::each().map(with_sources) {
+        for kind in ["cl", "spv"] {
+            for (environment, arguments) in [
+                (ARGUMENT_INFO, format!("build kernels.{kind}")),
+                ("", format!("build kernels.{kind}")),
+                (ARGUMENT_INFO, format!("linked user.{kind} helper.{kind}")),
+            ] {
+                cannot_tell(&sandbox, environment, &arguments)
+                    .says("result 40")
+                    .says("0 builds, 1 cache hit,");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn rebuilds_threads_and_constants_behave_alike() {
+    let constant = assembly(
+        "",
+        "OpEntryPoint Kernel %k \"k\" OpDecorate %value SpecId 7
+        %int = OpTypeInt 32 0\n%void = OpTypeVoid\n%pointer = OpTypePointer CrossWorkgroup %int
+        %type = OpTypeFunction %void %pointer\n%value = OpSpecConstant %int 40
+        %k = OpFunction %void None %type\n%out = OpFunctionParameter %pointer
+        %start = OpLabel OpStore %out %value OpReturn OpFunctionEnd",
+    );
+    for sandbox in Sandbox::each().map(with_sources) {
+        for kind in ["cl", "spv"] {
+            cannot_tell(&sandbox, "", &format!("rebuild kernels.{kind}")).says("with a kernel attached -59");
+            cannot_tell(&sandbox, "", &format!("threads kernels.{kind}")).says(" 0 builds");
+        }
+        sandbox.write("constant.spv", &constant);
+        cannot_tell(&sandbox, "", "specialised constant.spv")
+            .says("result 40\nresult 1\nresult 2\n")
+            .says("3 cache hits");
+        sandbox.write("wrong.cl", "kernel void k() { oops; }");
+        cannot_tell(&sandbox, "", "build wrong.cl").says("status -11").says("1 failure");
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn two_programs_of_one_source_have_their_own_variables() {
+    for sandbox in ["intel", "pocl"].map(Sandbox::new).map(Sandbox::with_files) {
+        for file in ["state.cl", "state.spv"] {
+            cannot_tell(&sandbox, "KERNEL=count OPTIONS=-cl-std=CL3.0", &format!("two_programs {file}"))
+                .says("result 101\nresult 101\nresult 102\nresult 102\n")
+                .says("2 cache hits");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn extension_functions_see_the_served_program() {
+    let sandbox = Sandbox::new("intel").with_files();
+    cannot_tell(&sandbox, "KHR=1", "variable_address state.spv").says("status 0, size 4").says("1 cache hit");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_program_for_several_devices_is_verified_and_works_on_each() {
+    let (sandbox, two) = (with_sources(Sandbox::new("pocl")), "POCL_DEVICES='cpu cpu'");
+    for file in ["kernels.cl", "kernels.spv"] {
+        cannot_tell(&sandbox, two, &format!("several_devices {file}")).says("result 40\nresult 40\ndone");
+        for counts in ["1 build", "1 cache hit"] {
+            ran(&sandbox, &format!("{two} run --fill -- host build {file}")).says("binary: 40").says(counts);
+        }
+    }
+    ran(&sandbox, &format!("{two} SPVFAULT=drop=alpha run -- host several_devices kernels.spv"))
+        .says("status -11\nresult -45\nresult -45\ndone");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_lost_kernel_fails_the_build_or_the_link_and_is_remembered() {
+    for sandbox in Sandbox::each().map(with_sources).map(Sandbox::with_files) {
+        let fault = sandbox.faults("mali");
+        let twice =
+            ran(&sandbox, &format!("LOG=1 KERNEL=k_ok SPVFAULT={fault} run -- host twice broken.spv"));
+        assert_eq!(
+            twice.stdout.matches("status -11\nlog: spvload: the module of k_ok on").count(),
+            2,
+            "{twice:?}"
+        );
+        assert_eq!(twice.stdout.matches("state -2, kernels -45\nresult -45\n").count(), 2);
+        assert_eq!(twice.stderr.matches("k_bad → advance(float) → damp(float)").count(), 1);
+        twice.says("left out 1 of 3 kernels").says("1 build, 0 cache hits").says("2 failures");
+
+        ran(&sandbox, "SPVFAULT=drop=second run -- host linked user.spv helper.spv")
+            .says("status -17\nstate -2, kernels -45\nresult -45")
+            .says("second is missing");
+        assert!(sandbox.entries().is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn what_would_kill_the_driver_is_a_failure() {
+    let sandbox = with_sources(Sandbox::new("intel"));
+    ran(&sandbox, "SPVLOAD_ISOLATE=1 SPVFAULT=crash=k run -- host build kernels.spv")
+        .says("status -11")
+        .says("SIGSEGV");
+    cannot_tell(&sandbox, &format!("SPVLOAD_ISOLATE=1 {ARGUMENT_INFO}"), "build kernels.spv")
+        .says("1 cache hit");
+    sandbox.write("cut.spv", &bytes("basic")[..400]);
+    ran(&sandbox, "run -- host build cut.spv").says("not created: -30").says("malformed SPIR-V");
+
+    let strict = Sandbox::new("rusticl").with_files();
+    ran(&strict, "run -- host build state.spv").says("status -11").says("quirk mesa-");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn no_change_to_a_header_gives_a_stale_hit() {
+    let sandbox = Sandbox::new("intel");
+    sandbox.write("main.cl", "#include \"outer.h\"\nkernel void k(global int *out) { *out = VALUE; }");
+    sandbox.write("far/outer.h", "#include \"inner.h\"");
+    let gives = |line: &str, result: u32, counts: &str| {
+        ran(&sandbox, line).says(&format!("result {result}\n")).says(counts);
+    };
+    let build = "OPTIONS='-I far' run -- host build main.cl";
+    for value in [1, 2] {
+        sandbox.write("far/inner.h", format!("#define VALUE {value}"));
+        gives(build, value, "1 build, 0 cache hits");
+        gives(build, value, "0 builds, 1 cache hit");
+    }
+    sandbox.write("far/outer.h", "#define NAME \"inner.h\"\n#include NAME");
+    (0..2).for_each(|_| gives(build, 2, "0 builds, 0 cache hits"));
+
+    sandbox.write("main.cl", "#include \"given.h\"\nkernel void k(global int *out) { *out = VALUE; }");
+    for (value, counts) in [(3, "1 build"), (4, "1 build"), (3, "1 cache hit")] {
+        gives(&format!("HEADER='#define VALUE {value}' run -- host linked main.cl"), value, counts);
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn on_pocl_the_cache_is_filled_only_on_request_and_follows_its_flags() {
+    let sandbox = with_sources(Sandbox::new("pocl"));
+    ran(&sandbox, "run -- host build kernels.cl");
+    assert!(sandbox.entries().is_empty());
+    ran(&sandbox, "run --fill -- host build kernels.cl");
+    ran(&sandbox, "run -- host build kernels.cl").says("1 cache hit");
+    ran(&sandbox, "POCL_EXTRA_BUILD_FLAGS=-DVALUE=5 run -- host build kernels.cl")
+        .says("result 5")
+        .says("0 cache hits");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_fault_of_the_cache_or_of_ours_fails_no_build() {
+    let sandbox = with_sources(Sandbox::new("intel"));
+    for file in ["kernels.cl", "kernels.spv"] {
+        let line = format!("run -- host threads {file}");
+        ran(&sandbox, &line);
+        for trouble in ["SPVFAULT=drop-warm=alpha", "SPVFAULT=refuse-binary", "SPVLOAD_CACHE_DIR=/dev/null/x"]
+        {
+            ran(&sandbox, &format!("{trouble} {line}")).says(&"result 40\n".repeat(4));
+        }
+    }
+    let layer = built("libspvload_layer.so");
+    ran(
+        &sandbox,
+        &format!("SPVLOAD_ISOLATE=perhaps OPENCL_LAYERS={} host build kernels.spv", layer.display()),
+    )
+    .says("the layer is off")
+    .says("result 40");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn sixteen_copies_make_one_build() {
+    let sandbox = with_sources(Sandbox::new("intel"));
+    let copies = "for copy in $(seq 16); do host build kernels.cl >out$copy & done; wait";
+    sandbox.write("copies", copies.replace("host ", "\"$HOST\" "));
+    ran(&sandbox, "run -- sh copies").says("16 programs").says("1 build, 15 cache hits");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn it_acts_once_however_it_is_loaded() {
+    let (sandbox, layer) = (with_sources(Sandbox::new("intel")), built("libspvload_layer.so"));
+    let layer = layer.display();
+    for (at, way) in [
+        format!("OPENCL_LAYERS={layer}"),
+        format!("OPENCL_LAYERS={layer}:{layer}"),
+        format!("OPENCL_LAYERS= LD_PRELOAD={layer}"),
+        format!("OPENCL_LAYERS={layer} LD_PRELOAD={layer}"),
+    ]
+    .iter()
+    .enumerate()
+    {
+        let line = format!("{way} SPVLOAD_LOG=debug OPTIONS=-DWAY={at} host build kernels.spv");
+        assert_eq!(
+            ran(&sandbox, &line).says("result 40").stderr.matches("spvload: building").count(),
+            1,
+            "{way}"
+        );
+        assert_eq!(ran(&sandbox, &line).stderr.matches("loaded from the cache").count(), 1, "{way}");
+    }
+}
+
+#[test]
+fn run_ends_as_its_program_does() {
+    let sandbox = Sandbox::new("none");
+    let run = |script: &str| {
+        let mut command = sandbox.spvload("run -- sh -c");
+        command.arg(script);
+        command
+    };
+    run("exit 42").exits(42).says("sh never used the layer");
+    for signal in [libc::SIGSEGV, libc::SIGPIPE, libc::SIGKILL] {
+        assert_eq!(run(&format!("kill -{signal} $$")).output().unwrap().status.signal(), Some(signal));
+    }
+    sandbox.spvload("run -- no-such-program").exits(127).says("no-such-program cannot be started");
+    run("true").env("SPVLOAD_CACHE_SIZE", "lots").exits(125).says("SPVLOAD_CACHE_SIZE");
+
+    let script = "trap 'echo caught; exit 7' TERM; touch ready; while :; do sleep 0.05; done";
+    let child = run(script).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until(|| sandbox.path("ready").exists());
+    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
+    assert_has(Ran::from(child.wait_with_output().unwrap()).exited(7).stdout, "caught");
+}
