@@ -6,7 +6,7 @@ use std::time::Instant;
 use spvload::opencl3::kernel::Kernel as RawKernel;
 use spvload::{BuildMode, Loader};
 
-use crate::harness::Result;
+use crate::harness::{Result, SPVLOAD};
 use crate::launch;
 use crate::raw::OpenCl;
 
@@ -15,8 +15,12 @@ pub fn run(task: &[&str]) -> Result<()> {
     let [y, x, ..] = cl.arrays;
     let start = Instant::now();
     let loader = |mode: &str| {
-        let mode = if mode == "kernel" { BuildMode::Kernel } else { BuildMode::Module };
-        Loader::builder().context(&cl.context).build_mode(mode).build()
+        let mode = match mode {
+            "kernel" => BuildMode::Kernel,
+            "parallel" => BuildMode::Parallel,
+            _ => BuildMode::Module,
+        };
+        Loader::builder().context(&cl.context).build_mode(mode).worker(SPVLOAD).build()
     };
     // It ends the process, so that tearing down is not timed.
     let done = |start: Instant| -> Result<()> {
@@ -63,6 +67,11 @@ pub fn run(task: &[&str]) -> Result<()> {
                     kernels.push(RawKernel::create(&program, &format!("k{}", kernels.len()))?);
                 }
             }
+            done(start)
+        }
+        ["raw-any", module] => {
+            let program = cl.build(&std::fs::read(module)?)?;
+            let _kernels = spvload::opencl3::kernel::create_program_kernels(&program)?;
             done(start)
         }
         ["save-binaries", ref modules @ ..] => modules.iter().try_for_each(|module| {

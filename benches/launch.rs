@@ -19,18 +19,32 @@ pub fn ours(cl: &OpenCl, kernel: &Kernel, y: *mut f32, x: *mut f32, a: f32) -> R
     Ok(unsafe { kernel.launch(&launch, &[Arg::svm(y), Arg::svm(x), Arg::value(&a)]) }?)
 }
 
-/// Prints our time and the raw loop's, with the same arguments and then with changing ones.
+/// Prints our time and the raw loop's, with SVM pointers and then with buffers. Every argument
+/// changes at every launch, so neither side can skip any.
 pub fn contest(cl: &OpenCl, loader: &Loader, module: &str) -> Result<()> {
     let kernel = loader.load_file(module)?.kernel("k0")?;
     let raw = RawKernel::create(&cl.build(&std::fs::read(module)?)?, "k0")?;
+    let buffers = (0..4).map(|_| cl.buffer()).collect::<Result<Vec<_>>>()?;
     let times: [f64; 4] = medians(1001, |contender| {
         time(|| {
-            for left in (0..BATCH).rev() {
-                let turn = if contender < 2 { 0 } else { left % 2 };
-                let (y, x, a) = (cl.arrays[2 * turn], cl.arrays[2 * turn + 1], (contender + turn) as f32);
-                if contender % 2 == 0 { ours(cl, &kernel, y, x, a) } else { cl.launch(&raw, y, x, a) }?;
+            for turn in (0..BATCH).rev().map(|left| left % 2) {
+                let (y, x, a) = (2 * turn, 2 * turn + 1, (contender + turn) as f32);
+                match contender {
+                    0 => ours(cl, &kernel, cl.arrays[y], cl.arrays[x], a)?,
+                    1 => cl.launch(&raw, cl.arrays[y], cl.arrays[x], a)?,
+                    // SAFETY: as in `ours`.
+                    2 => unsafe {
+                        let arguments = [Arg::buffer(&buffers[y]), Arg::buffer(&buffers[x]), Arg::value(&a)];
+                        kernel.launch(&Launch::new(&cl.queue, [ITEMS]).local([ITEMS]), &arguments)?
+                    },
+                    _ => cl.launch_on_buffers(&raw, [&buffers[y], &buffers[x]], a)?,
+                }
             }
-            cl.expect(contender as f32)
+            if contender < 2 {
+                cl.expect(contender as f32)
+            } else {
+                cl.expect_in(&buffers[0], contender as f32)
+            }
         })
     })?;
     times.iter().for_each(|batch| println!("{}", batch / BATCH as f64));
@@ -41,15 +55,9 @@ pub fn repeated(bench: &Bench) -> Result<()> {
     let module = bench.kernels(1, false)?;
     for driver in DRIVERS {
         let times: [f64; 4] = bench.child(driver, &["launch", &module])?;
-        for (arguments, at, limit) in [("same", 0, 1.0), ("changing", 2, 1.05)] {
-            let remark = format!(" (pyopencl: {})", duration(bench.pyopencl(driver, &[arguments, &module])?));
-            at_most(
-                &format!("Launch, {arguments} arguments, {driver}"),
-                [times[at], times[at + 1]],
-                limit,
-                &remark,
-            );
-        }
+        at_most(&format!("Launch with SVM pointers, {driver}"), [times[0], times[1]], 1.05, "");
+        let remark = format!(" (pyopencl: {})", duration(bench.pyopencl(driver, &["launch", &module])?));
+        at_most(&format!("Launch with buffers, {driver}"), [times[2], times[3]], 1.05, &remark);
     }
     Ok(())
 }

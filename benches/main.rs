@@ -6,6 +6,7 @@ mod child;
 mod harness;
 mod launch;
 mod modules;
+mod parallel;
 mod raw;
 mod scaling;
 mod start;
@@ -14,9 +15,12 @@ use harness::{Bench, Result};
 
 type Group = fn(&Bench) -> Result<()>;
 
-const GROUPS: [(&str, Group); 9] = [
+const GROUPS: [(&str, Group); 12] = [
     ("first-kernel", start::first_kernel),
     ("rebuild", start::rebuild),
+    ("parallel", parallel::small_kernels),
+    ("parallel-real", parallel::real_module),
+    ("variables", parallel::variables),
     ("cold", start::cold),
     ("warm", start::warm),
     ("launch", launch::repeated),

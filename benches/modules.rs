@@ -1,6 +1,5 @@
 //! The modules under test.
 
-use std::fmt::Write;
 use std::path::Path;
 
 use crate::harness::{Bench, Result, output_of};
@@ -9,20 +8,16 @@ impl Bench {
     /// What clang makes of `count` kernels, `k0` and so on, that each compute `y = a * x + index`.
     /// An edit changes the last one.
     pub fn kernels(&self, count: usize, is_edited: bool) -> Result<String> {
-        let module = self.folder.join(format!("{count}{}.spv", if is_edited { "-edited" } else { "" }));
+        let name = format!("{count}{}", if is_edited { "-edited" } else { "" });
+        let kernel =
+            |index: usize| kernel(index, &(index + usize::from(is_edited && index == count - 1)).to_string());
+        self.compiled(&name, &(0..count).map(kernel).collect::<String>())
+    }
+
+    /// The SPIR-V of some HIP.
+    pub fn compiled(&self, name: &str, source: &str) -> Result<String> {
+        let module = self.folder.join(format!("{name}.spv"));
         if !module.exists() {
-            let mut source = String::new();
-            for index in 0..count {
-                let term = index + usize::from(is_edited && index == count - 1);
-                writeln!(
-                    source,
-                    "extern \"C\" __global__ void k{index}(float *y, const float *x, float a) {{"
-                )?;
-                writeln!(
-                    source,
-                    "int i = blockIdx.x * blockDim.x + threadIdx.x; y[i] = a * x[i] + {term}; }}"
-                )?;
-            }
             let file = module.with_extension("hip");
             std::fs::write(&file, source)?;
             let options = ["--offload-device-only", "--no-gpu-bundle-output", "-o"];
@@ -30,6 +25,14 @@ impl Bench {
         }
         Ok(module.to_string_lossy().into_owned())
     }
+}
+
+/// `y = a * x + term`
+pub fn kernel(index: usize, term: &str) -> String {
+    format!(
+        "extern \"C\" __global__ void k{index}(float *y, const float *x, float a) {{
+        int i = blockIdx.x * blockDim.x + threadIdx.x; y[i] = a * x[i] + {term}; }}\n"
+    )
 }
 
 /// rocThrust's set operations from chipStar's tests: 1.9 MB and 73 kernels.

@@ -1,4 +1,4 @@
-"""The second peer: pyopencl. Usage: peer.py (result | all | same | changing) FILE.
+"""The second peer: pyopencl. Usage: peer.py (result | all | launch) FILE.
 
 It prints seconds, timed as in child.rs and launch.rs.
 """
@@ -41,7 +41,7 @@ def measure(task: str, file: Path) -> float:
     if task == "result":
         return time.perf_counter() - start
 
-    turns = [index % 2 if task == "changing" else 0 for index in range(BATCH)]
+    turns = [index % 2 for index in range(BATCH)]
     batches: list[float] = []
     for _ in range(201):
         start = time.perf_counter()

@@ -7,6 +7,7 @@ use spvload::opencl3::command_queue::CommandQueue;
 use spvload::opencl3::context::Context;
 use spvload::opencl3::device::{CL_DEVICE_TYPE_ALL, Device, get_all_devices};
 use spvload::opencl3::kernel::Kernel;
+use spvload::opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, ClMem};
 use spvload::opencl3::program::Program;
 
 use crate::harness::Result;
@@ -70,6 +71,38 @@ impl OpenCl {
                 | (self.enqueue)(queue, kernel, 1, null(), &ITEMS, &ITEMS, 0, null_mut(), null_mut())
         };
         if status == 0 { Ok(()) } else { Err("the launch failed".into()) }
+    }
+
+    /// It has [`ITEMS`] ones.
+    pub fn buffer(&self) -> Result<Buffer<f32>> {
+        // SAFETY: the driver copies `ITEMS` elements.
+        Ok(unsafe {
+            Buffer::create(&self.context, CL_MEM_COPY_HOST_PTR, ITEMS, [1f32; ITEMS].as_mut_ptr().cast())
+        }?)
+    }
+
+    #[inline]
+    pub fn launch_on_buffers(&self, kernel: &Kernel, buffers: [&Buffer<f32>; 2], a: f32) -> Result<()> {
+        let (queue, kernel, [y, x]) = (self.queue.get(), kernel.get(), buffers.map(ClMem::get));
+        // SAFETY: as in `launch`.
+        let status = unsafe {
+            (self.set_value)(kernel, 0, size_of::<Handle>(), (&raw const y).cast())
+                | (self.set_value)(kernel, 1, size_of::<Handle>(), (&raw const x).cast())
+                | (self.set_value)(kernel, 2, 4, (&raw const a).cast())
+                | (self.enqueue)(queue, kernel, 1, null(), &ITEMS, &ITEMS, 0, null_mut(), null_mut())
+        };
+        if status == 0 { Ok(()) } else { Err("the launch failed".into()) }
+    }
+
+    pub fn expect_in(&self, buffer: &Buffer<f32>, wanted: f32) -> Result<()> {
+        let mut found = [0f32];
+        // SAFETY: the read blocks, and the buffer has this element.
+        unsafe { self.queue.enqueue_read_buffer(buffer, 1, 0, &mut found, &[]) }?;
+        if found == [wanted] {
+            Ok(())
+        } else {
+            Err(format!("the kernel wrote {found:?}, not {wanted}").into())
+        }
     }
 
     /// Waits for the queue, and checks the first array.

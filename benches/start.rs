@@ -5,7 +5,7 @@ use crate::harness::{Bench, DRIVERS, Result, SPVLOAD, at_most, duration, faster,
 use crate::modules::{lookback, median_kernel};
 
 impl Bench {
-    fn seconds(&self, driver: &str, task: &[&str]) -> Result<f64> {
+    pub fn seconds(&self, driver: &str, task: &[&str]) -> Result<f64> {
         self.child(driver, task).map(|[seconds]| seconds)
     }
 

@@ -52,6 +52,8 @@
 
 #define SPVLOAD_BUILD_KERNEL 2
 
+#define SPVLOAD_BUILD_PARALLEL 3
+
 #define SPVLOAD_ON 1
 
 #define SPVLOAD_OFF 2

@@ -33,6 +33,7 @@ pub struct LoaderBuilder {
     isolate: Option<bool>,
     worker: Option<PathBuf>,
     worker_timeout: Option<Duration>,
+    jobs: Option<usize>,
     pub(crate) transparent: bool,
     dump_dir: Option<PathBuf>,
     pointer_kind: PointerKind,
@@ -91,6 +92,12 @@ impl LoaderBuilder {
     /// Whether a module is built whole or kernel by kernel (`SPVLOAD_BUILD`).
     pub fn build_mode(self, mode: BuildMode) -> Self {
         Self { mode: Some(mode), ..self }
+    }
+
+    /// How many workers build a module's parts at once (`SPVLOAD_JOBS`). The default is the cores
+    /// that the process may use, bounded by free memory.
+    pub fn jobs(self, jobs: std::num::NonZeroUsize) -> Self {
+        Self { jobs: Some(jobs.get()), ..self }
     }
 
     /// Extra options for the driver (`SPVLOAD_BUILD_OPTIONS`).
@@ -154,7 +161,7 @@ impl LoaderBuilder {
         let worker = self.worker.unwrap_or_else(|| "spvload".into());
         let mut settings = Settings {
             cache: cache(self.cache_dir, self.cache_size, self.trust_cache)?,
-            programs_in_memory: self.programs_in_memory.unwrap_or(if mode == BuildMode::Kernel {
+            programs_in_memory: self.programs_in_memory.unwrap_or(if mode != BuildMode::Module {
                 1024
             } else {
                 64
@@ -166,6 +173,7 @@ impl LoaderBuilder {
             isolate: flag(self.isolate, "SPVLOAD_ISOLATE")?,
             workers: Workers::new(worker, Host::Library, self.worker_timeout.unwrap_or(WORKER_TIMEOUT)),
             dump_dir: self.dump_dir.or_else(|| environment::path("SPVLOAD_DUMP_DIR")).and_then(absolute),
+            jobs: given_or(self.jobs, environment::jobs)?,
             transparent: self.transparent,
         };
         if settings.transparent {

@@ -38,11 +38,16 @@ pub(super) fn size(name: &str) -> Result<Option<u64>> {
 }
 
 pub(super) fn build_mode() -> Result<Option<BuildMode>> {
-    read("SPVLOAD_BUILD", "module or kernel", |text| match text.to_ascii_lowercase().as_str() {
+    read("SPVLOAD_BUILD", "module, kernel or parallel", |text| match text.to_ascii_lowercase().as_str() {
         "module" => Some(BuildMode::Module),
         "kernel" => Some(BuildMode::Kernel),
+        "parallel" => Some(BuildMode::Parallel),
         _ => None,
     })
+}
+
+pub(super) fn jobs() -> Result<Option<usize>> {
+    read("SPVLOAD_JOBS", "a number from 1 up", |text| text.parse().ok().filter(|&jobs| jobs > 0))
 }
 
 /// The level that `SPVLOAD_LOG` asks for.

@@ -204,6 +204,7 @@ impl Module {
 
     /// The verified program with its variables set up, for a host that launches by itself. It is
     /// valid while the module is. Per-kernel builds have no one program, and are `NotSupported`.
+    /// After a parallel build, this builds the module whole.
     pub fn cl_program(&self, device: &Device) -> Result<cl_program> {
         let instance = self.0.on(device)?;
         instance.whole_program().map_err(|error| error.about(&instance.programs.label))

@@ -11,6 +11,7 @@
 #![allow(missing_docs)]
 
 mod answers;
+mod crew;
 mod device_library;
 mod driver_build;
 mod dump;
@@ -31,13 +32,14 @@ mod verify;
 pub mod worker;
 
 pub use answers::{Answer, Answers, KernelAnswers};
+pub use crew::default_jobs;
 pub use device_library::is_supplied;
 pub(crate) use driver_build::suspect_descriptors;
 pub use pipeline::{Counters, Pipeline, Purpose, Settings};
 pub(crate) use plan::Hosting;
-pub use plan::{BuildMode, Plan, slices};
+pub use plan::{BuildMode, Plan, is_worth_cutting, slices};
 pub use prepared::{Prepared, specialise};
-pub use programs::Programs;
+pub use programs::{Programs, SLICES_FOR_WORKERS};
 pub use quirks::{Quirk, QuirkChoice, with_every_quirk};
 pub use remembered::Remembered;
 pub use request::{Input, Request};

@@ -38,6 +38,8 @@ pub struct Settings {
     /// Whether every build runs in a worker.
     pub isolate: bool,
     pub workers: Workers,
+    /// How many parts are built at once. The default is found when it is needed.
+    pub jobs: Option<usize>,
     pub dump_dir: Option<PathBuf>,
     /// Whether the host must not be able to tell our programs from its own, as under the layer.
     /// Then nothing that it could notice is done to a module, and entries hold [`Answers`](super::Answers).
@@ -141,7 +143,7 @@ impl Pipeline {
         let Some(place) = self.place(request) else { return self.build(request) };
         // A worker fetches the binary in any case.
         let is_worth_storing = purpose == Purpose::WarmUp
-            || self.settings.isolate && matches!(request.input, Input::Spirv { .. })
+            || matches!(request.input, Input::Spirv { in_worker: true, .. })
             || !self.follows(Policy::StoreOnlyToWarm, request);
         match self.load(request, &place) {
             Lookup::Hit(program) => Ok(program),
@@ -232,8 +234,8 @@ impl Pipeline {
         lock(&self.counters).builds += 1;
         log::debug!("building {} with options {:?}", escape(request.label), request.options);
         let outcome = match request.input {
-            Input::Spirv { spirv, .. } if self.settings.isolate => {
-                let payload = self.settings.workers.build(request, spirv, self.settings.transparent);
+            Input::Spirv { spirv, in_worker: true, .. } => {
+                let payload = self.settings.workers.build(request, spirv, &self.settings);
                 payload.and_then(|payload| request.program_from(&payload))
             }
             Input::Spirv { spirv, .. } => {

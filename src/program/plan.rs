@@ -8,8 +8,8 @@ use super::{Prepared, Settings, device_library, prepared, quirks};
 use crate::cl::DeviceInfo;
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::Spirv;
-use crate::spirv::conventions::{Exposure, is_metadata};
-use crate::spirv::rewrite::{self, HostedVariable, RewriteError, Slicer, Table};
+use crate::spirv::conventions::{Exposure, is_helper_kernel, is_metadata};
+use crate::spirv::rewrite::{self, Draft, HostedVariable, RewriteError, Route, Slicer, Table, Wanted};
 use crate::text::{display_name, escape};
 
 /// How much is built when a kernel is first used.
@@ -21,6 +21,8 @@ pub enum BuildMode {
     Module,
     /// Only what the kernel reaches. It fails only with kernels that it shares variables with.
     Kernel,
+    /// The whole module, in parts that worker processes build side by side. If any kernel fails, all do.
+    Parallel,
 }
 
 /// Where a module's program-scope variables are kept.
@@ -48,7 +50,9 @@ pub struct Plan {
     pub(crate) refused_kernels: HashMap<usize, &'static str>,
     /// Whether kernels may run at another subgroup size than they ask for.
     pub(crate) doubts_subgroup_sizes: bool,
-    adapted: Arc<Spirv<'static>>,
+    /// How this module is built, which is whole if it cannot be cut or would not gain.
+    pub mode: BuildMode,
+    pub(super) adapted: Arc<Spirv<'static>>,
     /// The kernels of each part.
     pub(super) parts: Vec<Vec<usize>>,
     /// For each kernel, its part and its position there.
@@ -63,21 +67,50 @@ pub struct Plan {
 impl Plan {
     pub fn new(prepared: Arc<Prepared>, device: &DeviceInfo, settings: &Settings) -> Result<Self> {
         check_device(&prepared.spirv, device)?;
+        let mode = match settings.mode {
+            BuildMode::Parallel if !gains_from_parallel(&prepared.spirv, device, settings) => {
+                BuildMode::Module
+            }
+            BuildMode::Kernel if settings.transparent => BuildMode::Module,
+            mode => mode,
+        };
+        // Kernels that share a variable can part only if they are told where it is.
+        if mode != BuildMode::Module && !matches!(prepared.conventions.exposure, Exposure::None) {
+            let parted = Self::adapt(prepared.clone(), device, settings, mode, Some(quirks::VARIABLE_TABLE));
+            if let Ok(plan) = parted
+                && plan.is_sliced()
+                && (matches!(plan.hosting, Hosting::Table(_)) || !has_global_variables(&prepared.spirv))
+            {
+                return Ok(plan);
+            }
+        }
+        Self::adapt(prepared, device, settings, mode, None)
+    }
+
+    fn adapt(
+        prepared: Arc<Prepared>,
+        device: &DeviceInfo,
+        settings: &Settings,
+        mode: BuildMode,
+        extra_quirk: Option<&str>,
+    ) -> Result<Self> {
         let mut link_log = prepared.link_log.clone();
         let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
-        let (module, mut hosting) =
-            if exposes_variables && !settings.quirks.is_on(quirks::VARIABLE_TABLE, device) {
-                host_in_slots(&prepared.spirv)
-            } else {
-                (prepared.spirv.clone(), Hosting::None)
-            };
+        let (module, mut hosting) = if exposes_variables
+            && extra_quirk.is_none()
+            && !settings.quirks.is_on(quirks::VARIABLE_TABLE, device)
+        {
+            host_in_slots(&prepared.spirv)
+        } else {
+            (prepared.spirv.clone(), Hosting::None)
+        };
 
         let mut adapted = module.clone();
         let supplied = device_library::parts_needed(&adapted, device);
         if !supplied.is_empty() && !settings.transparent {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
         }
-        let rewrites = settings.quirks.rewrites_for(device, &adapted);
+        let rewrites = settings.quirks.rewrites_for(device, &adapted, extra_quirk);
         let mended = quirks::mend(&rewrites, &adapted, device, exposes_variables)?;
         if let Some(spirv) = mended.spirv {
             adapted = Arc::new(spirv);
@@ -92,12 +125,9 @@ impl Plan {
             log::warn!("{kernel} in {module} cannot be launched on {}: {cause}", escape(&device.name));
         }
 
-        let slicer = match settings.mode {
-            BuildMode::Module => None,
-            BuildMode::Kernel => slicer_for(&adapted, &prepared.name),
-        };
         let count = adapted.kernels().len();
-        let parts = if slicer.is_some() { adapted.kernel_groups() } else { vec![(0..count).collect()] };
+        let (slicer, parts) = cut(&adapted, &prepared.name, mode, settings).unzip();
+        let parts = parts.unwrap_or_else(|| vec![(0..count).collect()]);
         let mut places = vec![(0, 0); count];
         for (part, kernels) in parts.iter().enumerate() {
             for (position, &kernel) in kernels.iter().enumerate() {
@@ -110,6 +140,7 @@ impl Plan {
             refused_kernels,
             doubts_subgroup_sizes: mended.applied.contains(&quirks::SUBGROUP_SIZE)
                 || settings.quirks.follows(quirks::Policy::CheckSubgroupSize, device),
+            mode: if slicer.is_some() { mode } else { BuildMode::Module },
             adapted,
             parts,
             places,
@@ -129,7 +160,7 @@ impl Plan {
     pub(crate) fn reaches_hosted_variables(&self, kernel: usize) -> bool {
         match &self.hosting {
             Hosting::Slots { users, .. } => users[kernel],
-            Hosting::Table(table) => table.takers[kernel],
+            Hosting::Table(table) => table.users[kernel],
             Hosting::None | Hosting::Unmovable(_) => false,
         }
     }
@@ -143,10 +174,12 @@ impl Plan {
         self.slicer.is_some()
     }
 
-    /// What the driver gets for a part.
+    /// What the driver gets for a part. The one after the last is the whole module.
     pub(super) fn spirv_of(&self, part: usize) -> Result<Arc<Spirv<'static>>> {
-        let Some(slicer) = &self.slicer else { return Ok(self.adapted.clone()) };
-        match slicer.slice(&self.parts[part]) {
+        let Some((slicer, kernels)) = self.slicer.as_ref().zip(self.parts.get(part)) else {
+            return Ok(self.adapted.clone());
+        };
+        match slicer.slice(kernels) {
             Ok(slice) => Ok(Arc::new(slice)),
             Err(why) => Err(Error::new(
                 ErrorKind::InvalidImage,
@@ -156,7 +189,38 @@ impl Plan {
     }
 }
 
+fn has_global_variables(module: &Spirv<'_>) -> bool {
+    module.nodes().iter().any(|node| node.global)
+}
+
+/// Whether a module has code enough for a parallel build.
+pub fn is_worth_cutting(module: &Spirv<'_>) -> bool {
+    module.balanced_parts((0..module.kernels().len()).map(|kernel| vec![kernel]).collect()).len() > 1
+}
+
+pub(super) fn gains_from_parallel(module: &Spirv<'_>, device: &DeviceInfo, settings: &Settings) -> bool {
+    !settings.quirks.follows(quirks::Policy::BuildWhole, device) && is_worth_cutting(module)
+}
+
+/// A slot for each variable makes the bind kernel grow with their number, and keeps each one twice.
+fn host_behind_one_slot(module: &Spirv<'_>) -> Option<(Arc<Spirv<'static>>, Hosting)> {
+    const MANY: usize = 64;
+    const LARGE: usize = 1 << 20;
+    let sizes =
+        || module.nodes().iter().filter(|node| node.global).filter_map(|node| Some(node.layout?.size));
+    if sizes().count() <= MANY && sizes().all(|size| size <= LARGE) {
+        return None;
+    }
+    let wanted = Wanted { is_exposed: |name| !is_metadata(name), constants: false, route: Route::Slot };
+    let mut draft = Draft::new(module).ok()?;
+    let table = draft.host_in_table(module, wanted).ok()??;
+    Some((Arc::new(draft.finish().ok()?), Hosting::Table(table)))
+}
+
 fn host_in_slots(module: &Arc<Spirv<'static>>) -> (Arc<Spirv<'static>>, Hosting) {
+    if let Some(hosted) = host_behind_one_slot(module) {
+        return hosted;
+    }
     match rewrite::host_in_slots(module, is_metadata) {
         Ok(Some((hosted, variables))) => {
             let users = hosted.kernels_reaching(|node| node.writable);
@@ -167,8 +231,30 @@ fn host_in_slots(module: &Arc<Spirv<'static>>) -> (Arc<Spirv<'static>>, Hosting)
     }
 }
 
-fn slicer_for(module: &Spirv<'_>, name: &str) -> Option<Slicer> {
-    Slicer::new(module).inspect_err(|why| log::info!("{} is built whole, because {why}", escape(name))).ok()
+/// The kernels of each part, or `None` where the module is built whole.
+fn cut(
+    module: &Spirv<'_>,
+    name: &str,
+    mode: BuildMode,
+    settings: &Settings,
+) -> Option<(Slicer, Vec<Vec<usize>>)> {
+    if mode == BuildMode::Module {
+        return None;
+    }
+    let slicer = Slicer::new(module).and_then(|mut slicer| {
+        if settings.transparent { slicer.keep_descriptions(module).map(|()| slicer) } else { Ok(slicer) }
+    });
+    let slicer =
+        slicer.inspect_err(|why| log::info!("{} is built whole, because {why}", escape(name))).ok()?;
+    let mut groups = module.kernel_groups();
+    if mode == BuildMode::Parallel {
+        return Some((slicer, module.balanced_parts(groups))).filter(|(_, parts)| parts.len() > 1);
+    }
+    // The helpers all run together, and one build of them is faster than one each.
+    let is_helper = |&kernel: &usize| is_helper_kernel(module.kernels()[kernel].name());
+    let helpers: Vec<usize> = groups.extract_if(.., |group| group.iter().all(is_helper)).flatten().collect();
+    groups.extend(Some(helpers).filter(|helpers| !helpers.is_empty()));
+    Some((slicer, groups))
 }
 
 fn check_device(spirv: &Spirv<'_>, device: &DeviceInfo) -> Result<()> {

@@ -1,22 +1,40 @@
-//! A module's programs on one device: one for each part of its plan, built at its first use.
+//! A module's programs on one device: one for each part of its plan, built when it is needed.
 
 use std::ffi::CString;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
 
-use super::{Input, Pipeline, Plan, Purpose, Remembered, Request, Target, Verified, dump, explain};
+use super::{
+    BuildMode, Input, Pipeline, Plan, Purpose, Remembered, Request, Target, Verified, crew, dump, explain,
+    plan, worker,
+};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::text::escape;
 
 const UNOPTIMISED: &str = "-cl-opt-disable";
+const LONG_BUILD: Duration = Duration::from_secs(10);
+/// Fewer slices than this are built before a worker has started.
+pub const SLICES_FOR_WORKERS: usize = 8;
 
 pub struct Programs {
+    /// One for each part, and then one for the whole of a module that is built in parallel.
     parts: Box<[Remembered<Built>]>,
+    /// The verdict on a parallel build.
+    made: Remembered<Made>,
     pub plan: Plan,
     /// The module and the device, for errors and logs.
     pub label: String,
     target: Arc<Target>,
     pipeline: Arc<Pipeline>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Made {
+    InParts,
+    /// There was no worker.
+    Whole,
 }
 
 struct Built {
@@ -26,71 +44,152 @@ struct Built {
 
 impl Programs {
     pub fn new(plan: Plan, target: Arc<Target>, pipeline: Arc<Pipeline>) -> Self {
-        let parts = plan.parts.iter().map(|_| Remembered::default()).collect();
+        let parts = (0..=plan.parts.len()).map(|_| Remembered::default()).collect();
         let label = format!("{} on {}", plan.prepared.name, target.info().name);
-        Self { parts, plan, label, target, pipeline }
+        Self { parts, made: Remembered::default(), plan, label, target, pipeline }
     }
 
     /// The program that has a kernel, and the kernel's position in it.
     pub fn of_kernel(&self, kernel: usize) -> Result<(&Arc<Verified>, usize)> {
-        let (part, position) = self.plan.places[kernel];
-        Ok((self.part(part, Purpose::Use)?, position))
+        let (part, position) = match self.verdict()? {
+            Made::InParts => self.plan.places[kernel],
+            Made::Whole => (self.plan.parts.len(), kernel),
+        };
+        Ok((self.part(part, Purpose::Use, false)?, position))
     }
 
-    /// Builds every part, even after one has failed, and returns the first failure.
+    /// Builds every part, and returns the first failure. Slices go on after one.
     pub fn build_all(&self, purpose: Purpose) -> Result<()> {
+        let count = self.plan.parts.len();
+        if self.verdict()? == Made::Whole {
+            return self.part(count, purpose, false).map(drop);
+        }
+        if self.plan.mode == BuildMode::Parallel {
+            // Workers have stored the parts.
+            return Ok(());
+        }
+        if purpose == Purpose::WarmUp && count >= SLICES_FOR_WORKERS {
+            // A slice's own failure is remembered. What finds no worker is built below.
+            let _ = self.in_workers(|outcome| {
+                outcome.or_else(|error| if lacks_worker(&error) { Err(error) } else { Ok(()) })
+            });
+        }
         let mut outcome = Ok(());
-        for part in 0..self.parts.len() {
-            outcome = outcome.and(self.part(part, purpose).map(drop));
+        for part in 0..count {
+            outcome = outcome.and(self.part(part, purpose, false).map(drop));
         }
         outcome
     }
 
-    /// The one program that has every kernel.
+    /// The one program that has every kernel. After a parallel build, it is built now.
     pub fn whole(&self) -> Result<&Arc<Verified>> {
-        if self.plan.is_sliced() {
-            let message =
-                "per-kernel builds have no one program; make a kernel object, or build whole modules";
-            return Err(Error::new(ErrorKind::NotSupported, message).about(&self.label));
+        match self.plan.mode {
+            BuildMode::Module => self.part(0, Purpose::Use, false),
+            BuildMode::Parallel => {
+                self.verdict().and_then(|_| self.part(self.plan.parts.len(), Purpose::Use, false))
+            }
+            BuildMode::Kernel => {
+                let message =
+                    "per-kernel builds have no one program; make a kernel object, or build whole modules";
+                Err(Error::new(ErrorKind::NotSupported, message).about(&self.label))
+            }
         }
-        self.part(0, Purpose::Use)
+    }
+
+    /// The programs that have been built, and that kernels come from.
+    pub fn in_use(&self) -> impl Iterator<Item = &Arc<Verified>> {
+        let (parts, whole) = self.parts.split_at(self.plan.parts.len());
+        let used = if self.made.get() == Some(&Made::Whole) { whole } else { parts };
+        used.iter().filter_map(Remembered::get).map(|built| &built.program)
+    }
+
+    /// A parallel build is made at once, since no kernel may run before all are verified.
+    fn verdict(&self) -> Result<Made> {
+        if self.plan.mode != BuildMode::Parallel {
+            return Ok(Made::InParts);
+        }
+        let build = || match self.in_workers(|outcome| outcome) {
+            Ok(()) => Ok(Made::InParts),
+            Err(error) if lacks_worker(&error) && !self.pipeline.settings.isolate => {
+                log::warn!("{} is built whole: {}", escape(&self.label), error.explanation(false).concat());
+                Ok(Made::Whole)
+            }
+            Err(error) => Err(error),
+        };
+        self.made.get_or_try(build).copied()
+    }
+
+    /// Gets every part, until `judge` gives an error for one.
+    fn in_workers(&self, judge: impl Fn(Result<()>) -> Result<()> + Sync) -> Result<()> {
+        let (settings, count, done) = (&self.pipeline.settings, self.plan.parts.len(), AtomicUsize::new(0));
+        let outcome = crew::share_out(count, settings.jobs.unwrap_or_else(crew::default_jobs), |part| {
+            let start = Instant::now();
+            judge(self.part(part, Purpose::Use, true).map(drop))?;
+            log::debug!("part {part} of {} took {:.3} s", escape(&self.label), start.elapsed().as_secs_f64());
+            worker::report_progress(done.fetch_add(1, Relaxed) + 1, count);
+            Ok(())
+        });
+        if !settings.isolate {
+            settings.workers.dismiss();
+        }
+        outcome
     }
 
     /// The link log, and the driver's log of each part that has been built.
     pub fn log(&self) -> Vec<u8> {
         let mut log = self.plan.link_log.clone().into_bytes();
-        for built in self.parts.iter().filter_map(Remembered::get) {
-            log.extend(built.program.program().log());
-        }
+        self.in_use().for_each(|built| log.extend(built.program().log()));
         log
     }
 
-    fn part(&self, part: usize, purpose: Purpose) -> Result<&Arc<Verified>> {
+    fn part(&self, part: usize, purpose: Purpose, in_worker: bool) -> Result<&Arc<Verified>> {
         let mut is_new = false;
         let built = self.parts[part].get_or_try(|| {
             is_new = true;
-            self.build(part, purpose).map_err(|error| error.about(&self.label))
+            let start = Instant::now();
+            let outcome = self.build(part, purpose, in_worker).map_err(|error| error.about(&self.label));
+            if start.elapsed() > LONG_BUILD {
+                self.suggest_parallel();
+            }
+            outcome
         })?;
         // It may have been built earlier without being stored.
         if purpose == Purpose::WarmUp && !is_new {
             let spirv = self.plan.spirv_of(part)?;
-            self.pipeline.warm(&self.request(&spirv, &built.options), &built.program);
+            self.pipeline.warm(&self.request(&spirv, &built.options, false), &built.program);
         }
         Ok(&built.program)
     }
 
-    fn request<'a>(&'a self, spirv: &'a Spirv<'a>, options: &'a CString) -> Request<'a> {
-        let input = Input::Spirv { spirv, quirks: &self.plan.quirks };
+    fn suggest_parallel(&self) {
+        static ONCE: Once = Once::new();
+        let settings = &self.pipeline.settings;
+        if settings.mode == BuildMode::Module
+            && plan::gains_from_parallel(&self.plan.adapted, self.target.info(), settings)
+        {
+            let label = escape(&self.label);
+            ONCE.call_once(|| {
+                log::warn!("{label} took long to build; SPVLOAD_BUILD=parallel uses every core")
+            });
+        }
+    }
+
+    fn request<'a>(&'a self, spirv: &'a Spirv<'a>, options: &'a CString, in_worker: bool) -> Request<'a> {
+        let input = Input::Spirv {
+            spirv,
+            quirks: &self.plan.quirks,
+            in_worker: in_worker || self.pipeline.settings.isolate,
+        };
         Request { target: &self.target, input, options, label: &self.label }
     }
 
-    fn build(&self, part: usize, purpose: Purpose) -> Result<Built> {
+    fn build(&self, part: usize, purpose: Purpose, in_worker: bool) -> Result<Built> {
         let spirv = self.plan.spirv_of(part)?;
         let attempt = |options: &str| -> Result<Built> {
             let Ok(options) = CString::new(options) else {
                 return Err(Error::new(ErrorKind::InvalidValue, "the build options hold a NUL"));
             };
-            match self.pipeline.obtain(&self.request(&spirv, &options), purpose) {
+            match self.pipeline.obtain(&self.request(&spirv, &options, in_worker), purpose) {
                 Ok(program) => Ok(Built { program, options }),
                 Err(error) => Err(error.amend(|diagnosis| self.explain(diagnosis, part, &spirv))),
             }
@@ -123,8 +222,9 @@ impl Programs {
     /// Puts the driver's findings about `built` in the host's terms, and adds the likely cause.
     fn explain(&self, diagnosis: &mut Diagnosis, part: usize, built: &Spirv<'_>) {
         let whole = &self.plan.module;
-        let kernels: Vec<&str> =
-            self.plan.parts[part].iter().map(|&kernel| whole.kernels()[kernel].name()).collect();
+        let all: Vec<usize> = (0..whole.kernels().len()).collect();
+        let kernels = self.plan.parts.get(part).unwrap_or(&all).iter();
+        let kernels: Vec<&str> = kernels.map(|&kernel| whole.kernels()[kernel].name()).collect();
         // A quirk may have renamed them for the driver.
         let miscounted = diagnosis.miscounted.iter_mut().map(|(name, ..)| name);
         for name in diagnosis.missing.iter_mut().chain(miscounted) {
@@ -134,5 +234,14 @@ impl Programs {
         }
         diagnosis.log.splice(..0, self.plan.link_log.bytes());
         explain::blame(diagnosis, whole, built, &kernels, self.target.info());
+        // The whole module has failed.
+        if self.plan.mode == BuildMode::Parallel {
+            diagnosis.declared += all.len() - kernels.len();
+            diagnosis.is_slice = false;
+        }
     }
+}
+
+fn lacks_worker(error: &Error) -> bool {
+    error.kind() == ErrorKind::NotInitialized && error.diagnosis().is_none()
 }

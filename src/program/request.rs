@@ -22,6 +22,8 @@ pub enum Input<'a> {
         /// After every rewrite, so its hash covers whatever was linked in or changed.
         spirv: &'a Spirv<'a>,
         quirks: &'a [&'static str],
+        /// Whether a worker builds it, if it has to be built.
+        in_worker: bool,
     },
     /// What only the driver understands, such as OpenCL C.
     Opaque {
@@ -34,7 +36,7 @@ pub enum Input<'a> {
 impl Request<'_> {
     pub(super) fn key(&self, start: KeyBuilder) -> KeyBuilder {
         match self.input {
-            Input::Spirv { spirv, quirks } => {
+            Input::Spirv { spirv, quirks, .. } => {
                 start.field(spirv.sha256()).field(self.options.to_bytes()).field(quirks.join(","))
             }
             Input::Opaque { fingerprint, .. } => start.field(fingerprint.0).field(self.options.to_bytes()),

@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Hosting, Programs, Remembered};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::Conventions;
+use crate::spirv::rewrite::Route;
 
 /// Dropping it unloads the module from the device, and waits for nothing.
 pub(crate) struct Instance {
@@ -35,7 +36,7 @@ impl Instance {
 
     /// Whether a kernel takes the table of variables as its last argument.
     pub(super) fn takes_table(&self, kernel: usize) -> bool {
-        matches!(self.hosting(), Hosting::Table(table) if table.takers[kernel])
+        matches!(self.hosting(), Hosting::Table(table) if table.route == Route::Argument && table.users[kernel])
     }
 
     pub(super) fn conventions(&self) -> &Conventions {
@@ -62,8 +63,8 @@ impl Instance {
     /// The one program that has every kernel, with its variables set up.
     pub fn whole_program(&self) -> Result<Raw> {
         let program = self.programs.whole()?;
-        if matches!(self.hosting(), Hosting::Table(_)) {
-            let message = "on this device its kernels take their variables as a hidden argument; make a kernel object, which has it set";
+        if matches!(self.hosting(), Hosting::Table(table) if table.route == Route::Argument) {
+            let message = "on this device, or in this build mode, its kernels take their variables as a hidden argument; make a kernel object, which has it set";
             return Err(Error::new(ErrorKind::NotSupported, message));
         }
         self.variables()?;

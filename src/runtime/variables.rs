@@ -10,9 +10,9 @@ use super::block::Block;
 use super::helper::{HelperArg, HelperRunner};
 use crate::cl::{Buffer, Queue};
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::{Hosting, Purpose};
+use crate::program::{BuildMode, Hosting, Purpose};
 use crate::spirv::conventions::{ABORT_FLAG, DEVICE_HEAP, Exposure, Helpers};
-use crate::spirv::rewrite::{BIND_KERNEL, HostedVariable, Initial, Table};
+use crate::spirv::rewrite::{BIND_KERNEL, HostedVariable, Initial, Route, Table};
 
 const LARGEST_ALIGNMENT: u64 = 1 << 20;
 
@@ -71,7 +71,7 @@ pub(super) struct Variables {
 impl Instance {
     pub fn variable(&self, name: &str) -> Result<Variable> {
         // A failed module is the real cause, whatever the name.
-        if !self.programs.plan.is_sliced() {
+        if self.programs.plan.mode != BuildMode::Kernel {
             self.programs.build_all(Purpose::Use)?;
         }
         let not_found =
@@ -197,7 +197,7 @@ impl Variables {
     fn allocate_for_table(&mut self, instance: &Instance, table: &Table) -> Result<()> {
         let mut layouts = vec![(table.variables.len() * size_of::<u64>(), align_of::<u64>())];
         layouts.extend(table.variables.iter().map(|(variable, _)| (variable.size, variable.alignment)));
-        let blocks: Vec<Block> = if instance.device.heap.is_supported() {
+        let blocks: Vec<Block> = if instance.device.heap.is_supported() || table.route == Route::Slot {
             layouts
                 .into_iter()
                 .map(|(size, alignment)| instance.allocate(size, alignment))
@@ -232,7 +232,12 @@ impl Variables {
                 for (block, (_, initial)) in self.hosted.iter().zip(&table.variables) {
                     self.write_initial(queue, block, initial)?;
                 }
-                Ok(table_block.write(queue, 0, &as_bytes(table_block.address))?)
+                table_block.write(queue, 0, &as_bytes(table_block.address))?;
+                if table.route == Route::Argument {
+                    return Ok(());
+                }
+                self.runner(instance, queue)
+                    .run(instance.helper_named(BIND_KERNEL)?, HelperArg::Address(table_block.address))
             }
             _ => Ok(()),
         }

@@ -18,6 +18,7 @@ mod imports;
 mod kernel;
 mod length;
 mod operands;
+mod parts;
 mod refusal;
 pub(crate) mod rewrite;
 mod scan;

@@ -115,11 +115,11 @@ static void examine(cl_program program, cl_int status) {
   printf("status %d\n", status);
   if (!program) return;
   print_log(program);
-  cl_kernel kernels[16];
+  cl_kernel kernels[200];
   cl_uint count = 0;
   cl_build_status state;
   OK(clGetProgramBuildInfo(program, devices[0], CL_PROGRAM_BUILD_STATUS, sizeof state, &state, NULL));
-  printf("state %d, kernels %d\n", state, clCreateKernelsInProgram(program, 16, kernels, &count));
+  printf("state %d, kernels %d\n", state, clCreateKernelsInProgram(program, 200, kernels, &count));
   if (status) return (void)printf("result %d\n", result(program, devices[0]));
   describe_program(program);
   for (cl_uint at = 0; at < count; at++) describe_kernel(kernels[at], program), OK(clReleaseKernel(kernels[at]));

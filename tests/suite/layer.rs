@@ -245,6 +245,18 @@ fn a_fault_of_the_cache_or_of_ours_fails_no_build() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
+fn a_parallel_build_is_answered_alike() {
+    let sandbox = Sandbox::new("intel");
+    let kernels: String =
+        (0..120).map(|at| format!("kernel void k{at}(global int *to{at}) {{ *to{at} = {at}; }}")).collect();
+    sandbox.write("large.spv", opencl_c(&format!("{KERNELS}{kernels}"), 15, "-O2 -cl-kernel-arg-info"));
+    cannot_tell(&sandbox, &format!("SPVLOAD_BUILD=parallel {ARGUMENT_INFO}"), "build large.spv")
+        .says(" 0 builds");
+    assert!(sandbox.entries().len() > 4);
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
 fn sixteen_copies_make_one_build() {
     let sandbox = with_sources(Sandbox::new("intel"));
     let copies = "for copy in $(seq 16); do host build kernels.cl >out$copy & done; wait";

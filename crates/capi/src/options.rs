@@ -17,6 +17,7 @@ pub const SPVLOAD_POINTER_DEVICE_ADDRESS: i32 = 2;
 
 pub const SPVLOAD_BUILD_MODULE: i32 = 1;
 pub const SPVLOAD_BUILD_KERNEL: i32 = 2;
+pub const SPVLOAD_BUILD_PARALLEL: i32 = 3;
 
 pub const SPVLOAD_ON: i32 = 1;
 pub const SPVLOAD_OFF: i32 = 2;
@@ -167,7 +168,11 @@ pub unsafe fn builder(options: &spvload_options) -> Result<LoaderBuilder> {
         (SPVLOAD_POINTER_USM, PointerKind::Usm),
         (SPVLOAD_POINTER_DEVICE_ADDRESS, PointerKind::DeviceAddress),
     ];
-    let modes = [(SPVLOAD_BUILD_MODULE, BuildMode::Module), (SPVLOAD_BUILD_KERNEL, BuildMode::Kernel)];
+    let modes = [
+        (SPVLOAD_BUILD_MODULE, BuildMode::Module),
+        (SPVLOAD_BUILD_KERNEL, BuildMode::Kernel),
+        (SPVLOAD_BUILD_PARALLEL, BuildMode::Parallel),
+    ];
     let timeout = (options.worker_timeout_seconds != 0)
         .then(|| Duration::from_secs(options.worker_timeout_seconds.into()));
 

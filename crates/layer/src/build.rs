@@ -10,16 +10,15 @@ use spvload::opencl3::error_codes::{
     CL_SUCCESS,
 };
 use spvload::unstable::Report;
-use spvload::unstable::program::Verified;
 
 use crate::driver::{Call, Handle, Notify};
 use crate::programs::{self, Failure, Origin, Program, Stage};
-use crate::served::Served;
+use crate::served::{Backing, Served};
 use crate::{opencl_c, setup, spirv};
 
 /// How a build or a link ended.
 pub enum Outcome {
-    Served(Arc<Verified>),
+    Served(Box<Backing>),
     Failed(Error),
     /// The driver made the host's own call, and gave this program and this status.
     Driver(Handle, i32),
@@ -29,8 +28,8 @@ impl Outcome {
     /// The front's next stage, and the call's status, which is `failure` for a failure of ours.
     pub fn conclude(self, call: &Call, failure: i32, start: Instant) -> (Stage, i32) {
         let (stage, status) = match self {
-            Self::Served(verified) => {
-                (Stage::Served(Arc::new(Served::new(call.clone(), verified))), CL_SUCCESS)
+            Self::Served(backing) => {
+                (Stage::Served(Arc::new(Served::new(call.clone(), *backing))), CL_SUCCESS)
             }
             Self::Failed(error) => {
                 let mut log = format!("spvload: {error}\n").into_bytes();

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::mem::transmute;
 use std::panic::catch_unwind;
 
-use spvload::opencl3::error_codes::{CL_INVALID_CONTEXT, CL_INVALID_PROGRAM};
+use spvload::opencl3::error_codes::{CL_INVALID_CONTEXT, CL_INVALID_PROGRAM, CL_SUCCESS};
 
 use crate::driver::{self, Handle, put, string};
 use crate::entry::beneath;
@@ -45,15 +45,23 @@ macro_rules! taking_a_program {
         const WRAPPERS: &[(&CStr, *const ())] = &[(CREATE_WITH_IL, create_with_il as *const ()), $({
             unsafe extern "C" fn wrapper(first: Handle, front: Handle, $($rest: usize),*) -> i32 {
                 type Function = unsafe extern "C" fn(Handle, Handle, $($rest: usize),*) -> i32;
-                let program = match programs::find(front).map(|program| program.stage()) {
-                    Some(Stage::Served(served)) => served.program(),
-                    _ => front,
+                let Some(address) = driver_s(driver::devices_of_program(front), $name) else {
+                    return CL_INVALID_PROGRAM;
                 };
-                match driver_s(driver::devices_of_program(front), $name) {
-                    // SAFETY: the function has this signature, and the arguments are the host's.
-                    Some(address) => unsafe { transmute::<*const c_void, Function>(address)(first, program, $($rest),*) },
-                    None => CL_INVALID_PROGRAM,
+                // SAFETY: the function has this signature, and the arguments are the host's.
+                let call = |program: Handle| unsafe { transmute::<*const c_void, Function>(address)(first, program, $($rest),*) };
+                let Some(Stage::Served(served)) = programs::find(front).map(|program| program.stage()) else {
+                    return call(front);
+                };
+                // After a parallel build, one of the parts has what is named.
+                let mut status = CL_INVALID_PROGRAM;
+                for program in served.programs() {
+                    status = call(program);
+                    if status == CL_SUCCESS {
+                        break;
+                    }
                 }
+                status
             }
             ($name, wrapper as *const ())
         }),*];

@@ -1,13 +1,12 @@
 //! The kernels of known programs. One that was served keeps its front alive, as the driver's own would.
 
 use std::collections::BTreeMap;
-use std::ffi::c_char;
+use std::ffi::{CStr, CString, c_char};
 use std::sync::{Arc, Mutex};
 
 use spvload::opencl3::error_codes::{CL_INVALID_PROGRAM_EXECUTABLE, CL_INVALID_VALUE, CL_SUCCESS};
-use spvload::unstable::program::KernelAnswers;
 
-use crate::driver::{Handle, put};
+use crate::driver::{Handle, put, string};
 use crate::entry::beneath;
 use crate::programs::{self, Program, Stage};
 use crate::served::Served;
@@ -37,8 +36,8 @@ impl Kernel {
     }
 
     /// The driver's program that it comes from.
-    fn source(&self) -> Handle {
-        self.served.as_ref().map_or(self.program.front, |served| served.program())
+    fn source(&self, name: &CStr) -> Handle {
+        self.served.as_ref().map_or(self.program.front, |served| served.program_of(name))
     }
 
     fn record(&self, handle: Handle) -> Handle {
@@ -62,25 +61,27 @@ pub unsafe fn create(front: Handle, name: *const c_char, status: *mut i32) -> Op
             put(status, CL_INVALID_PROGRAM_EXECUTABLE);
             return Some(Handle::NULL);
         };
-        Some(kernel.record(beneath::clCreateKernel(kernel.source(), name, status)))
+        Some(kernel.record(beneath::clCreateKernel(
+            kernel.source(&string(name).unwrap_or_default()),
+            name,
+            status,
+        )))
     }
 }
 
 pub unsafe fn create_all(front: Handle, room: u32, out: *mut Handle, count_out: *mut u32) -> Option<i32> {
     let Some(kernel) = Kernel::of(programs::find(front)?) else { return Some(CL_INVALID_PROGRAM_EXECUTABLE) };
-    let answers = kernel.served.as_ref().and_then(|served| served.verified.answers.as_ref());
-    let mut count = answers.map_or(0, |answers| answers.kernels.len() as u32);
+    let names = kernel.served.as_ref().and_then(|served| served.names.as_ref());
+    let mut count = names.map_or(0, |names| names.len() as u32);
     // SAFETY: `out` is the host's, and is null or has room for `room` handles.
     unsafe {
-        let status = match answers {
-            None => beneath::clCreateKernelsInProgram(kernel.source(), room, out, &mut count),
+        let status = match names {
+            None => beneath::clCreateKernelsInProgram(kernel.source(c""), room, out, &mut count),
             Some(_) if out.is_null() => CL_SUCCESS,
             Some(_) if room < count => CL_INVALID_VALUE,
-            Some(answers) => create_in_order(
-                kernel.source(),
-                &answers.kernels,
-                std::slice::from_raw_parts_mut(out, count as usize),
-            ),
+            Some(names) => {
+                create_in_order(&kernel, names, std::slice::from_raw_parts_mut(out, count as usize))
+            }
         };
         if status == CL_SUCCESS {
             put(count_out, count);
@@ -93,12 +94,12 @@ pub unsafe fn create_all(front: Handle, room: u32, out: *mut Handle, count_out: 
 }
 
 /// A program that is made from a binary may list its kernels in another order than its original.
-fn create_in_order(program: Handle, kernels: &[KernelAnswers], out: &mut [Handle]) -> i32 {
+fn create_in_order(kernel: &Kernel, names: &[CString], out: &mut [Handle]) -> i32 {
     let mut status = CL_SUCCESS;
-    for (at, kernel) in kernels.iter().enumerate() {
+    for (at, name) in names.iter().enumerate() {
         // SAFETY: the name is a C string, and each kernel that is released was made just now.
         unsafe {
-            out[at] = beneath::clCreateKernel(program, kernel.name.as_ptr(), &mut status);
+            out[at] = beneath::clCreateKernel(kernel.source(name), name.as_ptr(), &mut status);
             if status != CL_SUCCESS {
                 out[..at].iter().for_each(|&made| _ = beneath::clReleaseKernel(made));
                 break;

@@ -4,58 +4,124 @@ use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, OnceLock};
 
-use spvload::opencl3::program::CL_PROGRAM_REFERENCE_COUNT;
-use spvload::unstable::program::{Answer, KernelAnswers, Verified};
+use spvload::opencl3::error_codes::CL_OUT_OF_RESOURCES;
+use spvload::opencl3::program::{
+    CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, CL_PROGRAM_KERNEL_NAMES, CL_PROGRAM_NUM_KERNELS,
+    CL_PROGRAM_REFERENCE_COUNT,
+};
+use spvload::unstable::program::{Answer, KernelAnswers, Programs, Verified};
 
 use crate::driver::{Call, Handle};
 
+pub struct Backing {
+    /// One, unless the module was built in parallel.
+    pub programs: Vec<Arc<Verified>>,
+    /// That module, which can also be built whole.
+    pub in_parts: Option<Programs>,
+}
+
+impl From<Arc<Verified>> for Backing {
+    fn from(program: Arc<Verified>) -> Self {
+        Self { programs: vec![program], in_parts: None }
+    }
+}
+
 pub struct Served {
     pub call: Call,
-    pub verified: Arc<Verified>,
+    backing: Backing,
     /// Whether the driver counts a kernel among its program's references.
     pub kernels_count: bool,
-    /// Where each kernel is among the answers.
-    positions: HashMap<CString, usize>,
+    /// The kernels in the original's order. There is none where the program is the original.
+    pub names: Option<Vec<CString>>,
+    /// Each kernel's program, and its position among that one's answers.
+    places: HashMap<CString, (usize, usize)>,
     /// The host asks for its size and its bytes apart, and they must agree.
     binary: OnceLock<Answer>,
 }
 
+fn handle_of(program: &Verified) -> Handle {
+    Handle::of(program.program().raw())
+}
+
+fn recorded(program: &Verified, name: u32) -> Option<Answer> {
+    program.answers.as_ref()?.program.get(&name).cloned()
+}
+
 impl Served {
-    pub fn new(call: Call, verified: Arc<Verified>) -> Self {
-        let references = || verified.program().ask(CL_PROGRAM_REFERENCE_COUNT);
-        let (before, kernel) = (references(), verified.any_new_kernel());
+    pub fn new(call: Call, backing: Backing) -> Self {
+        let first = &backing.programs[0];
+        let references = || first.program().ask(CL_PROGRAM_REFERENCE_COUNT);
+        let (before, kernel) = (references(), first.any_new_kernel());
         let kernels_count = references() != before;
         drop(kernel);
-        let kernels = verified.answers.iter().flat_map(|answers| &answers.kernels);
-        let positions = kernels.enumerate().map(|(at, kernel)| (kernel.name.clone(), at)).collect();
-        Self { call, verified, kernels_count, positions, binary: OnceLock::new() }
+        let mut places: HashMap<CString, (usize, usize)> = HashMap::new();
+        for (part, program) in backing.programs.iter().enumerate() {
+            let kernels = program.answers.iter().flat_map(|answers| &answers.kernels).enumerate();
+            places.extend(kernels.map(|(at, kernel)| (kernel.name.clone(), (part, at))));
+        }
+        let names: Option<Vec<CString>> = match &backing.in_parts {
+            Some(module) => {
+                module.plan.module.kernels().iter().map(|kernel| CString::new(kernel.name()).ok()).collect()
+            }
+            None => first
+                .answers
+                .as_ref()
+                .map(|answers| answers.kernels.iter().map(|kernel| kernel.name.clone()).collect()),
+        };
+        Self { call, backing, kernels_count, names, places, binary: OnceLock::new() }
     }
 
-    pub fn program(&self) -> Handle {
-        Handle::of(self.verified.program().raw())
+    /// The driver's programs that kernels come from.
+    pub fn programs(&self) -> impl Iterator<Item = Handle> {
+        self.backing.programs.iter().map(|program| handle_of(program))
+    }
+
+    /// Any of them can refuse a name that none has.
+    pub fn program_of(&self, kernel: &CStr) -> Handle {
+        handle_of(&self.backing.programs[self.places.get(kernel).map_or(0, |&(part, _)| part)])
+    }
+
+    fn whole(&self) -> Result<&Arc<Verified>, i32> {
+        match &self.backing.in_parts {
+            Some(module) => {
+                module.whole().inspect_err(|error| log::error!("{error}")).map_err(|_| CL_OUT_OF_RESOURCES)
+            }
+            None => Ok(&self.backing.programs[0]),
+        }
     }
 
     /// An answer of `clGetProgramInfo`.
     pub fn ask(&self, name: u32) -> Answer {
-        self.recorded(name).unwrap_or_else(|| self.verified.program().ask(name).map_err(|error| error.code))
+        let first = &self.backing.programs[0];
+        match (self.names.as_ref().filter(|_| self.backing.in_parts.is_some()), name) {
+            (Some(names), CL_PROGRAM_NUM_KERNELS) => Ok(names.len().to_ne_bytes().to_vec()),
+            (Some(names), CL_PROGRAM_KERNEL_NAMES) => {
+                let names: Vec<&[u8]> = names.iter().map(|name| name.to_bytes()).collect();
+                Ok([names.join(&b';'), vec![0]].concat())
+            }
+            _ => {
+                recorded(first, name).unwrap_or_else(|| first.program().ask(name).map_err(|error| error.code))
+            }
+        }
     }
 
     /// An answer of `clGetProgramBuildInfo`.
     pub fn ask_build(&self, name: u32) -> Answer {
-        self.recorded(name)
-            .unwrap_or_else(|| self.verified.program().ask_build(name).map_err(|error| error.code))
-    }
-
-    /// There is none where the program is the original, and can speak for itself.
-    fn recorded(&self, name: u32) -> Option<Answer> {
-        self.verified.answers.as_ref()?.program.get(&name).cloned()
+        let program = if name == CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE {
+            self.whole()?
+        } else {
+            &self.backing.programs[0]
+        };
+        recorded(program, name)
+            .unwrap_or_else(|| program.program().ask_build(name).map_err(|error| error.code))
     }
 
     pub fn kernel_answers(&self, name: &CStr) -> Option<&KernelAnswers> {
-        self.verified.answers.as_ref()?.kernels.get(*self.positions.get(name)?)
+        let &(part, at) = self.places.get(name)?;
+        self.backing.programs[part].answers.as_ref()?.kernels.get(at)
     }
 
     pub fn binary(&self) -> &Answer {
-        self.binary.get_or_init(|| self.verified.program().binary().map_err(|error| error.code))
+        self.binary.get_or_init(|| self.whole()?.program().binary().map_err(|error| error.code))
     }
 }

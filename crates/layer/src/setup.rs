@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
+use spvload::Loader;
 use spvload::unstable::program::Pipeline;
 use spvload::unstable::program::worker::IN_WORKER;
 use spvload::unstable::{REPORT_FILE, Report, transparent_pipeline};
-use spvload::{BuildMode, Loader};
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -25,7 +25,7 @@ pub fn pipeline() -> Option<&'static Arc<Pipeline>> {
         }
         spvload_ffi::logging::start();
         // A program that is kept in memory would keep the host's context alive.
-        let builder = Loader::builder().programs_in_memory(0).build_mode(BuildMode::Module);
+        let builder = Loader::builder().programs_in_memory(0);
         transparent_pipeline(builder.worker(worker().unwrap_or_else(|| "spvload".into())))
             .inspect_err(|error| log::warn!("the layer is off: {error}"))
             .ok()

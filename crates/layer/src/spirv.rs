@@ -7,7 +7,7 @@ use spvload::opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_SUCCESS};
 use spvload::spirv::Spirv;
 use spvload::unstable::cache::KeyBuilder;
 use spvload::unstable::program::{
-    Pipeline, Plan, Prepared, Programs, Supervision, Target, Verified, refusal_code,
+    Pipeline, Plan, Prepared, Programs, Purpose, Supervision, Target, Verified, refusal_code,
 };
 use spvload::unstable::text::{display_name, escape};
 use spvload::{Error, ErrorKind, Result};
@@ -15,6 +15,7 @@ use spvload::{Error, ErrorKind, Result};
 use crate::build::Outcome;
 use crate::driver::{self, Call, Handle};
 use crate::entry::beneath;
+use crate::served::Backing;
 use crate::setup::{self, lock};
 
 /// By the hash of a job.
@@ -119,13 +120,20 @@ fn serve(
     pipeline: &Arc<Pipeline>,
     target: &Arc<Target>,
     prepared: &Arc<Prepared>,
-) -> Option<Result<Arc<Verified>>> {
+) -> Option<Result<Box<Backing>>> {
     let plan = Plan::new(prepared.clone(), target.info(), &pipeline.settings)
         .inspect_err(|error| log::info!("{} is left to the driver: {error}", escape(&prepared.name)))
         .ok()?;
     let is_as_given = plan.is_as_given();
-    let error = match Programs::new(plan, target.clone(), pipeline.clone()).whole() {
-        Ok(verified) => return Some(Ok(verified.clone())),
+    let module = Programs::new(plan, target.clone(), pipeline.clone());
+    let error = match module.build_all(Purpose::Use) {
+        Ok(()) => {
+            let programs: Vec<Arc<Verified>> = module.in_use().cloned().collect();
+            return Some(Ok(Box::new(Backing {
+                in_parts: (programs.len() > 1).then_some(module),
+                programs,
+            })));
+        }
         Err(error) => error,
     };
     if !is_the_module_s(&error) {

@@ -2,13 +2,14 @@
 //! a driver.
 
 use std::collections::HashSet;
+use std::num::NonZeroUsize;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spvload::unstable::cl::{Unloadable, unloadable_drivers};
-use spvload::unstable::program::worker::{self, Host, Stage, Trouble, Workers};
+use spvload::unstable::program::worker::{self, Host, Progress, Stage, Trouble, Workers};
 use spvload::{BuildMode, Device, Error, ErrorKind, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
 
 use crate::output::{WORKER_LOG, summary_of};
@@ -21,12 +22,17 @@ pub struct Settings {
     pub no_cache: bool,
     pub per_kernel: bool,
     pub quirks: Option<String>,
+    pub jobs: Option<NonZeroUsize>,
 }
 
 impl Settings {
     pub fn builder(&self) -> LoaderBuilder {
         // Without programs in memory, a hit always means the disk.
         let mut builder = Loader::builder().devices([""; 0]).isolate(false).programs_in_memory(0);
+        builder = builder.worker(worker::this_program());
+        if let Some(jobs) = self.jobs {
+            builder = builder.jobs(jobs);
+        }
         if self.no_cache {
             builder = builder.cache_dir("");
         }
@@ -87,7 +93,7 @@ impl Client {
         // `--timeout` may be shorter than a driver takes to start.
         let limit =
             self.workers.timeout.map(|limit| limit.clamp(Duration::from_secs(10), Duration::from_secs(120)));
-        match self.ask(&Request::Devices { selectors: selectors.to_vec() }, &[], limit) {
+        match self.ask(&Request::Devices { selectors: selectors.to_vec() }, &[], limit, &|_, _| {}) {
             Ok(answer) => answer,
             Err(death) => Err(format!(
                 "a driver {} as the devices were listed; choose drivers with OCL_ICD_VENDORS. {}",
@@ -98,7 +104,7 @@ impl Client {
     }
 
     pub fn unloadable_drivers(&self) -> Vec<Unloadable> {
-        match self.ask(&Request::UnloadableDrivers, &[], self.workers.timeout) {
+        match self.ask(&Request::UnloadableDrivers, &[], self.workers.timeout, &|_, _| {}) {
             Ok(Ok(drivers)) => drivers,
             _ => Vec::new(),
         }
@@ -109,8 +115,9 @@ impl Client {
         &self,
         request: &Request,
         modules: &[&[u8]],
+        progress: Progress<'_>,
     ) -> Result<Result<Build, String>, worker::Death> {
-        self.ask(request, modules, self.workers.timeout)
+        self.ask(request, modules, self.workers.timeout, progress)
     }
 
     fn ask<T: DeserializeOwned>(
@@ -118,8 +125,9 @@ impl Client {
         request: &Request,
         modules: &[&[u8]],
         timeout: Option<Duration>,
+        progress: Progress<'_>,
     ) -> Result<Result<T, String>, worker::Death> {
-        match self.workers.ask::<Answer<T>>(&(&self.settings, request), modules, timeout) {
+        match self.workers.ask::<Answer<T>>(&(&self.settings, request), modules, timeout, progress) {
             Ok((outcome, records)) => {
                 records.into_iter().for_each(|(level, text)| relay(level, text));
                 Ok(outcome)

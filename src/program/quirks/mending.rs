@@ -5,7 +5,7 @@ use crate::cl::DeviceInfo;
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::is_metadata;
-use crate::spirv::rewrite::{self, Draft, Table, Wanted};
+use crate::spirv::rewrite::{self, Draft, Route, Table, Wanted};
 
 /// What each rewrite works on.
 pub(super) struct Mending<'a> {
@@ -21,7 +21,7 @@ impl Mending<'_> {
     pub fn host_variables_in_table(&mut self) -> rewrite::Result<bool> {
         let is_exposed: fn(&str) -> bool =
             if self.exposes_variables { |name| !is_metadata(name) } else { |_| false };
-        let wanted = Wanted { is_exposed, constants: !self.device.global_variables };
+        let wanted = Wanted { is_exposed, constants: !self.device.global_variables, route: Route::Argument };
         // Where the quirk was only forced on, a module that it cannot serve works as it is.
         let fallback = self.device.global_variables.then(|| self.draft.clone());
         match (self.draft.host_in_table(self.module, wanted), fallback) {

@@ -57,6 +57,8 @@ pub(super) enum Policy {
     ReloadAfterFetch,
     /// The driver is asked which subgroup size a kernel got.
     CheckSubgroupSize,
+    /// A parallel build would gain nothing.
+    BuildWhole,
 }
 
 impl Quirk {
@@ -140,12 +142,20 @@ impl QuirkChoice {
         QUIRKS.iter().zip(&self.0).filter(is_on).map(|(quirk, _)| quirk)
     }
 
-    pub(super) fn rewrites_for(&self, device: &DeviceInfo, module: &Spirv<'_>) -> Vec<&'static Quirk> {
-        self.on_for(device).filter(|quirk| quirk.concerns(module)).collect()
+    /// `also` names one that is wanted for another reason than the driver.
+    pub(super) fn rewrites_for(
+        &self,
+        device: &DeviceInfo,
+        module: &Spirv<'_>,
+        also: Option<&str>,
+    ) -> Vec<&'static Quirk> {
+        let is_wanted = |quirk: &&Quirk| also == Some(quirk.name) || self.is_on(quirk.name, device);
+        QUIRKS.iter().filter(is_wanted).filter(|quirk| quirk.concerns(module)).collect()
     }
 
     pub(super) fn is_on(&self, name: &str, device: &DeviceInfo) -> bool {
-        self.on_for(device).any(|quirk| quirk.name == name)
+        let found = QUIRKS.iter().zip(&self.0).find(|(quirk, _)| quirk.name == name);
+        found.is_some_and(|(quirk, forced)| forced.unwrap_or_else(|| (quirk.is_for)(device)))
     }
 
     /// Fails for a module that is known to kill the device's driver.

@@ -407,6 +407,14 @@ pub(super) static QUIRKS: &[Quirk] = &[
         effect: Effect::Policy(Policy::CheckSubgroupSize),
     },
     Quirk {
+        name: "late-compiler",
+        drivers: "PoCL",
+        reason: "it compiles each kernel at its first launch, so a build in parts only costs more",
+        rewrite: "nothing in the module: parallel builds are made whole",
+        is_for: DeviceInfo::is_pocl,
+        effect: Effect::Policy(Policy::BuildWhole),
+    },
+    Quirk {
         name: "slow-binaries",
         drivers: "PoCL",
         reason: "it compiles every kernel to hand over a binary, which can cost 140 times the build",

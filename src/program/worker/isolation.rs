@@ -9,9 +9,9 @@ use super::wire::Job;
 use super::{Trouble, Workers, unavailable};
 use crate::cl;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
-use crate::program::Request;
 use crate::program::driver_build::{self, refused};
 use crate::program::target::description;
+use crate::program::{Request, Settings};
 use crate::spirv::Spirv;
 
 /// The SPIR-V follows it.
@@ -21,6 +21,8 @@ pub(super) struct BuildJob {
     device: [u8; 32],
     options: CString,
     with_answers: bool,
+    /// Whether the host must survive a driver that crashes on its own binary.
+    tries_binary: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,25 +78,27 @@ impl Workers {
         &self,
         request: &Request<'_>,
         spirv: &Spirv<'_>,
-        with_answers: bool,
+        settings: &Settings,
     ) -> Result<Vec<u8>> {
         let job = BuildJob {
             device: description(request.target.info()).finish().0,
             options: request.options.to_owned(),
-            with_answers,
+            with_answers: settings.transparent,
+            tries_binary: settings.isolate,
         };
-        let (outcome, blobs) = match self.call(&Job::<()>::Build(job), &[spirv.bytes()], self.timeout) {
-            Ok(answer) => answer,
-            Err(Trouble::Died(death)) => return Err(death.into()),
-            Err(Trouble::Unusable(cause)) => {
-                let advice =
-                    "install the spvload command of this release on PATH, or turn SPVLOAD_ISOLATE off";
-                let command = self.command.display();
-                return Err(unavailable(format_args!(
-                    "the worker {command} cannot be used: {cause}; {advice}"
-                )));
-            }
-        };
+        let (outcome, blobs) =
+            match self.call(&Job::<()>::Build(job), &[spirv.bytes()], self.timeout, &|_, _| {}) {
+                Ok(answer) => answer,
+                Err(Trouble::Died(death)) => return Err(death.into()),
+                Err(Trouble::Unusable(cause)) => {
+                    let or_else = if settings.isolate { ", or turn SPVLOAD_ISOLATE off" } else { "" };
+                    let advice = format!("install the spvload command of this release on PATH{or_else}");
+                    let command = self.command.display();
+                    return Err(unavailable(format_args!(
+                        "the worker {command} cannot be used: {cause}; {advice}"
+                    )));
+                }
+            };
         let blob = blobs.into_iter().next().unwrap_or_default();
         match outcome {
             Outcome::Built => Ok(blob),
@@ -132,8 +136,9 @@ impl Builder {
         let spirv = Spirv::parse(spirv).map_err(unavailable)?;
         let program = driver_build::from_spirv(&context, &spirv, &job.options)?;
         let payload = program.payload(job.with_answers).map_err(|error| refused(error, Vec::new()))?;
-        // A driver that crashes on its own binary should do so here, and not in the host.
-        driver_build::from_payload(&context, &payload, Some(&spirv), &job.options)?;
+        if job.tries_binary {
+            driver_build::from_payload(&context, &payload, Some(&spirv), &job.options)?;
+        }
         Ok(payload)
     }
 

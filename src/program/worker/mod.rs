@@ -18,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use process::Death;
+pub(super) use serve::report_progress;
 pub use serve::{Stage, serve, this_program};
 
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing};
@@ -53,6 +54,9 @@ pub struct Workers {
     idle: Mutex<Vec<Worker>>,
 }
 
+/// Takes how many of a module's parts are done, and how many there are.
+pub type Progress<'a> = &'a dyn Fn(usize, usize);
+
 impl Workers {
     /// A timeout of zero is no limit.
     pub fn new(command: PathBuf, host: Host, timeout: Duration) -> Self {
@@ -66,8 +70,9 @@ impl Workers {
         request: &impl Serialize,
         blobs: &[&[u8]],
         timeout: Option<Duration>,
+        progress: Progress<'_>,
     ) -> Result<A, Trouble> {
-        self.call(&Job::Other(request), blobs, timeout).map(|(answer, _)| answer)
+        self.call(&Job::Other(request), blobs, timeout, progress).map(|(answer, _)| answer)
     }
 
     fn call<A: DeserializeOwned>(
@@ -75,13 +80,20 @@ impl Workers {
         job: &Job<impl Serialize>,
         blobs: &[&[u8]],
         timeout: Option<Duration>,
+        progress: Progress<'_>,
     ) -> Result<(A, Vec<Vec<u8>>), Trouble> {
         let mut worker = self.take().map_err(Trouble::Unusable)?;
-        let answer = worker.call(job, blobs, timeout)?;
+        let answer = worker.call(job, blobs, timeout, progress)?;
         if worker.may_idle() {
             lock(&self.idle).push(worker);
         }
         Ok(answer)
+    }
+
+    /// Ends the idle ones, which each hold a compiler's memory.
+    pub(super) fn dismiss(&self) {
+        let idle = std::mem::take(&mut *lock(&self.idle));
+        drop(idle);
     }
 
     fn take(&self) -> io::Result<Worker> {

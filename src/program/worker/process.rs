@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::wire::{self, GREETING};
-use super::{Host, IN_WORKER, Stage, Trouble};
+use super::{Host, IN_WORKER, Progress, Stage, Trouble};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a worker whose socket is closed gets to end.
@@ -109,12 +109,13 @@ impl Worker {
         request: &impl Serialize,
         blobs: &[&[u8]],
         timeout: Option<Duration>,
+        progress: Progress<'_>,
     ) -> Result<(A, Vec<Vec<u8>>), Trouble> {
         self.read_waiting_output();
         self.output.clear();
         let sent =
             self.socket.set_write_timeout(timeout).and_then(|()| wire::send(&self.socket, request, blobs));
-        let error = match sent.and_then(|()| self.receive(timeout)) {
+        let error = match sent.and_then(|()| self.receive_answer(timeout, progress)) {
             Ok(answer) => return wire::decode(answer).map_err(Trouble::Unusable),
             Err(error) => error,
         };
@@ -127,6 +128,21 @@ impl Worker {
         };
         self.read_waiting_output();
         Err(Trouble::Died(Death { how, output: std::mem::take(&mut self.output), is_from_outside }))
+    }
+
+    /// The timeout starts anew at each sign of progress.
+    fn receive_answer(
+        &mut self,
+        timeout: Option<Duration>,
+        progress: Progress<'_>,
+    ) -> io::Result<Vec<Vec<u8>>> {
+        loop {
+            let message = self.receive(timeout)?;
+            match wire::as_progress(&message) {
+                Some((done, count)) => progress(done, count),
+                None => return Ok(message),
+            }
+        }
     }
 
     fn receive(&mut self, timeout: Option<Duration>) -> io::Result<Vec<Vec<u8>>> {

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
 
 use rustix::process::{Signal, getpid, kill_process};
 use serde::Serialize;
@@ -15,6 +15,17 @@ use serde::de::DeserializeOwned;
 
 use super::isolation::Builder;
 use super::wire::{self, GREETING, Job};
+use crate::sync::lock;
+
+/// Set in a worker.
+static TO_HOST: Mutex<Option<UnixStream>> = Mutex::new(None);
+
+/// Tells the host, if this process is a worker, how many of a module's parts are done.
+pub(in crate::program) fn report_progress(done: usize, count: usize) {
+    if let Some(socket) = &*lock(&TO_HOST) {
+        let _ = wire::send_progress(socket, done, count);
+    }
+}
 
 /// Each stage is a process that starts the next. The host starts one of the first two.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,6 +104,7 @@ fn work<Q: DeserializeOwned, A: Serialize>(mut answer: impl FnMut(Q, &[Vec<u8>])
     wire::send_strings(&socket, &[GREETING.as_bytes()])?;
     let (sender, requests) = mpsc::channel::<Vec<Vec<u8>>>();
     let mut incoming = socket.try_clone()?;
+    *lock(&TO_HOST) = Some(socket.try_clone()?);
     std::thread::Builder::new().spawn(move || {
         while let Ok(request) = wire::receive_strings(&mut incoming) {
             let _ = sender.send(request);

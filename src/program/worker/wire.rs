@@ -66,3 +66,15 @@ pub(super) fn decode<T: DeserializeOwned>(mut strings: Vec<Vec<u8>>) -> io::Resu
     let blobs = strings.split_off(strings.len().min(1));
     Ok((serde_json::from_slice(&strings.concat())?, blobs))
 }
+
+/// It may come before an answer, and is told from one by its empty first string.
+pub(super) fn send_progress(socket: &UnixStream, done: usize, count: usize) -> io::Result<()> {
+    send_strings(socket, &[b"", &serde_json::to_vec(&(done, count))?])
+}
+
+pub(super) fn as_progress(message: &[Vec<u8>]) -> Option<(usize, usize)> {
+    match message {
+        [head, numbers] if head.is_empty() => serde_json::from_slice(numbers).ok(),
+        _ => None,
+    }
+}

@@ -20,7 +20,7 @@ pub(crate) use link::link;
 pub(crate) use printf::RELAXED_PRINTF;
 pub(crate) use slice::Slicer;
 pub(crate) use specialise::specialise;
-pub(crate) use variables::{BIND_KERNEL, HostedVariable, Initial, Table, Wanted, host_in_slots};
+pub(crate) use variables::{BIND_KERNEL, HostedVariable, Initial, Route, Table, Wanted, host_in_slots};
 
 /// Why a module could not be rewritten.
 #[derive(Clone, Debug, thiserror::Error)]

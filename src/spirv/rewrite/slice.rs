@@ -25,6 +25,15 @@ pub(crate) struct Slicer {
     annotations: HashMap<u32, Vec<usize>>,
     modes: HashMap<u32, Vec<usize>>,
     forward_pointers: HashMap<u32, usize>,
+    descriptions: Descriptions,
+}
+
+/// What `clGetKernelArgInfo` is answered from.
+#[derive(Default)]
+struct Descriptions {
+    names: HashMap<u32, Inst>,
+    /// By a kernel's name: the strings that give its arguments' types.
+    types: HashMap<Vec<u8>, Vec<Inst>>,
 }
 
 impl Slicer {
@@ -69,7 +78,30 @@ impl Slicer {
         let functions = whole.functions.iter().enumerate();
         places.extend(functions.map(|(at, function)| (function_id(function), Place::Function(at))));
         let (annotations, modes) = (by_target(&whole.annotations), by_target(&whole.modes));
-        Ok(Self { whole, places, annotations, modes, forward_pointers })
+        Ok(Self {
+            whole,
+            places,
+            annotations,
+            modes,
+            forward_pointers,
+            descriptions: Descriptions::default(),
+        })
+    }
+
+    /// Makes slices keep what describes their kernels' arguments.
+    pub(crate) fn keep_descriptions(&mut self, module: &Spirv<'_>) -> Result<()> {
+        let whole = Draft::new(module)?;
+        let names = whole.names.into_iter().filter(|inst| inst.op() == Op::Name);
+        self.descriptions.names = names.map(|inst| (inst.word(0), inst)).collect();
+        for inst in whole.sources.into_iter().filter(|inst| inst.op() == Op::String) {
+            // Such as "kernel_arg_type.scale.float*,float,".
+            if let [b"kernel_arg_type" | b"kernel_arg_type_qual", kernel, ..] =
+                inst.string(0).split(|&byte| byte == b'.').collect::<Vec<&[u8]>>()[..]
+            {
+                self.descriptions.types.entry(kernel.to_vec()).or_default().push(inst);
+            }
+        }
+        Ok(())
     }
 
     /// The module of these kernels alone, in the order given.
@@ -101,6 +133,8 @@ impl Slicer {
                 part.modes.extend(modes.map(|&at| numbering.copy(&whole.modes[at])));
             }
             part.entry_points.push(numbering.copy(&entry));
+            let types = self.descriptions.types.get(&entry.string(2)).into_iter().flatten();
+            part.sources.extend(types.map(|string| numbering.copy(string)));
         }
         let mut scopes: Vec<(usize, Inst)> = Vec::new();
         let mut next: usize = 0;
@@ -120,6 +154,7 @@ impl Slicer {
                 }
                 None => {}
             }
+            part.names.extend(self.descriptions.names.get(&id).map(|name| numbering.copy(name)));
             let annotations = self.annotations.get(&id).into_iter().flatten();
             part.annotations.extend(annotations.map(|&at| numbering.copy(&whole.annotations[at])));
         }

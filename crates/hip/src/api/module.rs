@@ -30,7 +30,7 @@ const _: () = assert!(size_of::<hipFuncAttributes>() == 56 || size_of::<usize>()
 fn load(runtime: &Runtime, source: Source) -> Result<usize> {
     let device = runtime.current()?;
     let module = runtime.loader.load(source)?;
-    if runtime.loader.build_mode() == spvload::BuildMode::Module {
+    if runtime.loader.build_mode() != spvload::BuildMode::Kernel {
         module.build(&device.core)?;
     }
     Ok(runtime.registry.add(module))

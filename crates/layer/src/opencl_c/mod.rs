@@ -110,7 +110,7 @@ fn obtain(
     let verified = setup::pipeline().and_then(|pipeline| pipeline.obtain(&request, Purpose::Use).ok());
     // A program with answers is made from a binary, and is not the one that the driver built.
     match verified.filter(|verified| verified.answers.is_some()) {
-        Some(verified) => Outcome::Served(verified),
+        Some(verified) => Outcome::Served(Box::new(verified.into())),
         None => {
             let (program, status) = made.get().unwrap_or_else(by_driver);
             Outcome::Driver(program, status)

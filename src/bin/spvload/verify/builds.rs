@@ -1,11 +1,14 @@
 //! Hands builds to a pool of worker processes, while modules are still being found.
 
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use spvload::BuildMode;
 use spvload::spirv::Spirv;
+use spvload::unstable::program::worker::Progress;
+use spvload::unstable::program::{SLICES_FOR_WORKERS, is_worth_cutting};
 use spvload::unstable::text::escape;
 use spvload::{Error, ErrorKind};
 
@@ -20,6 +23,10 @@ pub struct Pool<'a> {
     pub devices: &'a [DeviceReport],
     pub libraries: &'a [Library],
     pub has_cache: bool,
+    pub mode: BuildMode,
+    pub jobs: usize,
+    /// A module whose parts are built side by side takes this for itself.
+    pub cores: RwLock<()>,
 }
 
 struct Job<'a> {
@@ -37,8 +44,7 @@ impl Pool<'_> {
         if self.devices.is_empty() {
             return (find(&mut |_, _, _| {}), Vec::new());
         }
-        let jobs =
-            self.args.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        let jobs = self.jobs;
         // It draws only on a terminal.
         let progress = ProgressBar::new(0);
         if let Ok(style) = ProgressStyle::with_template("{elapsed:>4} [{bar:24}] {pos}/{len} {wide_msg}") {
@@ -74,9 +80,17 @@ impl Pool<'_> {
     fn work(&self, jobs: &Mutex<Receiver<Job<'_>>>, progress: &ProgressBar) -> Vec<(usize, Build)> {
         let next = || jobs.lock().ok()?.recv().ok();
         let run = |job: Job<'_>| {
-            progress.set_message(escape(&job.source).into_owned());
+            let _turn = if self.takes_all_cores(&job.module) {
+                (self.cores.write().ok(), None)
+            } else {
+                (None, self.cores.read().ok())
+            };
+            let source = escape(&job.source);
+            progress.set_message(source.to_string());
             let started = Instant::now();
-            let mut build = self.build(&job);
+            let mut build = self.build(&job, &|done, count| {
+                progress.set_message(format!("{source}: part {done} of {count}"))
+            });
             build.seconds = started.elapsed().as_millis() as f64 / 1000.0;
             progress.inc(1);
             (job.index, build)
@@ -84,7 +98,15 @@ impl Pool<'_> {
         std::iter::from_fn(next).map(run).collect()
     }
 
-    fn build(&self, job: &Job<'_>) -> Build {
+    fn takes_all_cores(&self, module: &Spirv<'_>) -> bool {
+        match self.mode {
+            BuildMode::Parallel => is_worth_cutting(module),
+            BuildMode::Kernel => module.kernels().len() >= SLICES_FOR_WORKERS,
+            _ => false,
+        }
+    }
+
+    fn build(&self, job: &Job<'_>, progress: Progress<'_>) -> Build {
         let all = || {
             [(&job.source, &job.module)]
                 .into_iter()
@@ -98,7 +120,7 @@ impl Pool<'_> {
         let modules: Vec<&[u8]> = all().map(|(_, module)| module.bytes()).collect();
         let cache = if self.has_cache { CacheUse::Miss } else { CacheUse::Off };
         let blank = Build::new(job.device.index, &job.device.name, cache);
-        match self.client.verify(&request, &modules) {
+        match self.client.verify(&request, &modules, progress) {
             Ok(Ok(build)) => build,
             Ok(Err(why)) => Build {
                 status: Verdict::Unchecked,

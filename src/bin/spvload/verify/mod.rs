@@ -22,6 +22,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         no_cache: args.no_cache || args.without_driver,
         per_kernel: args.per_kernel,
         quirks: args.quirks.clone(),
+        jobs: args.jobs,
     };
     args.junit.as_deref().map_or(Ok(()), junit::check_destination)?;
     // This also reports a setting that cannot be read, before any worker meets it.
@@ -38,6 +39,12 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         devices: &devices,
         libraries: &libraries,
         has_cache: loader.cache().is_some(),
+        mode: loader.build_mode(),
+        jobs: spvload::unstable::pipeline(&loader)
+            .settings
+            .jobs
+            .unwrap_or_else(spvload::unstable::program::default_jobs),
+        cores: Default::default(),
     };
     let (left, builds) = pool.run(|submit| {
         inputs::for_each_module(&args.inputs.paths, &mut |source, found| {

@@ -6,7 +6,8 @@
 //! - In a *slot*, which is a program-scope variable that a generated kernel fills. Kernels keep
 //!   their arguments, so a host may launch from the program by itself.
 //! - In a *table*, which kernels take as a hidden last argument. The module is left with no
-//!   variables, and the host writes the initial values.
+//!   variables, so that its kernels can part, and the host writes the initial values. For many or
+//!   large variables, which slots are slow for, one slot may hold the table's address instead.
 
 mod initial;
 mod mover;
@@ -15,7 +16,7 @@ mod table;
 
 pub(crate) use initial::Initial;
 pub(crate) use slots::{BIND_KERNEL, host_in_slots};
-pub(crate) use table::{Table, Wanted};
+pub(crate) use table::{Route, Table, Wanted};
 
 use super::draft::Draft;
 use super::{Result, refuse};

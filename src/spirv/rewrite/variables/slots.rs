@@ -75,15 +75,37 @@ fn declare_slots(emitter: &mut Emitter<'_>, variables: &[(u32, HostedVariable)])
     let address = emitter.integer(64);
     emitter.pointer(StorageClass::CrossWorkgroup, address);
     let zero = emitter.constant(64, 0);
-    let mut slots: HashMap<u32, u32> = HashMap::default();
-    for (index, (variable, _)) in variables.iter().enumerate() {
-        let slot = emitter.variable(StorageClass::CrossWorkgroup, address, Some(zero));
-        emitter.draft.decorate(slot, Decoration::Alignment, [Literal(8)]);
-        let name = string_operands(format!("__spvload_slot_{index}").as_bytes());
-        emitter.draft.names.push(Inst::new(Op::Name, [Id(slot)].into_iter().chain(name)));
-        slots.insert(*variable, slot);
-    }
-    slots
+    let numbered = variables.iter().enumerate();
+    numbered.map(|(index, (variable, _))| (*variable, declare_slot(emitter, address, zero, index))).collect()
+}
+
+pub(super) fn declare_slot(emitter: &mut Emitter<'_>, address: u32, zero: u32, index: usize) -> u32 {
+    let slot = emitter.variable(StorageClass::CrossWorkgroup, address, Some(zero));
+    emitter.draft.decorate(slot, Decoration::Alignment, [Literal(8)]);
+    let name = string_operands(format!("__spvload_slot_{index}").as_bytes());
+    emitter.draft.names.push(Inst::new(Op::Name, [Id(slot)].into_iter().chain(name)));
+    slot
+}
+
+/// Returns the kernel, and its one parameter.
+pub(super) fn begin_bind_kernel(emitter: &mut Emitter<'_>) -> (u32, u32) {
+    let address = emitter.integer(64);
+    let array = emitter.pointer(StorageClass::CrossWorkgroup, address);
+    let void = emitter.declare(Inst::new(Op::TypeVoid, []));
+    let signature = emitter.signature([void, array]);
+    let kernel = emitter.value(Op::Function, void, &[Literal(0), Id(signature)]);
+    let addresses = emitter.value(Op::FunctionParameter, array, &[]);
+    emitter.first_block();
+    (kernel, addresses)
+}
+
+pub(super) fn end_bind_kernel(emitter: &mut Emitter<'_>, kernel: u32) -> Function {
+    emitter.statement(Op::Return, &[]);
+    emitter.statement(Op::FunctionEnd, &[]);
+    let head = [Literal(ExecutionModel::Kernel as u32), Id(kernel)];
+    let name = string_operands(BIND_KERNEL.as_bytes());
+    emitter.draft.entry_points.push(Inst::new(Op::EntryPoint, head.into_iter().chain(name)));
+    emitter.take_code()
 }
 
 fn load_slot(emitter: &mut Emitter<'_>, slots: &HashMap<u32, u32>, variable: u32) -> Option<u32> {
@@ -97,13 +119,8 @@ fn bind_kernel(
     variables: &[(u32, HostedVariable)],
 ) -> Result<Function> {
     let emitter = &mut mover.emitter;
-    let address = emitter.integer(64);
+    let ((kernel, addresses), address) = (begin_bind_kernel(emitter), emitter.integer(64));
     let array = emitter.pointer(StorageClass::CrossWorkgroup, address);
-    let void = emitter.declare(Inst::new(Op::TypeVoid, []));
-    let signature = emitter.signature([void, array]);
-    let kernel = emitter.value(Op::Function, void, &[Literal(0), Id(signature)]);
-    let addresses = emitter.value(Op::FunctionParameter, array, &[]);
-    emitter.first_block();
     for (index, (variable, _)) in variables.iter().enumerate() {
         let index = emitter.constant(64, index as u64);
         let cell = emitter.value(Op::InBoundsPtrAccessChain, array, &[Id(addresses), Id(index)]);
@@ -129,10 +146,5 @@ fn bind_kernel(
             mover.emitter.statement(Op::CopyMemorySized, &[Id(storage), Id(*variable), Id(size)]);
         }
     }
-    mover.emitter.statement(Op::Return, &[]);
-    mover.emitter.statement(Op::FunctionEnd, &[]);
-    let head = [Literal(ExecutionModel::Kernel as u32), Id(kernel)];
-    let name = string_operands(BIND_KERNEL.as_bytes());
-    mover.emitter.draft.entry_points.push(Inst::new(Op::EntryPoint, head.into_iter().chain(name)));
-    Ok(mover.emitter.take_code())
+    Ok(end_bind_kernel(&mut mover.emitter, kernel))
 }

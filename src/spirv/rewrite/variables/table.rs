@@ -1,4 +1,4 @@
-//! Variables that are reached through a table, which is passed down from the kernel.
+//! Variables that are reached through a table.
 //!
 //! The table has a 64-bit entry for each variable: its distance in bytes from the table's own
 //! start, wrapping around. So the variables may be allocations of their own, or lie behind the
@@ -8,6 +8,7 @@ use rspirv::spirv::{FunctionControl, Op, StorageClass};
 
 use super::initial::{Evaluator, Initial};
 use super::mover::Mover;
+use super::slots::{begin_bind_kernel, declare_slot, end_bind_kernel};
 use super::{HostedVariable, with_users};
 use crate::spirv::rewrite::draft::Operand::{Id, Literal};
 use crate::spirv::rewrite::draft::{Draft, Function, Inst, function_id};
@@ -18,8 +19,17 @@ use crate::spirv::{HashMap, HashSet, Linkage, Node, NodeKind, Spirv};
 
 pub(crate) struct Table {
     pub variables: Vec<(HostedVariable, Initial)>,
-    /// For each kernel, whether it takes the table.
-    pub takers: Vec<bool>,
+    /// For each kernel, whether it uses the table.
+    pub users: Vec<bool>,
+    pub route: Route,
+}
+
+/// How kernels learn where the table is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    Argument,
+    /// A generated kernel, which takes the table, keeps its address in a program-scope variable.
+    Slot,
 }
 
 /// Which variables move.
@@ -29,6 +39,7 @@ pub(crate) struct Wanted {
     pub is_exposed: fn(&str) -> bool,
     /// Whether those that are only read move too. Otherwise the device must have global variables.
     pub constants: bool,
+    pub route: Route,
 }
 
 impl Draft {
@@ -91,12 +102,19 @@ impl Draft {
             variables.push((variable, initial));
         }
 
-        let users = self.pass_table_down(&moving, &positions)?;
+        let users = match wanted.route {
+            Route::Argument => self.pass_table_down(&moving, &positions)?,
+            Route::Slot => self.keep_table_in_slot(&moving, &positions)?,
+        };
         self.remove_definitions(&moving);
         self.keep_only(&self.reached([]));
         self.refresh_interfaces();
         let kernels = self.entry_points.iter().filter(|entry| is_kernel(entry));
-        Ok(Some(Table { variables, takers: kernels.map(|entry| users.contains(&entry.word(1))).collect() }))
+        Ok(Some(Table {
+            variables,
+            users: kernels.map(|entry| users.contains(&entry.word(1))).collect(),
+            route: wanted.route,
+        }))
     }
 
     /// Gives the table to each function that leads to something `moving`, and returns those.
@@ -127,6 +145,34 @@ impl Draft {
                 Some(look_up(emitter, table, *positions.get(&variable)?))
             })?;
         }
+        self.functions = functions;
+        Ok(users)
+    }
+
+    /// Returns the functions that lead to something `moving`.
+    fn keep_table_in_slot(
+        &mut self,
+        moving: &HashSet<u32>,
+        positions: &HashMap<u32, usize>,
+    ) -> Result<HashSet<u32>> {
+        let users = self.functions_leading_to(moving);
+        let mut functions = std::mem::take(&mut self.functions);
+        let mut mover = Mover::new(self, moving);
+        let (address, zero) = (mover.emitter.integer(64), mover.emitter.constant(64, 0));
+        let pointer = mover.emitter.pointer(StorageClass::CrossWorkgroup, address);
+        let slot = declare_slot(&mut mover.emitter, address, zero, 0);
+        for function in &mut functions {
+            mover.rewrite(function, &mut |emitter, variable| {
+                let (position, start) =
+                    (*positions.get(&variable)?, emitter.value(Op::Load, address, &[Id(slot)]));
+                let table = emitter.value(Op::ConvertUToPtr, pointer, &[Id(start)]);
+                Some(look_up(emitter, table, position))
+            })?;
+        }
+        let (kernel, table) = begin_bind_kernel(&mut mover.emitter);
+        let start = mover.emitter.value(Op::ConvertPtrToU, address, &[Id(table)]);
+        mover.emitter.statement(Op::Store, &[Id(slot), Id(start)]);
+        functions.push(end_bind_kernel(&mut mover.emitter, kernel));
         self.functions = functions;
         Ok(users)
     }
