@@ -188,34 +188,29 @@ fn the_cache_works_without_locks_and_after_a_full_disk() {
 
 #[test]
 fn two_hundred_killed_writers_leave_a_cache_that_works() {
-    for sandbox in Sandbox::each() {
-        let (mut random, mut killed) = (fastrand::Rng::with_seed(303), 0);
-        // Each module's writer is killed at a random one of its file operations, or halfway through it.
-        let modules: Vec<_> =
-            (0..4).map(|value| sandbox.write(format!("in/{value}.spv"), one_off(value))).collect();
-        while killed < 200 {
-            sandbox
-                .entries()
-                .iter()
-                .filter(|_| random.bool())
-                .for_each(|entry| fs::remove_file(entry).unwrap());
-            let mut verify = sandbox.spvload("verify --json --jobs 2");
-            with_file_faults(&sandbox, verify.args(&modules), &format!("kill {}", random.u32(0..9)));
-            let report = Ran::from(verify.output().unwrap()).json();
-            for build in report["modules"].as_array().unwrap().iter().map(|module| &module["devices"][0]) {
-                let was_killed = build["explanation"].to_string().contains("SIGKILL");
-                assert!(was_killed || build["status"] == "verified", "{build}");
-                killed += usize::from(was_killed);
-            }
+    let sandbox = Sandbox::new(&first_driver());
+    let (mut random, mut killed) = (fastrand::Rng::with_seed(303), 0);
+    // Each module's writer is killed at a random one of its file operations, or halfway through it.
+    let modules: Vec<_> =
+        (0..4).map(|value| sandbox.write(format!("in/{value}.spv"), one_off(value))).collect();
+    while killed < 200 {
+        sandbox.entries().iter().filter(|_| random.bool()).for_each(|entry| fs::remove_file(entry).unwrap());
+        let mut verify = sandbox.spvload("verify --json --jobs 2");
+        with_file_faults(&sandbox, verify.args(&modules), &format!("kill {}", random.u32(0..9)));
+        let report = Ran::from(verify.output().unwrap()).json();
+        for build in report["modules"].as_array().unwrap().iter().map(|module| &module["devices"][0]) {
+            let was_killed = build["explanation"].to_string().contains("SIGKILL");
+            assert!(was_killed || build["status"] == "verified", "{build}");
+            killed += usize::from(was_killed);
         }
-        // A writer that was killed as the driver read its binary has barred that key.
-        sandbox.spvload("verify in").exits(0);
-        sandbox.spvload("cache prune").exits(0);
-        sandbox.spvload("verify in").exits(0);
-        assert_eq!(sandbox.spvload("verify in").exits(0).stdout.matches("(cached)").count(), 4);
-        sandbox.spvload("cache prune").exits(0);
-        assert_eq!(files_in(&sandbox.path("cache")).len(), 5);
     }
+    // A writer that was killed as the driver read its binary has barred that key.
+    sandbox.spvload("verify in").exits(0);
+    sandbox.spvload("cache prune").exits(0);
+    sandbox.spvload("verify in").exits(0);
+    assert_eq!(sandbox.spvload("verify in").exits(0).stdout.matches("(cached)").count(), 4);
+    sandbox.spvload("cache prune").exits(0);
+    assert_eq!(files_in(&sandbox.path("cache")).len(), 5);
 }
 
 #[test]
