@@ -52,3 +52,8 @@ pub fn transparent_pipeline(mut builder: LoaderBuilder) -> Result<Arc<program::P
     builder.transparent = true;
     Ok(builder.build()?.pipeline().clone())
 }
+
+/// Whether a scan's error is about device code that was recognised and cannot be read.
+pub fn is_unchecked(error: &crate::Error) -> bool {
+    error.is_unchecked()
+}

@@ -15,17 +15,11 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>, depth: usize) ->
             "this is a thin archive, which only names its members; give those instead",
         ));
     }
-    let outer = search.member.clone();
     for member in archive.members() {
         let member = member.map_err(broken)?;
         let (offset, size) = member.file_range();
-        search.member = format!("{outer}({})", String::from_utf8_lossy(member.name()));
-        search.number = 0;
-        match file.part(offset, size).and_then(|inner| search.file(inner, depth)) {
-            Ok(()) | Err(Problem::Foreign(_)) => {}
-            Err(problem) => search.report_at(search.member.clone(), Err(problem)),
-        }
-        search.member.clone_from(&outer);
+        let name = format!("({})", String::from_utf8_lossy(member.name()));
+        search.member(&name, |search| search.file(file.part(offset, size)?, depth));
     }
     Ok(())
 }

@@ -86,7 +86,7 @@ impl Directory {
 pub(super) fn search(search: &mut Search<'_>, rest: Window<'_>) -> Result<u64> {
     let directory = Directory::read(&mut rest.reader(), rest.length)?;
     for &(offset, size) in &directory.ours {
-        search.report(rest.part(offset, size).and_then(read_module));
+        search.report_entry(rest.part(offset, size).and_then(read_module));
     }
     if let Some(problem) = directory.without_ours() {
         search.report(Err(problem));

@@ -125,7 +125,7 @@ pub(super) fn search(search: &mut Search<'_>, rest: Window<'_>) -> Result<u64> {
     let outcome = unpack(&header, &mut stream, &mut search.budget);
     let used = reader.position + stream.get_ref().position - stream.buffer().len() as u64;
     match (outcome, header.length) {
-        (Ok(found), _) => found.into_iter().for_each(|module| search.report(module)),
+        (Ok(found), _) => found.into_iter().for_each(|module| search.report_entry(module)),
         (Err(problem), Some(_)) => search.report(Err(problem)),
         (Err(problem), None) => return Err(problem),
     }

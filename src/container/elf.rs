@@ -1,11 +1,11 @@
-//! Executables, shared libraries and objects. Only headers and device code are read.
+//! Executables, shared libraries and objects. To load one, only its headers and device code are read.
 
-use object::elf::{FileHeader32, FileHeader64};
+use object::elf::{FileHeader32, FileHeader64, SHT_PROGBITS};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, ReadCache};
 
 use super::window::Window;
-use super::{Problem, Result, Search, bundle, damaged, next_aligned_bundle, read_module};
+use super::{Problem, Result, Scope, Search, bundle, damaged, embedded, next_aligned_bundle, read_module};
 
 /// Real section names are short, but a table of them is as long as its header claims.
 const LARGEST_TABLE: u64 = 256 << 20;
@@ -13,30 +13,58 @@ const LARGEST_TABLE: u64 = 256 << 20;
 pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
     let is_64_bit = file.read(4, 1)? == [2];
     let sections = if is_64_bit {
-        device_sections::<FileHeader64<Endianness>>(file)
+        device_sections::<FileHeader64<Endianness>>(file, search.scope)
     } else {
-        device_sections::<FileHeader32<Endianness>>(file)
+        device_sections::<FileHeader32<Endianness>>(file, search.scope)
     };
     let Some(sections) = sections? else {
         return search_without_sections(search, file);
     };
-    for Section { name, offset, size } in sections {
+    let (announced, data): (Vec<Section>, Vec<Section>) =
+        sections.into_iter().partition(Section::is_announced);
+    for Section { name, offset, size } in announced {
         // An object compiled with -fgpu-rdc has one section a target, named after it.
         let target = name.strip_prefix(bundle::MAGIC).map(String::from_utf8_lossy);
         let outcome = file.part(offset, size).and_then(|section| match target {
             None if name == b".hip_fatbin" => search.bundles(section),
-            None => Err(Problem::Foreign(
+            Some(id) if id.starts_with("host-") => Ok(()),
+            Some(id) if bundle::is_ours(&id) => {
+                read_module(section).map(|module| search.report_entry(Ok(module)))
+            }
+            // OpenMP's, SYCL's and the new offload driver's. The section keeps its number.
+            _ if search.scope == Scope::Shipped && embedded::search(search, section, offset)? => {
+                search.number += 1;
+                Ok(())
+            }
+            None if search.scope == Scope::Loadable => Err(Problem::Foreign(
                 "its device code is in the new offload driver's form; compile with --no-offload-new-driver",
             )),
-            Some(id) if id.starts_with("host-") => Ok(()),
-            Some(id) if bundle::is_ours(&id) => read_module(section).map(|module| search.report(Ok(module))),
+            None if embedded::names_our_target(section)? => Err(UNREADABLE_FORM),
+            None => Err(Problem::Foreign("its offloaded code is for other devices")),
+            Some(id) if id.contains("-spir") && !id.contains("-amd-") => Err(UNREADABLE_FORM),
             Some(id) => Err(Problem::OtherTargets(vec![id.into_owned()])),
         });
         if let Err(problem) = outcome {
             search.report(Err(problem));
         }
     }
+    for Section { offset, size, .. } in data {
+        embedded::search(search, file.part(offset, size)?, offset)?;
+    }
     Ok(())
+}
+
+const UNREADABLE_FORM: Problem = Problem::Unchecked(
+    "its offloaded code for SPIR-V devices is bitcode, compressed or compiled ahead; check a form that holds SPIR-V",
+);
+
+impl Section {
+    /// Whether its name says that it holds device code.
+    fn is_announced(&self) -> bool {
+        self.name == b".hip_fatbin"
+            || self.name == b".llvm.offloading"
+            || self.name.starts_with(bundle::MAGIC)
+    }
 }
 
 struct Section {
@@ -46,7 +74,10 @@ struct Section {
 }
 
 /// `None` if the file has no section table.
-fn device_sections<Elf: FileHeader<Endian = Endianness>>(file: Window<'_>) -> Result<Option<Vec<Section>>> {
+fn device_sections<Elf: FileHeader<Endian = Endianness>>(
+    file: Window<'_>,
+    scope: Scope,
+) -> Result<Option<Vec<Section>>> {
     let broken = |error: object::Error| damaged(format!("the ELF file cannot be read ({error})"));
     let data = ReadCache::new(file.reader());
     let header = Elf::parse(&data).map_err(broken)?;
@@ -60,8 +91,9 @@ fn device_sections<Elf: FileHeader<Endian = Endianness>>(file: Window<'_>) -> Re
         // A name too long to read is not one of ours.
         let name = table.section_name(endian, section).ok()?;
         let (offset, size) = section.file_range(endian)?;
-        (name == b".hip_fatbin" || name == b".llvm.offloading" || name.starts_with(bundle::MAGIC))
-            .then(|| Section { name: name.to_vec(), offset, size })
+        let found = Section { name: name.to_vec(), offset, size };
+        let is_data = section.sh_type(endian) == SHT_PROGBITS && !name.starts_with(b".debug") && size > 0;
+        (found.is_announced() || is_data && scope == Scope::Shipped).then_some(found)
     };
     let mut sections: Vec<Section> = table.iter().filter_map(wanted).collect();
     sections.sort_by_key(|section| section.offset);
@@ -80,6 +112,9 @@ fn search_without_sections(search: &mut Search<'_>, file: Window<'_>) -> Result<
                 search.report(Err(problem));
                 1
             });
+    }
+    if from == 0 && search.scope == Scope::Shipped {
+        embedded::search(search, file, 0)?;
     }
     Ok(())
 }

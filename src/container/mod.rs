@@ -1,12 +1,18 @@
-//! Finds SPIR-V modules in offload bundles, ELF files and archives, by content alone.
+//! Finds SPIR-V modules in offload bundles, ELF files, archives and packages, by content alone.
 #![forbid(unsafe_code)]
 
 mod archive;
 mod bundle;
 mod compressed;
 mod elf;
+mod embedded;
+mod package;
+mod stream;
 mod window;
 
+use std::cell::Cell;
+
+use stream::Codec;
 pub(crate) use window::Input;
 use window::Window;
 
@@ -14,14 +20,30 @@ use crate::spirv::{self, MAX_MODULE_SIZE};
 
 /// What may be decompressed for one file: 4 GiB.
 const MAX_DECOMPRESSED: u64 = 4 << 30;
+/// What may be decompressed for one package, counting what is read twice: 64 GiB.
+const MAX_UNPACKED: u64 = 64 << 30;
 /// How deep archives may nest.
 const MAX_NESTING: usize = 4;
+/// The same for packages, of which a compressed tar file counts as two.
+const MAX_PACKAGE_NESTING: usize = 8;
+
+/// How far a search goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    /// To what a program would load.
+    Loadable,
+    /// Also into packages, and through the data of ELF files.
+    Shipped,
+}
 
 /// Why a place holds no usable module.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Problem {
     #[error("{0}")]
     Foreign(&'static str),
+    /// It may be device code of ours, and cannot be read.
+    #[error("{0}")]
+    Unchecked(&'static str),
     #[error("the bundle has code only for {}; compile it with --offload=spirv64", .0.join(", "))]
     OtherTargets(Vec<String>),
     #[error("{0}; rebuild the file, or copy it again")]
@@ -43,13 +65,16 @@ fn damaged(cause: impl Into<String>) -> Problem {
 }
 
 /// Calls `visit` for each module or problem, with its place: nothing for a bare module, and else
-/// something like `#2` or `(member.o)#1`. There is at least one call.
-pub(crate) fn find_modules(input: &dyn Input, visit: &mut dyn FnMut(String, Result<Vec<u8>>)) {
-    let mut search =
-        Search { visit, member: String::new(), number: 0, reported: false, budget: MAX_DECOMPRESSED };
+/// something like `#2`, `(member.o)#1` or `!lib/a.so@0x2010`. There is at least one call.
+pub(crate) fn find_modules(input: &dyn Input, scope: Scope, visit: &mut dyn FnMut(String, Result<Vec<u8>>)) {
+    let package_budget = Cell::new(MAX_UNPACKED);
+    let mut search = Search::new(visit, scope, &package_budget);
     let outcome = search.file(Window::whole(input), 0);
     match outcome {
         Err(problem) => (search.visit)(String::new(), Err(problem)),
+        Ok(()) if !search.reported && search.has_met_package => {
+            (search.visit)(String::new(), Err(Problem::Foreign("nothing in this package is OpenCL SPIR-V")));
+        }
         Ok(()) if !search.reported => (search.visit)(String::new(), Err(NO_DEVICE_CODE)),
         Ok(()) => {}
     }
@@ -87,6 +112,10 @@ enum Format {
     Bundle,
     Elf,
     Archive,
+    Zip,
+    Tar,
+    Compressed(Codec),
+    Bitcode,
 }
 
 impl Format {
@@ -98,6 +127,18 @@ impl Format {
             Some(Self::Bundle)
         } else if starts(&[b"\x7fELF"]) {
             Some(Self::Elf)
+        } else if starts(&[b"PK\x03\x04"]) {
+            Some(Self::Zip)
+        } else if starts(&[b"\x1F\x8B\x08"]) {
+            Some(Self::Compressed(Codec::Gzip))
+        } else if starts(&[b"\xFD7zXZ\0"]) {
+            Some(Self::Compressed(Codec::Xz))
+        } else if starts(&[b"\x28\xB5\x2F\xFD"]) {
+            Some(Self::Compressed(Codec::Zstd))
+        } else if head.get(257..262) == Some(b"ustar") {
+            Some(Self::Tar)
+        } else if embedded::is_bitcode(head) {
+            Some(Self::Bitcode)
         } else {
             starts(&[b"!<arch>\n", b"!<thin>\n"]).then_some(Self::Archive)
         }
@@ -112,9 +153,58 @@ struct Search<'a> {
     number: usize,
     reported: bool,
     budget: u64,
+    scope: Scope,
+    package_budget: &'a Cell<u64>,
+    has_met_package: bool,
 }
 
-impl Search<'_> {
+const BITCODE: Problem = Problem::Unchecked(
+    "its device code is LLVM bitcode, as -flto and -fgpu-rdc leave it; check the program that it is linked into",
+);
+
+impl<'a> Search<'a> {
+    fn new(
+        visit: &'a mut dyn FnMut(String, Result<Vec<u8>>),
+        scope: Scope,
+        package_budget: &'a Cell<u64>,
+    ) -> Self {
+        let (member, budget) = (String::new(), MAX_DECOMPRESSED);
+        Self {
+            visit,
+            member,
+            number: 0,
+            reported: false,
+            budget,
+            scope,
+            package_budget,
+            has_met_package: false,
+        }
+    }
+
+    /// Searches a member of an archive or a package. Its trouble does not hide the others.
+    fn member(&mut self, name: &str, search: impl FnOnce(&mut Self) -> Result<()>) {
+        let outer = self.member.len();
+        self.member.push_str(name);
+        self.number = 0;
+        match search(self) {
+            Err(Problem::Foreign(_)) if !name.to_ascii_lowercase().ends_with(".spv") => {}
+            Err(problem) => self.report_at(self.member.clone(), Err(problem)),
+            Ok(()) => {}
+        }
+        self.member.truncate(outer);
+    }
+
+    /// Reports what a bundle says is our code.
+    fn report_entry(&mut self, found: Result<Vec<u8>>) {
+        self.report(found.and_then(|bytes| match &bytes {
+            bytes if embedded::is_bitcode(bytes) => Err(BITCODE),
+            bytes if !spirv::has_magic(bytes) => {
+                Err(damaged("its code for spirv64 does not start as SPIR-V does"))
+            }
+            _ => Ok(bytes),
+        }));
+    }
+
     fn report(&mut self, found: Result<Vec<u8>>) {
         self.number += 1;
         self.report_at(format!("{}#{}", self.member, self.number), found);
@@ -131,13 +221,35 @@ impl Search<'_> {
             Some(Format::Module) => self.report_at(self.member.clone(), read_module(file)),
             Some(Format::Bundle) => self.bundles(file)?,
             Some(Format::Elf) => elf::search(self, file)?,
-            Some(Format::Archive) if depth < MAX_NESTING => archive::search(self, file, depth + 1)?,
+            Some(Format::Bitcode) if embedded::names_our_target(file)? => return Err(BITCODE),
+            Some(format @ (Format::Zip | Format::Tar | Format::Compressed(_)))
+                if self.scope == Scope::Shipped =>
+            {
+                self.package(file, format, depth)?
+            }
+            Some(Format::Archive)
+                if depth < MAX_NESTING || self.has_met_package && depth < MAX_PACKAGE_NESTING =>
+            {
+                archive::search(self, file, depth + 1)?
+            }
             Some(Format::Archive) => {
                 return Err(Problem::OverLimit("archives nest more than 4 deep; unpack them"));
             }
-            None => return Err(Problem::Foreign(spirv::foreign_format(&head))),
+            _ => return Err(Problem::Foreign(spirv::foreign_format(&head))),
         }
         Ok(())
+    }
+
+    fn package(&mut self, file: Window<'_>, format: Format, depth: usize) -> Result<()> {
+        self.has_met_package = true;
+        match format {
+            _ if depth >= MAX_PACKAGE_NESTING => {
+                Err(Problem::OverLimit("packages nest more than 8 deep; unpack them"))
+            }
+            Format::Compressed(codec) => package::search_compressed(self, file, codec, depth + 1),
+            Format::Zip => package::search_zip(self, file, depth + 1),
+            _ => package::search_tar(self, file, depth + 1),
+        }
     }
 
     /// Reports the modules of the bundle that `rest` starts with, and returns the bundle's length.

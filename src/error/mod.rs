@@ -106,6 +106,8 @@ struct Facts {
     diagnosis: Option<Diagnosis>,
     passing: Option<Passing>,
     holds_no_spirv: bool,
+    /// It holds none that can be read, but may hold device code.
+    is_unchecked: bool,
 }
 
 impl Error {
@@ -120,6 +122,7 @@ impl Error {
             diagnosis: None,
             passing: None,
             holds_no_spirv: false,
+            is_unchecked: false,
         }))
     }
 
@@ -129,6 +132,14 @@ impl Error {
 
     pub(crate) fn no_spirv(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self::new(kind, message).with(|facts| facts.holds_no_spirv = true)
+    }
+
+    pub(crate) fn unchecked(message: impl fmt::Display) -> Self {
+        Self::no_spirv(ErrorKind::InvalidImage, message).with(|facts| facts.is_unchecked = true)
+    }
+
+    pub(crate) fn is_unchecked(&self) -> bool {
+        self.0.is_unchecked
     }
 
     /// Puts the failure down to the moment. `SharedObjectInitFailed` promises to last, so it

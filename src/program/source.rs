@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::file::{Opened, open, read_stream};
-use crate::container::{self, Input, Problem};
+use crate::container::{self, Input, Problem, Scope};
 use crate::error::{Error, ErrorKind, Passing, Result};
 use crate::spirv::{self, MAX_MODULE_SIZE, ScanError, Spirv};
 
@@ -111,9 +111,10 @@ impl Source {
     }
 
     /// Scans the modules one at a time, without a loader or a driver. `visit` gets a name such as
-    /// `libfoo.so#2` with each module or error, and is called at least once.
+    /// `libfoo.so#2` with each module or error, and is called at least once. Unlike a load, this
+    /// also opens packages, and looks through the data of ELF files.
     pub fn scan(mut self, mut visit: impl FnMut(String, Result<Spirv<'static>>)) {
-        self.find(&mut visit);
+        self.find(Scope::Shipped, &mut visit);
     }
 
     /// Calls the host's readers, after which nothing here points into the host's memory.
@@ -125,7 +126,7 @@ impl Source {
     }
 
     /// A source that failed for a passing reason can be searched again.
-    fn find(&mut self, visit: &mut dyn FnMut(String, Result<Spirv<'static>>)) {
+    fn find(&mut self, scope: Scope, visit: &mut dyn FnMut(String, Result<Spirv<'static>>)) {
         let mut report = |place: &str, found: Result<Vec<u8>>| {
             let name = format!("{}{place}", self.name);
             let scanned = found.and_then(|bytes| Spirv::parse(bytes).map_err(refused));
@@ -133,7 +134,9 @@ impl Source {
             visit(name, scanned);
         };
         let mut search = |input: &dyn Input| {
-            container::find_modules(input, &mut |place, found| report(&place, found.map_err(Error::from)));
+            container::find_modules(input, scope, &mut |place, found| {
+                report(&place, found.map_err(Error::from))
+            });
         };
         let read = match &mut self.bytes {
             Bytes::Scanned(modules) => {
@@ -154,7 +157,7 @@ impl Source {
         match read {
             Ok(bytes) => {
                 self.bytes = Bytes::Copied(bytes);
-                self.find(visit);
+                self.find(scope, visit);
             }
             Err(error) => report("", Err(error)),
         }
@@ -165,7 +168,7 @@ impl Source {
     fn take_modules(&mut self) -> Result<Vec<NamedModule>> {
         let mut modules: Vec<NamedModule> = Vec::new();
         let (mut damage, mut foreign): (Option<Error>, Option<Error>) = (None, None);
-        self.find(&mut |name, found| match found {
+        self.find(Scope::Loadable, &mut |name, found| match found {
             Ok(module) => modules.push((name, module)),
             Err(error) if error.holds_no_spirv() => foreign = foreign.take().or(Some(error)),
             Err(error) => damage = damage.take().or(Some(error)),
@@ -205,7 +208,7 @@ impl Source {
             Err(error) => return vec![Err(error)],
         };
         let mut found: Vec<Result<NamedModule>> = Vec::new();
-        self.find(&mut |name, module| found.push(module.map(|module| (name, module))));
+        self.find(Scope::Loadable, &mut |name, module| found.push(module.map(|module| (name, module))));
         let part = |(name, module): NamedModule| Self {
             bytes: Bytes::Scanned(vec![(name.clone(), module)]),
             name,
@@ -290,6 +293,7 @@ impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
         match problem {
             Problem::Foreign(_) => Self::no_spirv(ErrorKind::InvalidImage, problem),
+            Problem::Unchecked(_) => Self::unchecked(problem),
             Problem::OtherTargets(_) => Self::no_spirv(ErrorKind::NoBinaryForGpu, problem),
             Problem::Damaged(_) | Problem::OverLimit(_) => Self::new(ErrorKind::InvalidImage, problem),
             Problem::Unreadable(cause) => unreadable(cause),

@@ -94,7 +94,12 @@ fn verify_agrees_with_plain_opencl_also_with_every_quirk() {
                 let is_verified = module["status"] == "verified";
                 // A quirk that is forced on may mend what the driver refuses.
                 let is_mended = is_verified && !quirks.is_empty();
-                assert!(is_verified == built[path] || is_mended, "{path} on {} {quirks}: {}", sandbox.driver, module["devices"]);
+                assert!(
+                    is_verified == built[path] || is_mended,
+                    "{path} on {} {quirks}: {}",
+                    sandbox.driver,
+                    module["devices"]
+                );
             }
         }
     }

@@ -25,6 +25,7 @@ mod layout;
 mod lifetimes;
 mod linking;
 mod mends;
+mod packages;
 mod parallel;
 mod quirks;
 mod remembering;

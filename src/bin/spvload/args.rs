@@ -12,7 +12,7 @@ Exit status:
   0  every module passed the checks asked for
   1  a module failed: malformed, rejected, kernels missing, or the driver died on it
   2  bad usage, or a path that cannot be read or holds no OpenCL SPIR-V
-  3  the check could not be made: no OpenCL, or no device that takes SPIR-V";
+  3  the check could not be made: no OpenCL, no device that takes SPIR-V, or --strict and unchecked code";
 
 /// Builds SPIR-V on OpenCL drivers, and proves that every kernel exists
 #[derive(Parser)]
@@ -123,6 +123,9 @@ pub struct VerifyArgs {
     /// Switch quirks, as in all,-subgroup-size
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     pub quirks: Option<String>,
+    /// Exit with 3 if device code was found that cannot be checked, such as bitcode
+    #[arg(long)]
+    pub strict: bool,
     /// Neither read nor fill the cache
     #[arg(long)]
     pub no_cache: bool,

@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use spvload::spirv::Spirv;
+use spvload::unstable::is_unchecked;
 use spvload::{ErrorKind, Source};
 
 use crate::Status;
 use crate::output::{self, count, summary_of};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Remark {
     pub source: String,
     pub message: String,
+    /// It may be device code of ours, and could not be checked.
+    pub unchecked: bool,
     /// It is device code, but for another kind of device.
     #[serde(skip)]
     pub is_other_target: bool,
@@ -22,15 +25,17 @@ pub struct Remark {
 
 impl Remark {
     pub fn new(source: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { source: source.into(), message: message.into(), is_other_target: false }
+        Self { source: source.into(), message: message.into(), unchecked: false, is_other_target: false }
     }
 
     /// Whether a skipped file may be one that the user expects to be checked.
     pub fn is_surprising(&self) -> bool {
-        self.is_other_target
-            || self.source.to_ascii_lowercase().ends_with(".spv")
-            || self.message.contains("thin archive")
+        self.is_other_target || self.unchecked || is_named_spirv(&self.source)
     }
+}
+
+fn is_named_spirv(source: &str) -> bool {
+    source.to_ascii_lowercase().ends_with(".spv")
 }
 
 /// All that the paths gave besides modules.
@@ -43,6 +48,12 @@ pub struct Leftovers {
 }
 
 impl Leftovers {
+    /// Under `--strict`, what could not be checked is no bad input, but it is no pass either.
+    pub fn be_strict(&mut self) -> Status {
+        self.errors.retain(|remark| !remark.unchecked);
+        if self.skipped.iter().any(|remark| remark.unchecked) { Status::Unable } else { Status::Passed }
+    }
+
     /// Prints the errors, and returns their status.
     pub fn complain(&self) -> Status {
         self.errors
@@ -66,7 +77,9 @@ pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) 
                 Source::file(path)
             };
             if scan(source, &mut left, visit) == 0 {
-                left.errors.extend(left.skipped.drain(skipped_before..));
+                let skipped = left.skipped.split_off(skipped_before);
+                left.skipped.extend(skipped.iter().filter(|remark| remark.unchecked).cloned());
+                left.errors.extend(skipped);
             }
         } else if walk(path, &mut left, visit) == 0 {
             let skipped = &left.skipped[skipped_before..];
@@ -79,7 +92,8 @@ pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) 
                 count(skipped.len(), "file"),
                 hint.unwrap_or_default()
             );
-            left.errors.push(Remark::new(path.to_string_lossy(), message));
+            let unchecked = skipped.iter().any(|remark| remark.unchecked);
+            left.errors.push(Remark { unchecked, ..Remark::new(path.to_string_lossy(), message) });
         }
     }
     left
@@ -90,9 +104,12 @@ fn scan(source: Source, left: &mut Leftovers, visit: &mut dyn FnMut(String, Foun
     let mut visited: usize = 0;
     source.scan(|name, found| match found {
         Err(error) if error.holds_no_spirv() => {
+            let message = summary_of(&error);
+            let should_be_ours = is_named_spirv(&name) && !message.contains("Vulkan");
             left.skipped.push(Remark {
+                unchecked: is_unchecked(&error) || should_be_ours || message.contains("thin archive"),
                 is_other_target: error.kind() == ErrorKind::NoBinaryForGpu,
-                ..Remark::new(name, summary_of(&error))
+                ..Remark::new(name, message)
             });
         }
         Err(error) if error.kind() == ErrorKind::FileNotFound => {

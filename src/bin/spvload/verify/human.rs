@@ -67,7 +67,10 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
                 (number > 0).then(|| format!("{number} {word}"))
             },
         );
-    let skipped = report.left.skipped.len();
+    let unchecked = report.left.skipped.iter().filter(|remark| remark.unchecked).count();
+    let skipped = report.left.skipped.len() - unchecked;
+    let unchecked =
+        if unchecked == 0 { String::new() } else { format!("; {} not checked", count(unchecked, "file")) };
     let skipped = if skipped == 0 {
         String::new()
     } else {
@@ -78,7 +81,7 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
         number => format!("; {} missing", count(number, "expected kernel")),
     };
     out.line(format_args!(
-        "\n{}: {}{absent}{skipped}",
+        "\n{}: {}{absent}{unchecked}{skipped}",
         count(report.modules.len(), "module"),
         tally.into_iter().flatten().collect::<Vec<String>>().join(", ")
     ));

@@ -51,6 +51,10 @@ fn cases(report: &Report) -> Vec<Case<'_>> {
             trouble: Some(("error", &remark.message, &[])),
         });
     }
+    for remark in report.left.skipped.iter().filter(|remark| remark.unchecked) {
+        let trouble = Some(("skipped", remark.message.as_str(), &[][..]));
+        cases.push(Case { class: "inputs", name: &remark.source, seconds: 0.0, trouble });
+    }
     cases
 }
 
@@ -60,10 +64,11 @@ pub fn document(report: &Report) -> String {
         cases.iter().filter(|case| case.trouble.is_some_and(|(found, ..)| found == element)).count()
     };
     let totals = format!(
-        r#"name="spvload" tests="{}" failures="{}" errors="{}""#,
+        r#"name="spvload" tests="{}" failures="{}" errors="{}" skipped="{}""#,
         cases.len(),
         total("failure"),
-        total("error")
+        total("error"),
+        total("skipped")
     );
     let mut text = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals}>\n"

@@ -46,7 +46,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
             .unwrap_or_else(spvload::unstable::program::default_jobs),
         cores: Default::default(),
     };
-    let (left, builds) = pool.run(|submit| {
+    let (mut left, builds) = pool.run(|submit| {
         inputs::for_each_module(&args.inputs.paths, &mut |source, found| {
             if let Some((index, module)) = survey.add(source.clone(), found) {
                 submit(index, source, module);
@@ -54,6 +54,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         })
     });
     let (modules, missing_expected) = survey.conclude(builds);
+    let strictness = if args.strict { left.be_strict() } else { Status::Passed };
     let report = Report { schema: SCHEMA, modules, missing_expected, left, unable };
 
     if args.json {
@@ -61,7 +62,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     } else {
         human::write(&report, &devices, args, out)
     }
-    let mut status = report.status().and(report.left.complain());
+    let mut status = report.status().and(report.left.complain()).and(strictness);
     report.unable.iter().for_each(|why| {
         output::error(&format!("nothing was built: {why}; --static checks without a driver"))
     });

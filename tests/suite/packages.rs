@@ -1,0 +1,123 @@
+//! `verify` on what people ship, made with real tools.
+
+use serde_json::Value;
+
+use crate::support::{Run, Sandbox, assert_has, bytes, generate};
+
+const EMBED: &str =
+    r#"embed() { printf '.section %s\n.ascii "odd"\n.incbin "%s"\n.ascii "end"\n' "$1" "$2" | as -o "$3"; }"#;
+
+fn made(script: &str) -> Sandbox {
+    let sandbox = Sandbox::new("none").with_files();
+    sandbox.write("broken.bundle", generate::our_bundle(&bytes("broken")));
+    sandbox.shell(&format!("set -e; {EMBED}; mkdir release; {script}")).exits(0);
+    sandbox
+}
+
+fn sources(list: &Value, wanted: impl Fn(&Value) -> bool) -> Vec<&str> {
+    list.as_array()
+        .unwrap()
+        .iter()
+        .filter(|item| wanted(item))
+        .map(|item| item["source"].as_str().unwrap())
+        .collect()
+}
+
+fn failed(report: &Value) -> Vec<&str> {
+    sources(&report["modules"], |module| module["status"] == "failed")
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_broken_module_is_found_in_every_kind_of_package() {
+    let sandbox = made(
+        r#"mkdir -p tree/lib deb/DEBIAN; cp basic.spv shader.spv basic.cl tree
+        printf '.section .hip_fatbin\n.incbin "broken.bundle"\n' | as -o tree/lib/k.so
+        (cd tree; zip -qr ../release/a.whl .; zip -qr0 ../stored.apk .)
+        tar -czf release/nested.tgz stored.apk
+        for kind in tar tar.gz tar.xz tar.zst; do tar -C tree -caf release/b.$kind .; done
+        tar -C tree -caf pkg.tar.zst lib; zip -q0 release/c.conda pkg.tar.zst
+        printf 'Package: d\nVersion: 1\nArchitecture: all\nMaintainer: test\nDescription: test\n' >deb/DEBIAN/control
+        cp -r tree/lib deb; dpkg-deb -Zxz -b deb release/d.deb
+        embed .rodata broken.spv release/e.o; embed .data broken.bundle release/f.o
+        embed .llvm.offloading broken.spv release/g.o; embed __CLANG_OFFLOAD_BUNDLE__sycl-spir64 broken.spv release/h.o
+        gzip -c broken.spv >release/i.spv.gz
+        head -c 300 broken.spv >chance; cat chance shader.spv library.spv >harmless; embed .rodata harmless release/j.o"#,
+    );
+    let report = sandbox.spvload("verify --static --strict --json release").exits(1).json();
+    let expected = "a.whl!lib/k.so#1 b.tar!lib/k.so#1 b.tar.gz!lib/k.so#1 b.tar.xz!lib/k.so#1 b.tar.zst!lib/k.so#1
+        c.conda!pkg.tar.zst!lib/k.so#1 d.deb(data.tar.xz)!lib/k.so#1 e.o@0x43 f.o@0x43#1 g.o@0x43 h.o@0x43 i.spv.gz
+        nested.tgz!stored.apk!lib/k.so#1";
+    assert_eq!(
+        failed(&report),
+        expected.split_whitespace().map(|name| format!("release/{name}")).collect::<Vec<_>>()
+    );
+    assert_eq!(report["modules"].as_array().unwrap().len(), 13 + 6);
+    assert_eq!(sources(&report["skipped"], |remark| remark["unchecked"] == true), [""; 0]);
+    for module in report["modules"].as_array().unwrap().iter().filter(|module| module["status"] == "failed") {
+        assert_has(&module["explanation"], "damp(float), which nothing defines");
+    }
+    // A program loads only what is announced as device code.
+    let loader = spvload::Loader::new().unwrap();
+    assert!(loader.load_file(sandbox.path("release/e.o")).unwrap_err().holds_no_spirv());
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_damaged_package_or_bundle_entry_fails() {
+    let sandbox = made(
+        "zip -q a.zip basic.spv; zip -q0 b.zip basic.cl; for kind in tar tar.gz tar.xz tar.zst; do tar -b1 -caf c.$kind basic.cl; done",
+    );
+    for name in ["a.zip", "b.zip", "c.tar", "c.tar.gz", "c.tar.xz", "c.tar.zst"] {
+        let mut whole = std::fs::read(sandbox.path(name)).unwrap();
+        sandbox.write(format!("release/cut-{name}"), &whole[..whole.len() / 2]);
+        whole[140] ^= 4;
+        sandbox.write(format!("release/flipped-{name}"), whole);
+    }
+    let mut module = bytes("basic");
+    module[1] ^= 1;
+    sandbox.write("release/magic.bundle", generate::our_bundle(&module));
+    let report = sandbox.spvload("verify --static --json release").exits(1).json();
+    assert_eq!(failed(&report).len(), 13, "{report}");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn device_code_that_cannot_be_checked_is_always_named() {
+    let sandbox = made(
+        "cp basic.spv release; touch release/empty.spv; zip -qP secret release/locked.zip broken.spv
+        clang-19 -c -target spir64 -emit-llvm basic.cl -o release/device.bc
+        echo 'int main() {}' | clang-19 -c -flto -xc - -o release/host.o",
+    );
+    sandbox.write(
+        "release/rdc.bundle",
+        generate::our_bundle(&std::fs::read(sandbox.path("release/device.bc")).unwrap()),
+    );
+    let report = sandbox.spvload("verify --static --json --junit report.xml release").exits(0).json();
+    let unchecked = ["device.bc", "empty.spv", "locked.zip!broken.spv", "rdc.bundle#1"]
+        .map(|name| format!("release/{name}"));
+    assert_eq!(sources(&report["skipped"], |remark| remark["unchecked"] == true), unchecked);
+    assert_eq!(std::fs::read_to_string(sandbox.path("report.xml")).unwrap().matches("<skipped ").count(), 4);
+    sandbox
+        .spvload("verify --static --strict release")
+        .exits(3)
+        .says("encrypted")
+        .says("4 files not checked");
+    sandbox.spvload("verify --static --strict release/device.bc").exits(3).says("LLVM bitcode");
+    sandbox.spvload("verify --static release/device.bc").exits(2);
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_member_too_large_to_keep_is_read_again_and_nesting_is_limited() {
+    let sandbox = made(
+        r#"printf '.section .hip_fatbin\n.incbin "broken.bundle"\n.section .debug_x\n.zero 40000000\n' | as -o large.so
+        zip -q1 release/large.whl large.so
+        cp basic.spv deep; for level in $(seq 9); do gzip -c deep >next; mv next deep; done; mv deep release"#,
+    );
+    sandbox
+        .spvload("verify --static release")
+        .exits(1)
+        .says("large.whl!large.so#1")
+        .says("nest more than 8 deep");
+}
