@@ -234,7 +234,8 @@ impl Variables {
                 }
                 table_block.write(queue, 0, &as_bytes(table_block.address))?;
                 if table.route == Route::Argument {
-                    return Ok(());
+                    // A blocking write only frees its source. Other queues see it once it is over.
+                    return Ok(queue.finish()?);
                 }
                 self.runner(instance, queue)
                     .run(instance.helper_named(BIND_KERNEL)?, HelperArg::Address(table_block.address))

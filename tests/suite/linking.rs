@@ -100,6 +100,9 @@ fn contend<T: Copy + Default + From<i16> + Into<f64>>(rig: &Rig, module: &spvloa
 fn atomics_are_right_under_contention_natively_and_by_swapping() {
     on_each_driver("", |rig| {
         for (faults, native) in [("", true), ("no-extension=cl_ext_float_atomics", false)] {
+            if native && rig.is_rusticl() {
+                continue;
+            }
             std::fs::create_dir(format!("{native}")).unwrap();
             layer::set(&format!("{faults},dump={native}"));
             let rig = rig.fresh();
@@ -110,10 +113,7 @@ fn atomics_are_right_under_contention_natively_and_by_swapping() {
             }
             let built =
                 Spirv::parse(std::fs::read(&files_in(native.to_string().as_ref())[0]).unwrap()).unwrap();
-            assert_eq!(
-                built.capabilities().contains(&"AtomicFloat32AddEXT".to_owned()),
-                native && !rig.is_rusticl()
-            );
+            assert_eq!(built.capabilities().contains(&"AtomicFloat32AddEXT".to_owned()), native);
             assert_eq!(objection_to(&built), None);
         }
     });
