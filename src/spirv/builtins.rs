@@ -66,6 +66,28 @@ const FUNCTIONS: &str = "\
     enqueue_marker retain_event release_event create_user_event is_valid_event set_user_event_status \
     capture_event_profiling_info get_default_queue is_valid_reserve_id";
 
+/// Functions of numbers alone: their names, how many they take, and whether the first is floating-point.
+const SIGNATURES: &[(&str, usize, bool)] = &[
+    (
+        "acos acosh acospi asin asinh asinpi atan atanh atanpi cbrt ceil cos cosh cospi erfc erf exp exp2 \
+        exp10 expm1 fabs floor ilogb lgamma log log2 log10 log1p logb rint round rsqrt sin sinh sinpi sqrt \
+        tan tanh tanpi tgamma trunc degrees radians sign length normalize fast_length fast_normalize \
+        isfinite isinf isnan isnormal signbit",
+        1,
+        true,
+    ),
+    (
+        "atan2 atan2pi copysign fdim fmax fmin fmod hypot ldexp maxmag minmag nextafter pow pown powr \
+        remainder rootn step cross distance fast_distance",
+        2,
+        true,
+    ),
+    ("fma mad mix smoothstep", 3, true),
+    ("abs clz ctz popcount any all nan", 1, false),
+    ("abs_diff add_sat hadd rhadd dot max min mul_hi mul24 rotate sub_sat upsample shuffle", 2, false),
+    ("clamp mad_hi mad_sat mad24 bitselect select shuffle2", 3, false),
+];
+
 const FAST_MATHS: &str = "cos divide exp exp2 exp10 log log2 log10 powr recip rsqrt sin sqrt tan";
 
 const ATOMICS: &str = "\
@@ -87,6 +109,7 @@ pub(super) fn is_built_in(symbol: &str) -> bool {
         Some((name, parameters)) if has_prefix(name, IMAGE_FAMILIES) => parameters.contains("ocl_image"),
         Some((name, parameters)) => {
             is_opencl_function(name)
+                && may_take(name, parameters)
                 && (has_opencl_parameters(parameters)
                     || parameters.starts_with('P') && has_prefix(name, TAKING_A_POINTER))
         }
@@ -98,6 +121,38 @@ fn split_mangled(symbol: &str) -> Option<(&str, &str)> {
     let rest = symbol.strip_prefix("_Z")?;
     let (length, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
     rest.split_at_checked(length.parse().ok()?)
+}
+
+/// Whether the maths function of this name takes as many numbers, and of their kind.
+fn may_take(name: &str, parameters: &str) -> bool {
+    let listed = |list: &str| list.split_ascii_whitespace().any(|entry| entry == name);
+    let Some(&(_, count, needs_float)) = SIGNATURES.iter().find(|(names, ..)| listed(names)) else {
+        return true;
+    };
+    number_types(parameters)
+        .is_some_and(|types| types.len() == count && (!needs_float || b"fdh".contains(&types[0])))
+}
+
+/// A letter for each parameter's element type, with `h` for halves, if all are scalars or vectors.
+fn number_types(parameters: &str) -> Option<Vec<u8>> {
+    let (mut rest, mut types) = (parameters.as_bytes(), Vec::<u8>::new());
+    let after_underscore = |text: &[u8]| text.iter().position(|&byte| byte == b'_').map(|at| at + 1);
+    while !rest.is_empty() {
+        if rest.starts_with(b"Dv") {
+            rest = &rest[after_underscore(rest)?..];
+        }
+        let (letter, length) = match rest {
+            [b'D', b'h', ..] => (b'h', 2),
+            // It repeats an earlier vector.
+            [b'S', ..] => (*types.first()?, after_underscore(rest)?),
+            [letter @ (b'f' | b'd'), ..] => (*letter, 1),
+            [letter, ..] if b"cahstijlmxy".contains(letter) => (b'i', 1),
+            _ => return None,
+        };
+        types.push(letter);
+        rest = &rest[length..];
+    }
+    Some(types)
 }
 
 fn has_opencl_parameters(parameters: &str) -> bool {
@@ -136,6 +191,10 @@ mod tests {
         for symbol in [
             "_Z13get_global_idj",
             "_Z4sqrtf",
+            "_Z5clampDv4_fS_S_",
+            "_Z5clampDv2_DhDhDh",
+            "_Z6lengthDv3_d",
+            "_Z8shuffle2Dv4_fS_Dv4_j",
             "_Z20convert_int4_sat_rteDv4_f",
             "_Z17vstorea_half4_rtzDv4_fmPU3AS1Dh",
             "_Z25atomic_fetch_add_explicitPU3AS4VU7_Atomicii12memory_order",
@@ -155,6 +214,9 @@ mod tests {
         for symbol in [
             "sqrt",
             "sqrtf",
+            "_Z5clampf",
+            "_Z6lengthff",
+            "_Z6lengthi",
             "_Z13convert_unitsf",
             "_Z11atomic_pushPi",
             "_Z3dot4Vec3S_",

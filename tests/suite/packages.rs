@@ -121,3 +121,32 @@ fn a_member_too_large_to_keep_is_read_again_and_nesting_is_limited() {
         .says("large.whl!large.so#1")
         .says("nest more than 8 deep");
 }
+
+#[test]
+fn a_baseline_passes_known_failures_under_any_name_and_no_others() {
+    let sandbox = Sandbox::new("none");
+    sandbox.write("in/app-1.0.spv", bytes("broken"));
+    sandbox.spvload("verify --static --write-baseline in/app-1.0.spv in").exits(2).says("would be replaced");
+    sandbox.spvload("verify --static --write-baseline known in").exits(0).says("1 failed (1 known)");
+    let written = std::fs::read_to_string(sandbox.path("known")).unwrap();
+    assert_eq!(written, "spvload baseline 1\n[\"k_bad\",\"unresolved _Z4dampf\"]\n");
+
+    sandbox.write("known", format!("\u{FEFF}# edited\n{written}").replace('\n', "\r\n"));
+    std::fs::rename(sandbox.path("in/app-1.0.spv"), sandbox.path("in/app-2.0.spv")).unwrap();
+    sandbox.spvload("verify --static --baseline known --junit out.xml in").exits(0).says("known failure");
+    assert_has(
+        std::fs::read_to_string(sandbox.path("out.xml")).unwrap(),
+        r#"failures="0" errors="0" skipped="1""#,
+    );
+    sandbox.spvload("verify --static --baseline known --expect absent in").exits(1);
+    sandbox.spvload("verify --static --baseline known in @imports").exits(1).says("2 failed (1 known)");
+    sandbox
+        .spvload("verify --static --baseline known @basic")
+        .exits(0)
+        .says("gone    k_bad: unresolved _Z4dampf");
+
+    sandbox.write("known", format!("{written}k_ok"));
+    sandbox.spvload("verify --static --baseline known in").exits(2).says("known: line 3 cannot be read");
+    sandbox.write("in/cut.spv", &bytes("basic")[..200]);
+    sandbox.spvload("verify --static --write-baseline fresh in").exits(1);
+}

@@ -49,7 +49,7 @@ pub struct RunArgs {
 pub enum Command {
     /// Build modules, check that every kernel exists, and fill the cache
     #[command(after_help = STATUSES)]
-    Verify(VerifyArgs),
+    Verify(Box<VerifyArgs>),
     /// Show each kernel's arguments, requirements and imports
     Inspect(InspectArgs),
     /// Write the modules in executables, libraries and bundles to .spv files
@@ -126,6 +126,12 @@ pub struct VerifyArgs {
     /// Exit with 3 if device code was found that cannot be checked, such as bitcode
     #[arg(long)]
     pub strict: bool,
+    /// Fail only on failures that this file does not list
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Record this run's failures for --baseline
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    pub write_baseline: Option<PathBuf>,
     /// Neither read nor fill the cache
     #[arg(long)]
     pub no_cache: bool,

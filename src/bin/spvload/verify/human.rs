@@ -1,7 +1,7 @@
 //! The report for people: each failure, then a table of modules by device.
 
 use anstyle::Style;
-use spvload::unstable::text::escape;
+use spvload::unstable::text::{escape, is_mangling_of};
 
 use super::report::{Build, CacheUse, ModuleReport, Report, Verdict};
 use crate::args::VerifyArgs;
@@ -9,12 +9,22 @@ use crate::output::{BAD, GOOD, NOTICE, Output, count, heading, plain};
 use crate::worker::DeviceReport;
 
 pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: &mut Output) {
-    for module in &report.modules {
+    for module in report.modules.iter().filter(|module| args.verbose || !module.known) {
         details(module, out);
     }
+    for failure in &report.gone {
+        let (kernel, cause) = (escape(&failure.kernel), escape(&failure.cause));
+        out.line(format_args!("{GOOD}gone{GOOD:#}    {kernel}: {cause}; remove it from the baseline"));
+    }
     for kernel in report.missing_expected.iter().filter(|_| report.modules.len() > 1) {
+        let mangled = report
+            .modules
+            .iter()
+            .flat_map(|module| &module.kernels)
+            .find(|name| is_mangling_of(name, kernel));
+        let hint = mangled.map(|name| format!("; its mangled name is {}", escape(name))).unwrap_or_default();
         out.line(format_args!(
-            "{BAD}FAILED{BAD:#}  no module has the kernel {}, named with --expect\n",
+            "{BAD}FAILED{BAD:#}  no module has the kernel {}, named with --expect{hint}\n",
             escape(kernel)
         ));
     }
@@ -55,6 +65,9 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
         };
         let cells =
             (0..columns.len()).map(|column| module.devices.get(column).map_or_else(|| unbuilt.clone(), cell));
+        let cells = cells.map(|cell| {
+            if module.known && cell.1 == BAD { ("known failure".to_owned(), NOTICE) } else { cell }
+        });
         rows.push([plain(&module.source), plain(kernels)].into_iter().chain(cells).collect());
     }
     out.table(&rows);
@@ -76,12 +89,16 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
     } else {
         format!("; {} without OpenCL SPIR-V skipped", count(skipped, "file"))
     };
+    let known = match report.modules.iter().filter(|module| module.known).count() {
+        0 => String::new(),
+        number => format!(" ({number} known)"),
+    };
     let absent = match report.missing_expected.len() {
         0 => String::new(),
         number => format!("; {} missing", count(number, "expected kernel")),
     };
     out.line(format_args!(
-        "\n{}: {}{absent}{unchecked}{skipped}",
+        "\n{}: {}{known}{absent}{unchecked}{skipped}",
         count(report.modules.len(), "module"),
         tally.into_iter().flatten().collect::<Vec<String>>().join(", ")
     ));

@@ -24,13 +24,14 @@ fn xml(text: &str) -> String {
 fn cases(report: &Report) -> Vec<Case<'_>> {
     let mut cases: Vec<Case<'_>> = Vec::new();
     for module in &report.modules {
-        let trouble = module.error.as_deref().map(|error| ("failure", error, &module.explanation[..]));
+        let failure = if module.known { "skipped" } else { "failure" };
+        let trouble = module.error.as_deref().map(|error| (failure, error, &module.explanation[..]));
         if trouble.is_some() || module.devices.is_empty() {
             let trouble = trouble.or(report.unable.as_deref().map(|why| ("error", why, &[][..])));
             cases.push(Case { class: "static check", name: &module.source, seconds: 0.0, trouble });
         }
         for build in &module.devices {
-            let element = if build.status == Verdict::Failed { "failure" } else { "error" };
+            let element = if build.status == Verdict::Failed { failure } else { "error" };
             let trouble = build.error.as_deref().map(|error| (element, error, &build.explanation[..]));
             cases.push(Case { class: &build.name, name: &module.source, seconds: build.seconds, trouble });
         }

@@ -1,5 +1,6 @@
 //! `spvload verify`: scan each module here, and build it on each device in a worker.
 
+mod baseline;
 mod builds;
 mod human;
 mod junit;
@@ -25,6 +26,8 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         jobs: args.jobs,
     };
     args.junit.as_deref().map_or(Ok(()), junit::check_destination)?;
+    args.write_baseline.as_deref().map_or(Ok(()), baseline::check_destination)?;
+    let mut known = args.baseline.as_deref().map(baseline::read).transpose()?;
     // This also reports a setting that cannot be read, before any worker meets it.
     let loader = settings.builder().build()?;
     let mut survey = Survey::new(args, &loader)?;
@@ -55,7 +58,11 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     });
     let (modules, missing_expected) = survey.conclude(builds);
     let strictness = if args.strict { left.be_strict() } else { Status::Passed };
-    let report = Report { schema: SCHEMA, modules, missing_expected, left, unable };
+    let mut report = Report { schema: SCHEMA, modules, missing_expected, left, unable, gone: Vec::new() };
+    if let Some(path) = &args.write_baseline {
+        known = Some(baseline::write(path, &report)?);
+    }
+    known.iter().for_each(|known| baseline::apply(known, &mut report));
 
     if args.json {
         out.json(&report)

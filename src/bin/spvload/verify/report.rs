@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::baseline::Failure;
 use crate::Status;
 use crate::inputs::Leftovers;
 
@@ -32,6 +33,8 @@ pub struct Report {
     pub left: Leftovers,
     /// Why nothing could be built.
     pub unable: Option<String>,
+    /// The baseline's failures that no module has any more.
+    pub gone: Vec<Failure>,
 }
 
 #[derive(Serialize)]
@@ -41,6 +44,8 @@ pub struct ModuleReport {
     pub sha256: Option<String>,
     pub kernels: Vec<String>,
     pub status: Verdict,
+    /// It failed, but only as the baseline says.
+    pub known: bool,
     /// A failure that needed no device to find.
     pub error: Option<String>,
     pub explanation: Vec<String>,
@@ -93,7 +98,7 @@ impl Report {
     pub fn status(&self) -> Status {
         let mut builds = self.modules.iter().flat_map(|module| &module.devices);
         if !self.missing_expected.is_empty()
-            || self.modules.iter().any(|module| module.status == Verdict::Failed)
+            || self.modules.iter().any(|module| module.status == Verdict::Failed && !module.known)
         {
             Status::Failed
         } else if self.unable.is_some() || builds.any(|build| build.status == Verdict::Unchecked) {

@@ -64,6 +64,7 @@ impl<'a> Survey<'a> {
             sha256: found.as_ref().ok().filter(|_| self.args.json).map(|module| hex(module.sha256())),
             kernels: Vec::new(),
             status: Verdict::Unchecked,
+            known: false,
             error: None,
             explanation: Vec::new(),
             warnings: Vec::new(),

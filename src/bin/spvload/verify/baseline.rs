@@ -1,0 +1,107 @@
+//! Failures that a project knows of and lives with. Each is a kernel and a cause, with no file name
+//! or hash, so that it survives a rebuild and a new version.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::report::{ModuleReport, Report, Verdict};
+use crate::{Fatal, Status};
+
+/// The format and its version.
+const HEADER: &str = "spvload baseline 1";
+const FORMAT_NAME: &str = "spvload baseline ";
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Failure {
+    pub kernel: String,
+    pub cause: String,
+}
+
+pub type Baseline = BTreeSet<Failure>;
+
+fn bad(path: &Path, why: impl std::fmt::Display) -> Fatal {
+    Fatal(Status::BadInput, format!("{}: {why}", path.display()))
+}
+
+pub fn read(path: &Path) -> Result<Baseline, Fatal> {
+    let bytes = std::fs::read(path).map_err(|cause| {
+        bad(path, format!("the baseline cannot be read: {cause}; make one with --write-baseline"))
+    })?;
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).zip(1..);
+    let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
+    match lines.next() {
+        Some((HEADER, _)) => {}
+        Some((line, _)) if line.starts_with(FORMAT_NAME) => {
+            return Err(bad(path, "this baseline has another version than 1; use the release that wrote it"));
+        }
+        other => {
+            let number: usize = other.map_or(1, |(_, number)| number);
+            return Err(bad(
+                path,
+                format!("line {number} must be \"{HEADER}\"; make a baseline with --write-baseline"),
+            ));
+        }
+    }
+    let parse = |(line, number): (&str, usize)| match serde_json::from_str(line) {
+        Ok((kernel, cause)) => Ok(Failure { kernel, cause }),
+        Err(_) => {
+            Err(bad(path, format!("line {number} cannot be read; write it as [\"KERNEL\", \"CAUSE\"]")))
+        }
+    };
+    lines.map(parse).collect()
+}
+
+/// In `--write-baseline *.spv`, the first module would be taken for the baseline's name.
+pub fn check_destination(path: &Path) -> Result<(), Fatal> {
+    if path.metadata().is_ok_and(|found| found.len() > 0) && read(path).is_err() {
+        return Err(bad(path, "this is no baseline, and would be replaced; give another name"));
+    }
+    Ok(())
+}
+
+pub fn write(path: &Path, report: &Report) -> Result<Baseline, Fatal> {
+    let baseline: Baseline = report.modules.iter().filter_map(failures_of).flatten().collect();
+    let lines =
+        baseline.iter().map(|failure| format!("{}\n", serde_json::json!([failure.kernel, failure.cause])));
+    std::fs::write(path, format!("{HEADER}\n{}", lines.collect::<String>()))
+        .map_err(|cause| bad(path, format!("the baseline cannot be written: {cause}")))?;
+    Ok(baseline)
+}
+
+/// Marks the modules whose every failure is known, and notes the known failures that are gone.
+pub fn apply(baseline: &Baseline, report: &mut Report) {
+    let mut gone = baseline.clone();
+    for module in &mut report.modules {
+        let Some(failures) = failures_of(module) else { continue };
+        module.known = failures.is_subset(baseline);
+        gone.retain(|failure| !failures.contains(failure));
+    }
+    // Where nothing was built, a driver's failure has had no chance to show.
+    report.gone = gone.into_iter().filter(|_| report.unable.is_none()).collect();
+}
+
+/// There are none for a module that passed, or whose failure is no kernel's, as when it is damaged.
+fn failures_of(module: &ModuleReport) -> Option<Baseline> {
+    if module.status != Verdict::Failed {
+        return None;
+    }
+    let mut failures = Baseline::new();
+    for import in &module.unresolved {
+        let cause = format!("unresolved {}", import.symbol);
+        failures.extend(
+            import.kernels.iter().map(|kernel| Failure { kernel: kernel.clone(), cause: cause.clone() }),
+        );
+    }
+    let explained: BTreeSet<String> = failures.iter().map(|failure| failure.kernel.clone()).collect();
+    for build in module.devices.iter().filter(|build| build.status == Verdict::Failed) {
+        let cause = format!("{} on {}", build.error.as_deref().unwrap_or_default(), build.name);
+        let kernels = if build.missing.is_empty() { &module.kernels } else { &build.missing };
+        let unexplained =
+            kernels.iter().filter(|kernel| build.missing.is_empty() || !explained.contains(*kernel));
+        failures.extend(unexplained.map(|kernel| Failure { kernel: kernel.clone(), cause: cause.clone() }));
+    }
+    Some(failures).filter(|failures| !failures.is_empty())
+}
