@@ -34,7 +34,9 @@ pub fn small_kernels(bench: &Bench) -> Result<()> {
 
 pub fn real_module(bench: &Bench) -> Result<()> {
     let Some(module) = lookback() else { return Ok(()) };
-    let raw = bench.cold(&["raw-any", &module])?;
+    // The driver cannot build it without the device library, which the loader links in.
+    let raw = bench.cold(&["all", "module", &module])?;
+    bench.forget()?;
     let (mut verify, mut log) = (bench.command(SPVLOAD, "Intel"), String::new());
     verify.args(["verify", &module]).env("SPVLOAD_BUILD", "parallel").env("SPVLOAD_LOG", "debug");
     let ours = time(|| {
@@ -42,7 +44,12 @@ pub fn real_module(bench: &Bench) -> Result<()> {
         log = String::from_utf8(output.stderr)?;
         if output.status.success() { Ok(()) } else { Err(log.as_str().into()) }
     })?;
-    faster("`lookback_set_ops.spv`, cold, `parallel`, all 73 kernels verified", [ours, raw], 1.8, "");
+    faster(
+        "`lookback_set_ops.spv`, cold, `parallel`, all 73 kernels verified",
+        [ours, raw],
+        1.8,
+        ", `module`",
+    );
     let seconds = |line: &str| line.split_once("debug: part ")?.1.rsplit(' ').nth(1)?.parse::<f64>().ok();
     let parts: Vec<f64> = log.lines().filter_map(seconds).collect();
     let bound = parts.iter().copied().fold(parts.iter().sum::<f64>() / 16.0, f64::max);

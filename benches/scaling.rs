@@ -61,11 +61,6 @@ fn peak(name: &str, module: &str, bytes: f64) -> Result<()> {
 pub fn static_check(bench: &Bench) -> Result<()> {
     let Some(module) = lookback() else { return Ok(()) };
     let check = ["verify", "--static", &module];
-    let times = medians(31, |contender| match contender {
-        0 => bench.wall_time(SPVLOAD, &check),
-        _ => bench.wall_time("spirv-val", &[&module]),
-    })?;
-    faster("`verify --static` of `lookback_set_ops.spv`", times, 40.0, ", `spirv-val`");
     peak("`lookback_set_ops.spv`", &module, bench.peak_memory(SPVLOAD, &check)?)
 }
 

@@ -1,9 +1,12 @@
 //! Executables, shared libraries and objects. To load one, only its headers and device code are read.
 
+use std::collections::HashSet;
+
 use object::elf::{FileHeader32, FileHeader64, SHT_PROGBITS};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, ReadCache};
 
+use super::host_kernels::{self, Registered};
 use super::window::Window;
 use super::{Problem, Result, Scope, Search, bundle, damaged, embedded, next_aligned_bundle, read_module};
 
@@ -17,11 +20,12 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
     } else {
         device_sections::<FileHeader32<Endianness>>(file, search.scope)
     };
-    let Some(sections) = sections? else {
+    let Some((sections, registered)) = sections? else {
         return search_without_sections(search, file);
     };
     let (announced, data): (Vec<Section>, Vec<Section>) =
         sections.into_iter().partition(Section::is_announced);
+    search.kernels = registered.as_ref().map(|_| HashSet::new());
     for Section { name, offset, size } in announced {
         // An object compiled with -fgpu-rdc has one section a target, named after it.
         let target = name.strip_prefix(bundle::MAGIC).map(String::from_utf8_lossy);
@@ -47,6 +51,32 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
         if let Err(problem) = outcome {
             search.report(Err(problem));
         }
+    }
+    match (registered, search.kernels.take()) {
+        (Some(Registered::Kernels(registered)), Some(present)) => {
+            let mut lacking: Vec<String> = Vec::new();
+            for kernel in registered.into_iter().filter(|kernel| !present.contains(kernel)) {
+                // What is registered is a string. Without it, the stub's name has misled us.
+                let text = [kernel.as_bytes(), b"\0"].concat();
+                let has_text = |section: &Section| {
+                    file.part(section.offset, section.size).and_then(|part| embedded::holds(part, &[&text]))
+                };
+                if data
+                    .iter()
+                    .filter(|section| section.name.starts_with(b".rodata"))
+                    .any(|section| has_text(section) == Ok(true))
+                {
+                    lacking.push(kernel);
+                }
+            }
+            if !lacking.is_empty() {
+                search.report_at(search.member.clone(), Err(Problem::LacksKernels(lacking)));
+            }
+        }
+        (Some(Registered::Stripped), Some(_)) => {
+            search.report_at(search.member.clone(), Err(Problem::Stripped))
+        }
+        _ => {}
     }
     for Section { offset, size, .. } in data {
         embedded::search(search, file.part(offset, size)?, offset)?;
@@ -77,7 +107,7 @@ struct Section {
 fn device_sections<Elf: FileHeader<Endian = Endianness>>(
     file: Window<'_>,
     scope: Scope,
-) -> Result<Option<Vec<Section>>> {
+) -> Result<Option<(Vec<Section>, Option<Registered>)>> {
     let broken = |error: object::Error| damaged(format!("the ELF file cannot be read ({error})"));
     let data = ReadCache::new(file.reader());
     let header = Elf::parse(&data).map_err(broken)?;
@@ -100,7 +130,9 @@ fn device_sections<Elf: FileHeader<Endian = Endianness>>(
     if sections.windows(2).any(|pair| pair[0].offset.saturating_add(pair[0].size) > pair[1].offset) {
         return Err(damaged("the ELF file's sections overlap"));
     }
-    Ok((!table.is_empty()).then_some(sections))
+    let is_hip = scope == Scope::Shipped && sections.iter().any(|section| section.name == b".hip_fatbin");
+    let registered = is_hip.then(|| host_kernels::read(&table, endian, &data)).flatten();
+    Ok((!table.is_empty()).then_some((sections, registered)))
 }
 
 /// Bundles are aligned to pages, so they can be found even when the section table is stripped.

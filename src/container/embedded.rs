@@ -82,5 +82,9 @@ pub(super) fn is_bitcode(head: &[u8]) -> bool {
 
 /// Whether bitcode, or what wraps it, is for a SPIR-V device or carries code that is.
 pub(super) fn names_our_target(data: Window<'_>) -> Result<bool> {
-    Ok(!next_finds(data, 0, &[b"spirv64", b"spir64", b"__hip_fatbin", b"__hipRegister"])?.is_empty())
+    holds(data, &[b"spirv64", b"spir64", b"__hip_fatbin", b"__hipRegister"])
+}
+
+pub(super) fn holds(data: Window<'_>, any_of: &[&[u8]]) -> Result<bool> {
+    Ok(!next_finds(data, 0, any_of)?.is_empty())
 }

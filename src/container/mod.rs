@@ -6,11 +6,13 @@ mod bundle;
 mod compressed;
 mod elf;
 mod embedded;
+mod host_kernels;
 mod package;
 mod stream;
 mod window;
 
 use std::cell::Cell;
+use std::collections::HashSet;
 
 use stream::Codec;
 pub(crate) use window::Input;
@@ -44,6 +46,13 @@ pub(crate) enum Problem {
     /// It may be device code of ours, and cannot be read.
     #[error("{0}")]
     Unchecked(&'static str),
+    /// The host code registers these kernels, and no module of its file has them.
+    #[error("the file lacks kernels that it registers")]
+    LacksKernels(Vec<String>),
+    #[error(
+        "the kernels that its host code registers were not compared with its modules, because it is stripped"
+    )]
+    Stripped,
     #[error("the bundle has code only for {}; compile it with --offload=spirv64", .0.join(", "))]
     OtherTargets(Vec<String>),
     #[error("{0}; rebuild the file, or copy it again")]
@@ -156,6 +165,8 @@ struct Search<'a> {
     scope: Scope,
     package_budget: &'a Cell<u64>,
     has_met_package: bool,
+    /// The kernels of the ELF file in hand, while they are being gathered and all its modules can be read.
+    kernels: Option<HashSet<String>>,
 }
 
 const BITCODE: Problem = Problem::Unchecked(
@@ -178,6 +189,7 @@ impl<'a> Search<'a> {
             scope,
             package_budget,
             has_met_package: false,
+            kernels: None,
         }
     }
 
@@ -212,6 +224,11 @@ impl<'a> Search<'a> {
 
     fn report_at(&mut self, place: String, found: Result<Vec<u8>>) {
         self.reported = true;
+        self.kernels = self.kernels.take().and_then(|mut kernels| {
+            let module = spirv::Spirv::parse(found.as_deref().ok()?).ok()?;
+            kernels.extend(module.kernels().iter().map(|kernel| kernel.name().to_owned()));
+            Some(kernels)
+        });
         (self.visit)(place, found);
     }
 

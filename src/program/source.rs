@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::{Opened, open, read_stream};
 use crate::container::{self, Input, Problem, Scope};
-use crate::error::{Error, ErrorKind, Passing, Result};
+use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
 use crate::spirv::{self, MAX_MODULE_SIZE, ScanError, Spirv};
 
 type Reader = Box<dyn FnMut() -> Result<Vec<u8>> + Send>;
@@ -294,6 +294,10 @@ impl From<Problem> for Error {
         match problem {
             Problem::Foreign(_) => Self::no_spirv(ErrorKind::InvalidImage, problem),
             Problem::Unchecked(_) => Self::unchecked(problem),
+            Problem::Stripped => Self::no_spirv(ErrorKind::NotSupported, problem),
+            Problem::LacksKernels(missing) => {
+                Self::diagnosed(Diagnosis { missing, ..Diagnosis::new(Cause::NotInModule, "") })
+            }
             Problem::OtherTargets(_) => Self::no_spirv(ErrorKind::NoBinaryForGpu, problem),
             Problem::Damaged(_) | Problem::OverLimit(_) => Self::new(ErrorKind::InvalidImage, problem),
             Problem::Unreadable(cause) => unreadable(cause),

@@ -150,3 +150,32 @@ fn a_baseline_passes_known_failures_under_any_name_and_no_others() {
     sandbox.write("in/cut.spv", &bytes("basic")[..200]);
     sandbox.spvload("verify --static --write-baseline fresh in").exits(1);
 }
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_kernel_that_only_the_host_has_fails_without_running_it() {
+    let source = "#include <hip/hip_runtime.h>
+        namespace v2 { template <class T> __global__ void both(T *x) { *x = 1; } }
+        #ifndef __HIP_DEVICE_COMPILE__
+        __global__ void guarded(int *x) { *x = 2; }
+        #endif
+        int main() { v2::both<<<1, 1>>>((int *)0); }";
+    let sandbox = made(&format!(
+        "echo '{source}' >a.hip; spvload-hipcc -O0 -c a.hip -o release/a.o; spvload-hipcc -O2 a.hip -o release/b
+        strip release/b -o release/stripped"
+    ));
+    let report = sandbox.spvload("verify --static --json release").exits(1).json();
+    assert_eq!(failed(&report), ["release/a.o", "release/b"]);
+    assert_eq!(sources(&report["notes"], |_| true), ["release/stripped"]);
+    let ran = sandbox.spvload("verify --static release/b").exits(1).says("guarded(int*) is missing");
+    assert!(!ran.stdout.contains("both"));
+    sandbox.spvload("verify --static --strict release/stripped").exits(0).says("were not compared");
+    sandbox.spvload("inspect release/b").exits(0);
+}
+
+#[test]
+fn the_files_that_define_an_import_are_capped() {
+    let sandbox = Sandbox::new("none");
+    (0..20).for_each(|copy| drop(sandbox.write(format!("in/{copy}.spv"), bytes("library"))));
+    sandbox.spvload("verify --static in @broken").exits(1).says("in/15.spv and 12 more");
+}

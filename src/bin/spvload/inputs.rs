@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use spvload::spirv::Spirv;
 use spvload::unstable::is_unchecked;
-use spvload::{ErrorKind, Source};
+use spvload::{Error, ErrorKind, Source};
 
 use crate::Status;
 use crate::output::{self, count, summary_of};
@@ -45,6 +45,8 @@ pub struct Leftovers {
     pub errors: Vec<Remark>,
     /// Files in folders, and bundles in files, that hold no OpenCL SPIR-V.
     pub skipped: Vec<Remark>,
+    /// Checks that a file gave no way to make.
+    pub notes: Vec<Remark>,
 }
 
 impl Leftovers {
@@ -66,7 +68,17 @@ impl Leftovers {
 /// A module, or the damage that stands where one should be.
 pub type Found = spvload::Result<Spirv<'static>>;
 
+/// For the commands that look at modules, and pass no verdict on their files.
 pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) -> Leftovers {
+    for_each_finding(paths, &mut |source, found| {
+        if found.as_ref().err().and_then(Error::diagnosis).is_none() {
+            visit(source, found);
+        }
+    })
+}
+
+/// Also visits each file that lacks kernels which its host code registers.
+pub fn for_each_finding(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) -> Leftovers {
     let mut left = Leftovers::default();
     for path in paths {
         let skipped_before = left.skipped.len();
@@ -103,6 +115,9 @@ pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) 
 fn scan(source: Source, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found)) -> usize {
     let mut visited: usize = 0;
     source.scan(|name, found| match found {
+        Err(error) if error.holds_no_spirv() && error.kind() == ErrorKind::NotSupported => {
+            left.notes.push(Remark::new(name, summary_of(&error)))
+        }
         Err(error) if error.holds_no_spirv() => {
             let message = summary_of(&error);
             let should_be_ours = is_named_spirv(&name) && !message.contains("Vulkan");

@@ -35,6 +35,9 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
             escape(&remark.message)
         ));
     }
+    for remark in &report.left.notes {
+        out.line(format_args!("{NOTICE}note{NOTICE:#}    {}: {}", escape(&remark.source), remark.message));
+    }
     if report.modules.is_empty() {
         return;
     }

@@ -50,7 +50,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         cores: Default::default(),
     };
     let (mut left, builds) = pool.run(|submit| {
-        inputs::for_each_module(&args.inputs.paths, &mut |source, found| {
+        inputs::for_each_finding(&args.inputs.paths, &mut |source, found| {
             if let Some((index, module)) = survey.add(source.clone(), found) {
                 submit(index, source, module);
             }

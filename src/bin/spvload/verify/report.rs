@@ -59,8 +59,9 @@ pub struct Unresolved {
     pub symbol: String,
     pub kernels: Vec<String>,
     pub chains: Vec<Vec<String>>,
-    /// The other inputs that export it.
+    /// The first few of the other inputs that export it.
     pub defined_in: Vec<String>,
+    pub defined_in_count: usize,
 }
 
 /// One module on one device.

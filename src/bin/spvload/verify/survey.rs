@@ -17,6 +17,9 @@ use crate::{Fatal, Status};
 
 const MOST_CHAINS: usize = 8;
 
+/// Listing all would make the report grow with the square of the number of files.
+const MOST_DEFINERS: usize = 8;
+
 pub type Library = (String, Arc<Spirv<'static>>);
 
 pub struct Survey<'a> {
@@ -160,12 +163,14 @@ impl<'a> Survey<'a> {
     }
 
     fn describe(&self, import: &Import, sources: &[String]) -> Unresolved {
-        let exporters = self.exporters.get(&self.hasher.hash_one(import.symbol())).into_iter().flatten();
+        let exporters =
+            self.exporters.get(&self.hasher.hash_one(import.symbol())).map_or(&[][..], Vec::as_slice);
         Unresolved {
             symbol: import.symbol().to_owned(),
             kernels: import.chains().iter().map(|chain| chain.kernel().to_owned()).collect(),
             chains: import.chains().iter().map(|chain| chain.steps().to_vec()).collect(),
-            defined_in: exporters.map(|&module| sources[module].clone()).collect(),
+            defined_in: exporters.iter().take(MOST_DEFINERS).map(|&module| sources[module].clone()).collect(),
+            defined_in_count: exporters.len(),
         }
     }
 }
@@ -189,8 +194,12 @@ fn judge(report: &mut ModuleReport, imports: &[Import], verbose: bool) {
         .iter()
         .filter(|import| !import.defined_in.is_empty() && !import.kernels.is_empty())
         .map(|import| {
+            let more = match import.defined_in_count - import.defined_in.len() {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
             format!(
-                "note: {} is defined in {}",
+                "note: {} is defined in {}{more}",
                 display_name(&import.symbol, verbose),
                 escape(&import.defined_in.join(", "))
             )
