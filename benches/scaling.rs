@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rspirv::spirv::Op;
 
-use crate::harness::{Bench, Result, SPVLOAD, duration, faster, medians, output_of, round, row, time};
+use crate::harness::{Bench, Result, SPVLOAD, duration, medians, output_of, round, row, time};
 use crate::modules::lookback;
 use spvload::unstable::cache::{Key, encode_head};
 
