@@ -57,3 +57,9 @@ pub fn transparent_pipeline(mut builder: LoaderBuilder) -> Result<Arc<program::P
 pub fn is_unchecked(error: &crate::Error) -> bool {
     error.is_unchecked()
 }
+
+/// [`Source::scan`](crate::Source::scan) for what people ship. It also opens packages, looks
+/// through the data of ELF files, and compares a HIP file's host kernels with its modules.
+pub fn survey(source: crate::Source, visit: impl FnMut(String, Result<crate::spirv::Spirv<'static>>)) {
+    source.survey(visit);
+}

@@ -4,7 +4,7 @@ use spvload::Source;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut reported = false;
-    Source::bytes(bytes).scan(|_, found| {
+    spvload::unstable::survey(Source::bytes(bytes), |_, found| {
         reported = true;
         assert!(found.err().is_none_or(|error| !error.to_string().contains(char::is_control)));
     });

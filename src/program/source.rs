@@ -111,9 +111,12 @@ impl Source {
     }
 
     /// Scans the modules one at a time, without a loader or a driver. `visit` gets a name such as
-    /// `libfoo.so#2` with each module or error, and is called at least once. Unlike a load, this
-    /// also opens packages, and looks through the data of ELF files.
+    /// `libfoo.so#2` with each module or error, and is called at least once.
     pub fn scan(mut self, mut visit: impl FnMut(String, Result<Spirv<'static>>)) {
+        self.find(Scope::Loadable, &mut visit);
+    }
+
+    pub(crate) fn survey(mut self, mut visit: impl FnMut(String, Result<Spirv<'static>>)) {
         self.find(Scope::Shipped, &mut visit);
     }
 

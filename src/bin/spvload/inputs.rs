@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use spvload::spirv::Spirv;
-use spvload::unstable::is_unchecked;
+use spvload::unstable::{is_unchecked, survey};
 use spvload::{Error, ErrorKind, Source};
 
 use crate::Status;
@@ -114,7 +114,7 @@ pub fn for_each_finding(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found))
 /// Returns how many modules were visited.
 fn scan(source: Source, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found)) -> usize {
     let mut visited: usize = 0;
-    source.scan(|name, found| match found {
+    survey(source, |name, found| match found {
         Err(error) if error.holds_no_spirv() && error.kind() == ErrorKind::NotSupported => {
             left.notes.push(Remark::new(name, summary_of(&error)))
         }
