@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 pub use crate::loader::environment::log_level;
 pub use crate::loader::report::{REPORT_FILE, Report};
 use crate::loader::{Device, Loader, LoaderBuilder};
@@ -54,12 +54,12 @@ pub fn transparent_pipeline(mut builder: LoaderBuilder) -> Result<Arc<program::P
 }
 
 /// Whether a scan's error is about device code that was recognised and cannot be read.
-pub fn is_unchecked(error: &crate::Error) -> bool {
+pub fn is_unchecked(error: &Error) -> bool {
     error.is_unchecked()
 }
 
 /// [`Source::scan`](crate::Source::scan) for what people ship. It also opens packages, looks
 /// through the data of ELF files, and compares a HIP file's host kernels with its modules.
-pub fn survey(source: crate::Source, visit: impl FnMut(String, Result<crate::spirv::Spirv<'static>>)) {
+pub fn survey(source: program::Source, visit: impl FnMut(String, Result<crate::spirv::Spirv<'static>>)) {
     source.survey(visit);
 }

@@ -79,7 +79,8 @@ impl Plan {
             let parted = Self::adapt(prepared.clone(), device, settings, mode, Some(quirks::VARIABLE_TABLE));
             if let Ok(plan) = parted
                 && plan.is_sliced()
-                && (matches!(plan.hosting, Hosting::Table(_)) || !has_global_variables(&prepared.spirv))
+                && (matches!(&plan.hosting, Hosting::Table(table) if table.users.contains(&true))
+                    || !has_global_variables(&prepared.spirv))
             {
                 return Ok(plan);
             }
@@ -111,7 +112,9 @@ impl Plan {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
         }
         let rewrites = settings.quirks.rewrites_for(device, &adapted, extra_quirk);
-        let mended = quirks::mend(&rewrites, &adapted, device, exposes_variables)?;
+        let mut mended = quirks::mend(&rewrites, &adapted, device, exposes_variables)?;
+        // A slice that the extra rewrite leaves as it was keeps its key.
+        mended.applied.retain(|name| settings.quirks.is_on(name, device));
         if let Some(spirv) = mended.spirv {
             adapted = Arc::new(spirv);
         }
