@@ -245,7 +245,8 @@ static void kernels(void) {
 static int records;
 
 static void record(void *data, int32_t level, const char *message) {
-  *(int *)data += level == SPVLOAD_LOG_DEBUG && strstr(message, "building solver");
+  // Each building thread calls it.
+  __atomic_fetch_add((int *)data, level == SPVLOAD_LOG_DEBUG && strstr(message, "building solver"), __ATOMIC_SEQ_CST);
 }
 
 static void failures(void) {
