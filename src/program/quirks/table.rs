@@ -250,7 +250,11 @@ pub(super) static QUIRKS: &[Quirk] = &[
         reason: "it reads printf's strings as it compiles, and dies on one that is chosen at run time",
         rewrite: "print in one branch for each literal that the string may be",
         is_for: |device| is_strict(device) || device.is_pocl(),
-        effect: mend(|it| Ok(it.draft.spell_out_printf_strings(it.module.address_bits()))),
+        effect: mend(|it| {
+            // PoCL's only trouble is with a format that printf-strings could not move.
+            let is_needed = !it.device.is_pocl() || it.draft.has_formats_outside_constant_memory();
+            Ok(is_needed && it.draft.spell_out_printf_strings(it.module.address_bits()))
+        }),
     },
     Quirk {
         name: "bool-arguments",

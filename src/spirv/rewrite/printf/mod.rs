@@ -86,6 +86,10 @@ impl Strings {
 }
 
 impl Draft {
+    pub(crate) fn has_formats_outside_constant_memory(&self) -> bool {
+        self.extensions.iter().any(|name| name == RELAXED_PRINTF.as_bytes())
+    }
+
     /// The extension stays if some format is not a literal.
     pub(crate) fn move_printf_strings(&mut self) {
         if self.unknown_opcode.is_some() {
