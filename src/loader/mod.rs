@@ -13,7 +13,6 @@ pub(crate) mod report;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub use builder::LoaderBuilder;
@@ -122,21 +121,11 @@ impl Loader {
     pub fn build_all(&self, modules: &[Module], device: &Device, threads: usize) -> Vec<Result<()>> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = if threads == 0 { cores() } else { threads };
-        let next = AtomicUsize::new(0);
         let outcomes: Vec<OnceLock<Result<()>>> = modules.iter().map(|_| OnceLock::new()).collect();
-        let work = || {
-            loop {
-                let index = next.fetch_add(1, Ordering::Relaxed);
-                let Some(module) = modules.get(index) else { break };
-                outcomes[index].get_or_init(|| module.build(device));
-            }
-        };
-        std::thread::scope(|scope| {
-            for _ in 1..threads.min(modules.len()) {
-                // Compilers recurse deeply. If no thread can be had, this one does the work.
-                let _ = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work);
-            }
-            work();
+        // One module's failure stops no other.
+        let _ = crate::program::share_out(modules.len(), threads, |index| {
+            outcomes[index].get_or_init(|| modules[index].build(device));
+            Ok(())
         });
         outcomes.into_iter().filter_map(OnceLock::into_inner).collect()
     }

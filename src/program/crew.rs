@@ -1,4 +1,4 @@
-//! Runs a module's builds side by side.
+//! Runs builds side by side.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -23,7 +23,7 @@ pub fn default_jobs() -> usize {
 
 /// Calls `work` for each number below `count`, in order, on up to `jobs` threads. None is begun
 /// after a failure.
-pub(super) fn share_out(count: usize, jobs: usize, work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+pub(crate) fn share_out(count: usize, jobs: usize, work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
     let (next, failure) = (AtomicUsize::new(0), Mutex::<Option<Error>>::new(None));
     let take_turns = || {
         while let Some(number) = Some(next.fetch_add(1, Relaxed)).filter(|&number| number < count) {

@@ -33,6 +33,7 @@ pub mod worker;
 
 pub use answers::{Answer, Answers, KernelAnswers};
 pub use crew::default_jobs;
+pub(crate) use crew::share_out;
 pub use device_library::is_supplied;
 pub(crate) use driver_build::suspect_descriptors;
 pub use pipeline::{Counters, Pipeline, Purpose, Settings};
