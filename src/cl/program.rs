@@ -1,4 +1,4 @@
-//! Programs, each built for one device.
+//! Programs. Each is seen from one device, and most are built for that one alone.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
@@ -45,24 +45,34 @@ impl Program {
 
     /// `binary` must be exactly what this driver once gave: drivers crash on a damaged one.
     pub fn from_binary(context: &Arc<Context>, binary: &[u8]) -> ClResult<Self> {
+        Self::from_binaries(&[context], &[binary])
+    }
+
+    /// One program for several views of a context, each with its binary. It is seen from the first.
+    pub fn from_binaries(views: &[&Arc<Context>], binaries: &[&[u8]]) -> ClResult<Self> {
+        const CALL: &str = "clCreateProgramWithBinary";
+        let context =
+            *views.first().filter(|_| views.len() == binaries.len()).ok_or(ClError::unsupported(CALL))?;
         let api = context.handle.api;
-        let mut binary_status: i32 = 0;
-        // SAFETY: each array has the one element that is stated.
+        let devices: Vec<Raw> = views.iter().map(|view| view.device.raw).collect();
+        let (sizes, starts): (Vec<usize>, Vec<*const u8>) =
+            binaries.iter().map(|binary| (binary.len(), binary.as_ptr())).unzip();
+        let mut statuses: Vec<i32> = vec![0; devices.len()];
+        // SAFETY: each array has an element for each device.
         let handle = unsafe {
-            Owned::create(api, "clCreateProgramWithBinary", api.clReleaseProgram, |status| {
-                let device = &context.device.raw;
+            Owned::create(api, CALL, api.clReleaseProgram, |status| {
                 (api.clCreateProgramWithBinary)(
                     context.raw(),
-                    1,
-                    device,
-                    &binary.len(),
-                    &binary.as_ptr(),
-                    &mut binary_status,
+                    devices.len() as u32,
+                    devices.as_ptr(),
+                    sizes.as_ptr(),
+                    starts.as_ptr(),
+                    statuses.as_mut_ptr(),
                     status,
                 )
             })
         }?;
-        check("clCreateProgramWithBinary", binary_status)?;
+        statuses.into_iter().try_for_each(|status| check(CALL, status))?;
         Ok(Self { handle, context: context.clone() })
     }
 
@@ -81,13 +91,23 @@ impl Program {
         self.handle.raw
     }
 
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
     pub fn build(&self, options: &CStr) -> ClResult<()> {
-        let device = &self.context.device.raw;
+        self.build_for(&[&self.context], options)
+    }
+
+    pub fn build_for(&self, views: &[&Arc<Context>], options: &CStr) -> ClResult<()> {
+        let devices: Vec<Raw> = views.iter().map(|view| view.device.raw).collect();
+        let (count, devices) = (devices.len() as u32, devices.as_ptr());
         // PoCL keeps the arguments' types for no options, and not for empty ones.
         let options = if options.is_empty() { null() } else { options.as_ptr() };
         // SAFETY: the handles are valid, and without a callback the call blocks.
-        let status =
-            unsafe { (self.handle.api.clBuildProgram)(self.raw(), 1, device, options, null(), null_mut()) };
+        let status = unsafe {
+            (self.handle.api.clBuildProgram)(self.raw(), count, devices, options, null(), null_mut())
+        };
         handle::notice_exit_before_the_driver();
         check("clBuildProgram", status)
     }

@@ -38,6 +38,20 @@ pub(super) fn from_payload(
     Ok(verified)
 }
 
+/// One program for the devices of all these, which are builds of one input in one context.
+pub fn for_all_devices(builds: &[Arc<Verified>], options: &CStr) -> Result<Verified> {
+    let payloads: Vec<Vec<u8>> = builds.iter().map(|build| build.payload(true)).collect::<ClResult<_>>()?;
+    let (answers, binaries): (Vec<Answers>, Vec<&[u8]>) =
+        payloads.iter().filter_map(|payload| Answers::unpack(payload)).unzip();
+    let views: Vec<&Arc<cl::Context>> = builds.iter().map(|build| build.program().context()).collect();
+    let program = cl::Program::from_binaries(&views, &binaries)?;
+    program.build_for(&views, options)?;
+    let first = answers.into_iter().next().ok_or(ClError::unsupported("clGetProgramInfo"))?;
+    let mut verified = verify_as_original(program, &first)?;
+    verified.answers = Some(first);
+    Ok(verified)
+}
+
 fn finish(
     created: ClResult<cl::Program>,
     options: &CStr,

@@ -35,6 +35,7 @@ pub use answers::{Answer, Answers, KernelAnswers};
 pub use crew::default_jobs;
 pub(crate) use crew::share_out;
 pub use device_library::is_supplied;
+pub use driver_build::for_all_devices;
 pub(crate) use driver_build::suspect_descriptors;
 pub use pipeline::{Counters, Pipeline, Purpose, Settings};
 pub(crate) use plan::Hosting;

@@ -135,6 +135,12 @@ impl Pipeline {
         self.settings.quirks.follows(policy, request.target.info())
     }
 
+    /// Whether to fetch this program's binary would cost far more than its build did.
+    pub fn is_slow_to_fetch(&self, program: &Verified) -> bool {
+        let device = &program.program().context().device.info;
+        program.answers.is_none() && self.settings.quirks.follows(Policy::StoreOnlyToWarm, device)
+    }
+
     fn fetching_spoils(&self, request: &Request<'_>) -> bool {
         self.follows(Policy::ReloadAfterFetch, request) && request.has_state()
     }

@@ -65,8 +65,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// A plan with one part, whatever the settings' mode.
+    pub fn whole(prepared: Arc<Prepared>, device: &DeviceInfo, settings: &Settings) -> Result<Self> {
+        Self::adapt(prepared, device, settings, BuildMode::Module, None)
+    }
+
     pub fn new(prepared: Arc<Prepared>, device: &DeviceInfo, settings: &Settings) -> Result<Self> {
-        check_device(&prepared.spirv, device)?;
         let mode = match settings.mode {
             BuildMode::Parallel if !gains_from_parallel(&prepared.spirv, device, settings) => {
                 BuildMode::Module
@@ -95,6 +99,7 @@ impl Plan {
         mode: BuildMode,
         extra_quirk: Option<&str>,
     ) -> Result<Self> {
+        check_device(&prepared.spirv, device)?;
         let mut link_log = prepared.link_log.clone();
         let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
         let (module, mut hosting) = if exposes_variables

@@ -195,7 +195,9 @@ static void two_programs(void) {
 static void several_devices(void) {
   EQUAL(device_count, 2);
   cl_program program = create(files[0]);
-  printf("status %d\n", clBuildProgram(program, 0, NULL, options, NULL, NULL));
+  cl_int status = clBuildProgram(program, 0, NULL, options, NULL, NULL);
+  if (!status) describe_program(program), describe_kernel(clCreateKernel(program, getenv("KERNEL"), NULL), program);
+  printf("status %d\n", status);
   for (int at = 0; at < 2; at++) printf("result %d\n", result(program, devices[at]));
 }
 

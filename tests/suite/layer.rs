@@ -134,16 +134,20 @@ fn extension_functions_see_the_served_program() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
-fn a_program_for_several_devices_is_verified_and_works_on_each() {
+fn a_program_for_several_devices_is_verified_and_cached_and_works_on_each() {
     let (sandbox, two) = (with_sources(Sandbox::new("pocl")), "POCL_DEVICES='cpu cpu'");
     for file in ["kernels.cl", "kernels.spv"] {
-        cannot_tell(&sandbox, two, &format!("several_devices {file}")).says("result 40\nresult 40\ndone");
-        for counts in ["1 build", "1 cache hit"] {
-            ran(&sandbox, &format!("{two} run --fill -- host build {file}")).says("binary: 40").says(counts);
-        }
+        ran(&sandbox, &format!("{two} run -- host several_devices {file}"))
+            .says("result 40\nresult 40\ndone");
+        cannot_tell(&sandbox, two, &format!("several_devices {file}"))
+            .says("result 40\nresult 40\ndone")
+            .says("0 builds, 2 cache hits");
+        ran(&sandbox, &format!("{two} run -- host build {file}")).says("binary: 40").says("1 cache hit");
     }
-    ran(&sandbox, &format!("{two} SPVFAULT=drop=alpha run -- host several_devices kernels.spv"))
-        .says("status -11\nresult -45\nresult -45\ndone");
+    for trouble in ["SPVFAULT=drop=alpha", "SPVLOAD_ISOLATE=1 SPVFAULT=crash=k OPTIONS=-w"] {
+        ran(&sandbox, &format!("{two} {trouble} run -- host several_devices kernels.spv"))
+            .says("status -11\nresult -45\nresult -45\ndone");
+    }
 }
 
 #[test]

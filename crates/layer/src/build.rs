@@ -18,18 +18,21 @@ use crate::{opencl_c, setup, spirv};
 
 /// How a build or a link ended.
 pub enum Outcome {
-    Served(Box<Backing>),
+    Served(Backing),
     Failed(Error),
     /// The driver made the host's own call, and gave this program and this status.
-    Driver(Handle, i32),
+    Driver((Handle, i32)),
 }
+
+/// Makes the host's own call, and gives the program and the status.
+pub type ByDriver<'a> = &'a dyn Fn() -> (Handle, i32);
 
 impl Outcome {
     /// The front's next stage, and the call's status, which is `failure` for a failure of ours.
     pub fn conclude(self, call: &Call, failure: i32, start: Instant) -> (Stage, i32) {
         let (stage, status) = match self {
             Self::Served(backing) => {
-                (Stage::Served(Arc::new(Served::new(call.clone(), *backing))), CL_SUCCESS)
+                (Stage::Served(Arc::new(Served::new(call.clone(), backing))), CL_SUCCESS)
             }
             Self::Failed(error) => {
                 let mut log = format!("spvload: {error}\n").into_bytes();
@@ -43,7 +46,7 @@ impl Outcome {
                 log.push(0);
                 (Stage::Failed(Arc::new(Failure { call: call.clone(), log })), failure)
             }
-            Self::Driver(_, status) => (Stage::Driver, status),
+            Self::Driver((_, status)) => (Stage::Driver, status),
         };
         setup::report(
             start,
@@ -57,8 +60,8 @@ impl Outcome {
 pub struct Turn<'a> {
     program: &'a Program,
     pub next: Stage,
-    /// Whether it has only ever been for one device. If not, the driver must have all its builds.
-    pub is_alone: bool,
+    /// Whether the call is for every device that earlier ones were for. If not, the driver must have them all.
+    pub replaces_all: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -74,12 +77,13 @@ impl<'a> Turn<'a> {
         state.devices.extend(&call.devices);
         state.devices.sort();
         state.devices.dedup();
-        let turn = Self { program, next: Stage::Driver, is_alone: state.devices.len() == 1 };
+        let turn =
+            Self { program, next: Stage::Driver, replaces_all: state.devices.len() == call.devices.len() };
         let last = std::mem::replace(&mut state.stage, Stage::Building);
         drop(state);
         match last {
-            Stage::Served(served) if !turn.is_alone => _ = served.call.build(program.front),
-            Stage::Compiled(object) if object.is_deferred && !turn.is_alone => {
+            Stage::Served(served) if !turn.replaces_all => _ = served.call.build(program.front),
+            Stage::Compiled(object) if object.is_deferred && !turn.replaces_all => {
                 _ = object.call.compile(program.front, &[])
             }
             _ => {}
@@ -128,10 +132,10 @@ pub unsafe fn build(
     let outcome = match (&program.origin, program.module(), call.options().to_str()) {
         (_, Some(module), Ok(options)) => {
             let job = spirv::Job { context: program.context, call: &call, modules: &[module], options };
-            job.run(turn.is_alone, &by_driver)
+            job.run(turn.replaces_all, &by_driver)
         }
-        (Origin::OpenClC, ..) if turn.is_alone => opencl_c::build(&program, &call),
-        _ => Outcome::Driver(front, call.build(front)),
+        (Origin::OpenClC, ..) if turn.replaces_all => opencl_c::build(&program, &call, &by_driver),
+        _ => Outcome::Driver(by_driver()),
     };
     let status: i32;
     (turn.next, status) = outcome.conclude(&call, CL_BUILD_PROGRAM_FAILURE, start);

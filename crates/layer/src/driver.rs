@@ -44,11 +44,6 @@ pub fn api() -> Option<&'static cl::Api> {
     API.get_or_init(|| api_of(tables::beneath())).as_ref()
 }
 
-pub fn target(context: Handle, device: Handle) -> Option<Arc<Target>> {
-    let view = cl::Context::view(api()?, context.borrowed(), device.borrowed()).ok()?;
-    Some(Arc::new(Target::new(view, 0)))
-}
-
 /// The host's room for the answer to a query.
 pub struct Reply {
     pub size: usize,
@@ -196,8 +191,13 @@ impl Call {
         self.options.as_deref().map_or(&[], CStr::to_bytes_with_nul)
     }
 
-    pub fn only_device(&self) -> Option<Handle> {
-        self.devices.first().copied().filter(|_| self.devices.len() == 1)
+    /// One for each device. There is at least one.
+    pub fn targets(&self, context: Handle) -> Option<Vec<Arc<Target>>> {
+        let target = |device: &Handle| {
+            let view = cl::Context::view(api()?, context.borrowed(), device.borrowed()).ok()?;
+            Some(Arc::new(Target::new(view, 0)))
+        };
+        self.devices.iter().map(target).collect::<Option<Vec<_>>>().filter(|targets| !targets.is_empty())
     }
 
     fn arguments(&self) -> (u32, *const Handle, *const c_char) {

@@ -69,7 +69,7 @@ pub unsafe fn compile(
     };
     let mut content = read();
     // With options that no driver refuses, scanned SPIR-V has nothing to report before its link.
-    let is_deferred = turn.is_alone
+    let is_deferred = turn.replaces_all
         && matches!(content, Some(Content::Spirv(_)))
         && words(&call).iter().all(|word| NEUTRAL.contains(word) || SHAPING.contains(word));
     let status = if is_deferred { CL_SUCCESS } else { call.compile(front, &headers) };
@@ -137,12 +137,9 @@ pub unsafe fn link(
             job.run(combined.is_some(), &by_driver)
         }
         (_, Some(fingerprints)) => opencl_c::link(context, &call, &fingerprints, &by_driver),
-        _ => {
-            let (program, status) = by_driver();
-            Outcome::Driver(program, status)
-        }
+        _ => Outcome::Driver(by_driver()),
     };
-    let linked = if let Outcome::Driver(program, _) = outcome { Some(program) } else { None };
+    let linked = if let Outcome::Driver((program, _)) = outcome { Some(program) } else { None };
     let (stage, status) = outcome.conclude(&call, CL_LINK_PROGRAM_FAILURE, start);
     let (front, status) = match linked.or_else(|| programs::stand_in(context, &call, stage)) {
         Some(front) => (front, status),

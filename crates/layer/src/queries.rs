@@ -47,8 +47,8 @@ pub unsafe fn of_program(
                 &(state.references + if served.kernels_count { state.kernels } else { 0 }).to_ne_bytes(),
             ))
         }
-        (Stage::Served(served), _) if is_about_binaries => match served.binary() {
-            Ok(binary) => of_binaries(&program, &served.call.devices, binary, name, &reply),
+        (Stage::Served(served), _) if is_about_binaries => match served.binaries() {
+            Ok(binaries) => of_binaries(&program, &served.call.devices, binaries, name, &reply),
             Err(code) => Some(*code),
         },
         (Stage::Served(served), _) => Some(reply.with_answer(&served.ask(name))),
@@ -72,10 +72,17 @@ fn of_origin(program: &Program, stage: &Stage, name: u32, reply: &Reply) -> Opti
     }
 }
 
-/// `binary` is that of the devices in `built`. The program's other devices have none.
-fn of_binaries(program: &Program, built: &[Handle], binary: &[u8], name: u32, reply: &Reply) -> Option<i32> {
+/// `binaries` are those of the devices in `built`. The program's other devices have none.
+fn of_binaries(
+    program: &Program,
+    built: &[Handle],
+    binaries: &[Vec<u8>],
+    name: u32,
+    reply: &Reply,
+) -> Option<i32> {
     let devices = program.devices()?;
-    let binaries = devices.iter().map(|device| if built.contains(device) { binary } else { &[] });
+    let binary_of = |device: &Handle| built.iter().zip(binaries).find(|(own, _)| *own == device);
+    let binaries = devices.iter().map(|device| binary_of(device).map_or(&[][..], |(_, binary)| binary));
     if name == CL_PROGRAM_BINARY_SIZES {
         return Some(reply.with_words(binaries.map(<[u8]>::len)));
     }
@@ -115,13 +122,15 @@ pub unsafe fn of_build(
             (&object.call, CL_BUILD_SUCCESS, CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT, b"\0")
         }
         Stage::Failed(failure) => (&failure.call, CL_BUILD_ERROR, CL_PROGRAM_BINARY_TYPE_NONE, &failure.log),
-        // The program behind a stand-in was given its objects' options too.
-        Stage::Served(served)
-            if served.call.devices == [device] && !(is_stand_in && name == CL_PROGRAM_BUILD_OPTIONS) =>
-        {
-            return Some(reply.with_answer(&served.ask_build(name)));
+        Stage::Served(served) => {
+            // The program behind a stand-in was given its objects' options too.
+            if let Some(position) = served.call.devices.iter().position(|&own| own == device)
+                && !(is_stand_in && name == CL_PROGRAM_BUILD_OPTIONS)
+            {
+                return Some(reply.with_answer(&served.ask_build(position, name)));
+            }
+            (&served.call, CL_BUILD_SUCCESS, CL_PROGRAM_BINARY_TYPE_EXECUTABLE, b"\0")
         }
-        Stage::Served(served) => (&served.call, CL_BUILD_SUCCESS, CL_PROGRAM_BINARY_TYPE_EXECUTABLE, b"\0"),
     };
     match name {
         _ if !call.devices.contains(&device) => is_stand_in.then_some(CL_INVALID_DEVICE),

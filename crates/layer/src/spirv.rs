@@ -1,6 +1,7 @@
 //! Builds and links of SPIR-V: served by the core where it can, and else checked around the driver's.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
 use spvload::opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_SUCCESS};
@@ -12,17 +13,14 @@ use spvload::unstable::program::{
 use spvload::unstable::text::{display_name, escape};
 use spvload::{Error, ErrorKind, Result};
 
-use crate::build::Outcome;
-use crate::driver::{self, Call, Handle};
+use crate::build::{ByDriver, Outcome};
+use crate::driver::{Call, Handle};
 use crate::entry::beneath;
 use crate::served::Backing;
 use crate::setup::{self, lock};
 
 /// By the hash of a job.
 static FAILURES: Mutex<BTreeMap<[u8; 32], Error>> = Mutex::new(BTreeMap::new());
-
-/// Makes the host's own call, and gives the program and the status.
-type ByDriver<'a> = &'a dyn Fn() -> (Handle, i32);
 
 pub struct Job<'a> {
     pub context: Handle,
@@ -45,15 +43,11 @@ impl Job<'_> {
             return Outcome::Failed(error.clone());
         }
         let (Some(pipeline), Some(prepared), Some(targets)) =
-            (setup::pipeline(), self.prepare(), self.targets())
+            (setup::pipeline(), self.prepare(), self.call.targets(self.context))
         else {
-            let (program, status) = by_driver();
-            return Outcome::Driver(program, status);
+            return Outcome::Driver(by_driver());
         };
-        let served = match &targets[..] {
-            [target] if may_serve => serve(pipeline, target, &prepared),
-            _ => None,
-        };
+        let served = if may_serve { serve(pipeline, &targets, &prepared, self.options) } else { None };
         let outcome = match served {
             Some(served) => served.map(Outcome::Served),
             None => self.supervise(pipeline, &targets, &prepared, by_driver),
@@ -70,10 +64,6 @@ impl Job<'_> {
         let start = KeyBuilder::default().field(self.options);
         let key = self.call.devices.iter().fold(start, |key, device| key.field(device.0.to_le_bytes()));
         self.modules.iter().fold(key, |key, module| key.field(module.sha256())).finish().0
-    }
-
-    fn targets(&self) -> Option<Vec<Arc<Target>>> {
-        self.call.devices.iter().map(|&device| driver::target(self.context, device)).collect()
     }
 
     /// A module has no name of its own here, so it goes by a kernel's.
@@ -111,36 +101,48 @@ impl Job<'_> {
             }
             return Err(error);
         }
-        Ok(Outcome::Driver(program, status))
+        Ok(Outcome::Driver((program, status)))
     }
 }
 
 /// Gives `None` where the driver should be given the host's own call.
 fn serve(
     pipeline: &Arc<Pipeline>,
-    target: &Arc<Target>,
+    targets: &[Arc<Target>],
     prepared: &Arc<Prepared>,
-) -> Option<Result<Box<Backing>>> {
-    let plan = Plan::new(prepared.clone(), target.info(), &pipeline.settings)
-        .inspect_err(|error| log::info!("{} is left to the driver: {error}", escape(&prepared.name)))
-        .ok()?;
-    let is_as_given = plan.is_as_given();
-    let module = Programs::new(plan, target.clone(), pipeline.clone());
-    let error = match module.build_all(Purpose::Use) {
-        Ok(()) => {
-            let programs: Vec<Arc<Verified>> = module.in_use().cloned().collect();
-            return Some(Ok(Box::new(Backing {
-                in_parts: (programs.len() > 1).then_some(module),
-                programs,
-            })));
+    options: &str,
+) -> Option<Result<Backing>> {
+    // Parts cannot be combined across devices.
+    let plan = if targets.len() == 1 { Plan::new } else { Plan::whole };
+    let (mut builds, mut is_as_given): (Vec<Arc<Verified>>, bool) = (Vec::new(), true);
+    for target in targets {
+        let plan = plan(prepared.clone(), target.info(), &pipeline.settings)
+            .inspect_err(|error| log::info!("{} is left to the driver: {error}", escape(&prepared.name)))
+            .ok()?;
+        is_as_given &= plan.is_as_given();
+        let module = Programs::new(plan, target.clone(), pipeline.clone());
+        if let Err(error) = module.build_all(Purpose::Use) {
+            return is_final(pipeline, &error, module.plan.is_as_given()).then_some(Err(error));
         }
-        Err(error) => error,
-    };
-    if !is_the_module_s(&error) {
-        log::warn!("{error}; it is left to the driver");
+        let programs: Vec<Arc<Verified>> = module.in_use().cloned().collect();
+        if programs.len() > 1 {
+            return Some(Ok(Backing::Parts(programs, Box::new(module))));
+        }
+        builds.extend(programs);
+    }
+    if is_as_given && builds.len() > 1 && builds.iter().any(|build| pipeline.is_slow_to_fetch(build)) {
         return None;
     }
-    let is_final = match refusal_code(&error) {
+    Backing::of_builds(builds, &CString::new(options).ok()?).map(Ok)
+}
+
+/// Whether a failure of our build is the host's too. If not, the driver has the last word.
+fn is_final(pipeline: &Pipeline, error: &Error, is_as_given: bool) -> bool {
+    if !is_the_module_s(error) {
+        log::warn!("{error}; it is left to the driver");
+        return false;
+    }
+    match refusal_code(error) {
         None => true,
         // Unless an import explains it, a rewrite of ours may be what the driver refused.
         Some(CL_BUILD_PROGRAM_FAILURE) => {
@@ -149,6 +151,5 @@ fn serve(
                 || error.diagnosis().is_some_and(|found| !found.unresolved().is_empty())
         }
         Some(_) => false,
-    };
-    is_final.then_some(Err(error))
+    }
 }

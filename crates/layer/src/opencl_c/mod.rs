@@ -12,21 +12,22 @@ use spvload::opencl3::error_codes::CL_SUCCESS;
 use spvload::opencl3::program::CL_PROGRAM_SOURCE;
 use spvload::unstable::cache::{Key, KeyBuilder};
 use spvload::unstable::cl;
-use spvload::unstable::program::{Input, Purpose, Request, Target, compiler_variables};
+use spvload::unstable::program::{Input, Purpose, Request, Target, Verified, compiler_variables};
 use spvload::{Error, ErrorKind};
 
-use crate::build::Outcome;
+use crate::build::{ByDriver, Outcome};
 use crate::driver::{self, Call, Handle};
 use crate::entry::beneath;
 use crate::programs::Program;
+use crate::served::Backing;
 use crate::setup;
 
 /// The hash of all that a compile reads, if that can be known for certain.
 pub fn fingerprint(program: &Program, call: &Call, headers: &[(CString, Handle)]) -> Option<Key> {
-    let target = driver::target(program.context, call.only_device()?)?;
-    fingerprint_on(&target, program, call, headers)
+    fingerprint_on(&call.targets(program.context)?[0], program, call, headers)
 }
 
+/// Any of the call's targets will do, since they have one platform.
 fn fingerprint_on(
     target: &Target,
     program: &Program,
@@ -51,22 +52,18 @@ fn fingerprint_on(
         .ok()
 }
 
-pub fn build(program: &Program, call: &Call) -> Outcome {
-    let target = call.only_device().and_then(|device| driver::target(program.context, device));
-    let read = || fingerprint_on(target.as_ref()?, program, call, &[]);
-    let by_driver = || (program.front, call.build(program.front));
-    match (&target, read()) {
+pub fn build(program: &Program, call: &Call, by_driver: ByDriver<'_>) -> Outcome {
+    let Some(targets) = call.targets(program.context) else { return Outcome::Driver(by_driver()) };
+    let read = || fingerprint_on(&targets[0], program, call, &[]);
+    match read() {
         // A header may change during the build.
-        (Some(target), Some(key)) => obtain(target, key, call.options(), &by_driver, &|| read() == Some(key)),
-        _ => Outcome::Driver(program.front, call.build(program.front)),
+        Some(key) => obtain(&targets, key, call.options(), by_driver, &|| read() == Some(key)),
+        None => Outcome::Driver(by_driver()),
     }
 }
 
-pub fn link(context: Handle, call: &Call, objects: &[Key], by_driver: &dyn Fn() -> (Handle, i32)) -> Outcome {
-    let Some(target) = call.only_device().and_then(|device| driver::target(context, device)) else {
-        let (program, status) = by_driver();
-        return Outcome::Driver(program, status);
-    };
+pub fn link(context: Handle, call: &Call, objects: &[Key], by_driver: ByDriver<'_>) -> Outcome {
+    let Some(targets) = call.targets(context) else { return Outcome::Driver(by_driver()) };
     let start = KeyBuilder::default().field("link").field(call.options_as_given());
     let key = objects.iter().fold(start, |key, object| key.field(object.0)).finish();
     // Each link makes a program, and the host gets only the last, or else none of them.
@@ -81,7 +78,7 @@ pub fn link(context: Handle, call: &Call, objects: &[Key], by_driver: &dyn Fn() 
         replace(program);
         (program, status)
     };
-    let outcome = obtain(&target, key, c"", &link, &|| true);
+    let outcome = obtain(&targets, key, c"", &link, &|| true);
     if !matches!(outcome, Outcome::Driver(..)) {
         replace(Handle::NULL);
     }
@@ -89,31 +86,33 @@ pub fn link(context: Handle, call: &Call, objects: &[Key], by_driver: &dyn Fn() 
 }
 
 fn obtain(
-    target: &Arc<Target>,
+    targets: &[Arc<Target>],
     fingerprint: Key,
     options: &CStr,
-    by_driver: &dyn Fn() -> (Handle, i32),
+    by_driver: ByDriver<'_>,
     is_current: &dyn Fn() -> bool,
 ) -> Outcome {
     let made: Cell<Option<(Handle, i32)>> = Cell::new(None);
-    let build = || {
-        let (program, status) = by_driver();
-        made.set(Some((program, status)));
-        if status != CL_SUCCESS || !is_current() {
-            return Err(Error::new(ErrorKind::NotSupported, "it is not to be cached"));
-        }
-        Ok(cl::Program::retain(&target.context, program.borrowed())?)
+    let obtain_on = |target: &Arc<Target>| {
+        // The host's call builds for every device. A second request for one device wants a new build.
+        let earlier = Cell::new(made.get());
+        let build = || {
+            let (program, status) = earlier.take().unwrap_or_else(by_driver);
+            made.set(Some((program, status)));
+            if status != CL_SUCCESS || !is_current() {
+                return Err(Error::new(ErrorKind::NotSupported, "it is not to be cached"));
+            }
+            Ok(cl::Program::retain(&target.context, program.borrowed())?)
+        };
+        let label = format!("OpenCL C on {}", target.info().name);
+        let input = Input::Opaque { fingerprint, build: &build };
+        setup::pipeline()?.obtain(&Request { target, input, options, label: &label }, Purpose::Use).ok()
     };
-    let label = format!("OpenCL C on {}", target.info().name);
-    let request =
-        Request { target, input: Input::Opaque { fingerprint, build: &build }, options, label: &label };
-    let verified = setup::pipeline().and_then(|pipeline| pipeline.obtain(&request, Purpose::Use).ok());
+    let builds: Option<Vec<Arc<Verified>>> = targets.iter().map(obtain_on).collect();
     // A program with answers is made from a binary, and is not the one that the driver built.
-    match verified.filter(|verified| verified.answers.is_some()) {
-        Some(verified) => Outcome::Served(Box::new(verified.into())),
-        None => {
-            let (program, status) = made.get().unwrap_or_else(by_driver);
-            Outcome::Driver(program, status)
-        }
+    let loaded = builds.filter(|builds| builds.iter().all(|build| build.answers.is_some()));
+    match loaded.and_then(|builds| Backing::of_builds(builds, options)) {
+        Some(backing) => Outcome::Served(backing),
+        None => Outcome::Driver(made.get().unwrap_or_else(by_driver)),
     }
 }
