@@ -123,7 +123,7 @@ impl Loader {
         let threads = if threads == 0 { cores() } else { threads };
         let outcomes: Vec<OnceLock<Result<()>>> = modules.iter().map(|_| OnceLock::new()).collect();
         // One module's failure stops no other.
-        let _ = crate::program::share_out(modules.len(), threads, |index| {
+        let _ = crate::program::share_out(modules.len(), threads, |index, _| {
             outcomes[index].get_or_init(|| modules[index].build(device));
             Ok(())
         });

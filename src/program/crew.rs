@@ -1,7 +1,7 @@
 //! Runs builds side by side.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -22,14 +22,20 @@ pub fn default_jobs() -> usize {
 }
 
 /// Calls `work` for each number below `count`, in order, on up to `jobs` threads. None is begun
-/// after a failure.
-pub(crate) fn share_out(count: usize, jobs: usize, work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+/// after a failure, and `work` is given a flag that tells of one.
+pub(crate) fn share_out(
+    count: usize,
+    jobs: usize,
+    work: impl Fn(usize, &AtomicBool) -> Result<()> + Sync,
+) -> Result<()> {
     let (next, failure) = (AtomicUsize::new(0), Mutex::<Option<Error>>::new(None));
+    let has_failed = AtomicBool::new(false);
     let take_turns = || {
         while let Some(number) = Some(next.fetch_add(1, Relaxed)).filter(|&number| number < count) {
-            if let Err(error) = work(number) {
+            if let Err(error) = work(number, &has_failed) {
                 next.store(count, Relaxed);
                 lock(&failure).get_or_insert(error);
+                has_failed.store(true, Relaxed);
             }
         }
     };

@@ -44,7 +44,7 @@ pub use prepared::{Prepared, specialise};
 pub use programs::{Programs, SLICES_FOR_WORKERS};
 pub use quirks::{Quirk, QuirkChoice, with_every_quirk};
 pub use remembered::Remembered;
-pub use request::{Input, Request};
+pub use request::{Builder, Input, Request};
 pub use source::{Source, image_length};
 pub use supervision::{Supervision, refusal_code};
 pub use target::{Target, compiler_variables};

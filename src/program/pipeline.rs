@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::quirks::Policy;
 use super::recent::Recent;
 use super::worker::Workers;
-use super::{BuildMode, Input, QuirkChoice, Request, Verified, answers, driver_build, verify};
+use super::{BuildMode, Builder, Input, QuirkChoice, Request, Verified, answers, driver_build, verify};
 use crate::cache::{Cache, Key};
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -149,7 +149,7 @@ impl Pipeline {
         let Some(place) = self.place(request) else { return self.build(request) };
         // A worker fetches the binary in any case.
         let is_worth_storing = purpose == Purpose::WarmUp
-            || matches!(request.input, Input::Spirv { in_worker: true, .. })
+            || matches!(request.input, Input::Spirv { builder: Builder::Worker { .. }, .. })
             || !self.follows(Policy::StoreOnlyToWarm, request);
         match self.load(request, &place) {
             Lookup::Hit(program) => Ok(program),
@@ -240,8 +240,8 @@ impl Pipeline {
         lock(&self.counters).builds += 1;
         log::debug!("building {} with options {:?}", escape(request.label), request.options);
         let outcome = match request.input {
-            Input::Spirv { spirv, in_worker: true, .. } => {
-                let payload = self.settings.workers.build(request, spirv, &self.settings);
+            Input::Spirv { spirv, builder: Builder::Worker { stop }, .. } => {
+                let payload = self.settings.workers.build(request, spirv, &self.settings, stop);
                 payload.and_then(|payload| request.program_from(&payload))
             }
             Input::Spirv { spirv, .. } => {

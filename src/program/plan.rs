@@ -39,6 +39,31 @@ pub(crate) enum Hosting {
     Table(Table),
 }
 
+/// What one program is built from.
+#[derive(Clone, Copy)]
+pub(super) enum Piece {
+    Part(usize),
+    /// All of a module that is otherwise built in parts.
+    Whole,
+    FusedHelpers,
+}
+
+/// chipStar's helper kernels as one, where they are many and would hold up a module's first kernel.
+pub(super) struct FusedHelpers {
+    /// The part that has them one by one.
+    pub part: usize,
+    spirv: Arc<Spirv<'static>>,
+}
+
+impl FusedHelpers {
+    fn new(module: &Spirv<'_>, slicer: &Slicer, parts: &[Vec<usize>]) -> Option<Self> {
+        const MANY: usize = 16;
+        let is_helper = |&kernel: &usize| is_helper_kernel(module.kernels()[kernel].name());
+        let part = parts.iter().position(|part| part.len() > MANY && part.iter().all(is_helper))?;
+        Some(Self { part, spirv: Arc::new(slicer.fused_slice(&parts[part]).ok()?) })
+    }
+}
+
 /// Kernels keep their positions through every rewrite.
 pub struct Plan {
     pub prepared: Arc<Prepared>,
@@ -59,6 +84,7 @@ pub struct Plan {
     pub(super) places: Vec<(usize, usize)>,
     /// Absent where the one part is the whole module.
     slicer: Option<Slicer>,
+    pub(super) fused_helpers: Option<FusedHelpers>,
     pub(super) quirks: Vec<&'static str>,
     pub(super) options: String,
     pub(super) link_log: String,
@@ -80,7 +106,7 @@ impl Plan {
         };
         // Kernels that share a variable can part only if they are told where it is.
         if mode != BuildMode::Module && !matches!(prepared.conventions.exposure, Exposure::None) {
-            let parted = Self::adapt(prepared.clone(), device, settings, mode, Some(quirks::VARIABLE_TABLE));
+            let parted = Self::adapt(prepared.clone(), device, settings, mode, Some(Route::Argument));
             if let Ok(plan) = parted
                 && plan.is_sliced()
                 && (matches!(&plan.hosting, Hosting::Table(table) if table.users.contains(&true))
@@ -92,32 +118,45 @@ impl Plan {
         Self::adapt(prepared, device, settings, mode, None)
     }
 
+    /// The whole module with this plan's table of variables, but with no hidden argument. There
+    /// is none on a device without program-scope variables.
+    pub(crate) fn with_table_in_slot(
+        &self,
+        device: &DeviceInfo,
+        settings: &Settings,
+    ) -> Option<Result<Self>> {
+        let adapt =
+            || Self::adapt(self.prepared.clone(), device, settings, BuildMode::Module, Some(Route::Slot));
+        (!settings.quirks.is_on(quirks::VARIABLE_TABLE, device)).then(adapt)
+    }
+
+    /// `table` asks for a table of variables, whether or not the device needs one.
     fn adapt(
         prepared: Arc<Prepared>,
         device: &DeviceInfo,
         settings: &Settings,
         mode: BuildMode,
-        extra_quirk: Option<&str>,
+        table: Option<Route>,
     ) -> Result<Self> {
         check_device(&prepared.spirv, device)?;
         let mut link_log = prepared.link_log.clone();
         let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
-        let (module, mut hosting) = if exposes_variables
-            && extra_quirk.is_none()
-            && !settings.quirks.is_on(quirks::VARIABLE_TABLE, device)
-        {
-            host_in_slots(&prepared.spirv)
-        } else {
-            (prepared.spirv.clone(), Hosting::None)
-        };
+        let (module, mut hosting) =
+            if exposes_variables && table.is_none() && !settings.quirks.is_on(quirks::VARIABLE_TABLE, device)
+            {
+                host_in_slots(&prepared.spirv)
+            } else {
+                (prepared.spirv.clone(), Hosting::None)
+            };
 
         let mut adapted = module.clone();
         let supplied = device_library::parts_needed(&adapted, device);
         if !supplied.is_empty() && !settings.transparent {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
         }
-        let rewrites = settings.quirks.rewrites_for(device, &adapted, extra_quirk);
-        let mut mended = quirks::mend(&rewrites, &adapted, device, exposes_variables)?;
+        let rewrites = settings.quirks.rewrites_for(device, &adapted, table.map(|_| quirks::VARIABLE_TABLE));
+        let mut mended =
+            quirks::mend(&rewrites, &adapted, device, exposes_variables, table.unwrap_or(Route::Argument))?;
         // A slice that the extra rewrite leaves as it was keeps its key.
         mended.applied.retain(|name| settings.quirks.is_on(name, device));
         if let Some(spirv) = mended.spirv {
@@ -142,7 +181,9 @@ impl Plan {
                 places[kernel] = (part, position);
             }
         }
+        let fusing = slicer.as_ref().filter(|_| mode == BuildMode::Kernel);
         Ok(Self {
+            fused_helpers: fusing.and_then(|slicer| FusedHelpers::new(&adapted, slicer, &parts)),
             module,
             hosting,
             refused_kernels,
@@ -182,10 +223,22 @@ impl Plan {
         self.slicer.is_some()
     }
 
-    /// What the driver gets for a part. The one after the last is the whole module.
-    pub(super) fn spirv_of(&self, part: usize) -> Result<Arc<Spirv<'static>>> {
-        let Some((slicer, kernels)) = self.slicer.as_ref().zip(self.parts.get(part)) else {
-            return Ok(self.adapted.clone());
+    /// The kernels that are in a piece.
+    pub(super) fn kernels_of(&self, piece: Piece) -> Vec<usize> {
+        match (piece, &self.fused_helpers) {
+            (Piece::Part(part), _) | (Piece::FusedHelpers, &Some(FusedHelpers { part, .. })) => {
+                self.parts[part].clone()
+            }
+            _ => (0..self.module.kernels().len()).collect(),
+        }
+    }
+
+    /// What the driver gets for a piece.
+    pub(super) fn spirv_of(&self, piece: Piece) -> Result<Arc<Spirv<'static>>> {
+        let (slicer, kernels) = match (piece, &self.slicer, &self.fused_helpers) {
+            (Piece::Part(part), Some(slicer), _) => (slicer, &self.parts[part]),
+            (Piece::FusedHelpers, _, Some(fused)) => return Ok(fused.spirv.clone()),
+            _ => return Ok(self.adapted.clone()),
         };
         match slicer.slice(kernels) {
             Ok(slice) => Ok(Arc::new(slice)),

@@ -1,13 +1,14 @@
 //! A module's programs on one device: one for each part of its plan, built when it is needed.
 
 use std::ffi::CString;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use super::plan::Piece;
 use super::{
-    BuildMode, Input, Pipeline, Plan, Purpose, Remembered, Request, Target, Verified, crew, dump, explain,
-    plan, worker,
+    BuildMode, Builder, Input, Pipeline, Plan, Purpose, Remembered, Request, Target, Verified, crew, dump,
+    explain, plan, worker,
 };
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
@@ -19,8 +20,9 @@ const LONG_BUILD: Duration = Duration::from_secs(10);
 pub const SLICES_FOR_WORKERS: usize = 8;
 
 pub struct Programs {
-    /// One for each part, and then one for the whole of a module that is built in parallel.
     parts: Box<[Remembered<Built>]>,
+    whole: Remembered<Built>,
+    fused_helpers: Remembered<Built>,
     /// The verdict on a parallel build.
     made: Remembered<Made>,
     pub plan: Plan,
@@ -44,25 +46,50 @@ struct Built {
 
 impl Programs {
     pub fn new(plan: Plan, target: Arc<Target>, pipeline: Arc<Pipeline>) -> Self {
-        let parts = (0..=plan.parts.len()).map(|_| Remembered::default()).collect();
+        let parts = (0..plan.parts.len()).map(|_| Remembered::default()).collect();
         let label = format!("{} on {}", plan.prepared.name, target.info().name);
-        Self { parts, made: Remembered::default(), plan, label, target, pipeline }
+        Self {
+            parts,
+            whole: Remembered::default(),
+            fused_helpers: Remembered::default(),
+            made: Remembered::default(),
+            plan,
+            label,
+            target,
+            pipeline,
+        }
     }
 
     /// The program that has a kernel, and the kernel's position in it.
     pub fn of_kernel(&self, kernel: usize) -> Result<(&Arc<Verified>, usize)> {
-        let (part, position) = match self.verdict()? {
-            Made::InParts => self.plan.places[kernel],
-            Made::Whole => (self.plan.parts.len(), kernel),
+        let (part, position) = self.plan.places[kernel];
+        let (piece, position) = match self.verdict()? {
+            Made::InParts => (Piece::Part(part), position),
+            Made::Whole => (Piece::Whole, kernel),
         };
-        Ok((self.part(part, Purpose::Use, false)?, position))
+        Ok((self.get(piece, Purpose::Use, Builder::Here)?, position))
+    }
+
+    /// The program of the fused helpers if this kernel is one of them, and its number there.
+    pub(crate) fn of_fused_helper(&self, kernel: usize) -> Result<Option<(&Arc<Verified>, usize)>> {
+        let (part, number) = self.plan.places[kernel];
+        if self.plan.fused_helpers.as_ref().is_none_or(|fused| fused.part != part) {
+            return Ok(None);
+        }
+        Ok(Some((self.get(Piece::FusedHelpers, Purpose::Use, Builder::Here)?, number)))
+    }
+
+    /// See [`Plan::with_table_in_slot`].
+    pub(crate) fn with_table_in_slot(&self) -> Option<Result<Self>> {
+        let plan = self.plan.with_table_in_slot(self.target.info(), &self.pipeline.settings)?;
+        Some(plan.map(|plan| Self::new(plan, self.target.clone(), self.pipeline.clone())))
     }
 
     /// Builds every part, and returns the first failure. Slices go on after one.
     pub fn build_all(&self, purpose: Purpose) -> Result<()> {
         let count = self.plan.parts.len();
         if self.verdict()? == Made::Whole {
-            return self.part(count, purpose, false).map(drop);
+            return self.get(Piece::Whole, purpose, Builder::Here).map(drop);
         }
         if self.plan.mode == BuildMode::Parallel {
             // Workers have stored the parts.
@@ -75,8 +102,9 @@ impl Programs {
             });
         }
         let mut outcome = Ok(());
-        for part in 0..count {
-            outcome = outcome.and(self.part(part, purpose, false).map(drop));
+        let fused = self.plan.fused_helpers.as_ref().map(|_| Piece::FusedHelpers);
+        for piece in (0..count).map(Piece::Part).chain(fused) {
+            outcome = outcome.and(self.get(piece, purpose, Builder::Here).map(drop));
         }
         outcome
     }
@@ -84,9 +112,9 @@ impl Programs {
     /// The one program that has every kernel. After a parallel build, it is built now.
     pub fn whole(&self) -> Result<&Arc<Verified>> {
         match self.plan.mode {
-            BuildMode::Module => self.part(0, Purpose::Use, false),
+            BuildMode::Module => self.get(Piece::Part(0), Purpose::Use, Builder::Here),
             BuildMode::Parallel => {
-                self.verdict().and_then(|_| self.part(self.plan.parts.len(), Purpose::Use, false))
+                self.verdict().and_then(|_| self.get(Piece::Whole, Purpose::Use, Builder::Here))
             }
             BuildMode::Kernel => {
                 let message =
@@ -98,8 +126,8 @@ impl Programs {
 
     /// The programs that have been built, and that kernels come from.
     pub fn in_use(&self) -> impl Iterator<Item = &Arc<Verified>> {
-        let (parts, whole) = self.parts.split_at(self.plan.parts.len());
-        let used = if self.made.get() == Some(&Made::Whole) { whole } else { parts };
+        let is_whole = self.made.get() == Some(&Made::Whole);
+        let used = if is_whole { std::slice::from_ref(&self.whole) } else { &self.parts };
         used.iter().filter_map(Remembered::get).map(|built| &built.program)
     }
 
@@ -122,13 +150,20 @@ impl Programs {
     /// Gets every part, until `judge` gives an error for one.
     fn in_workers(&self, judge: impl Fn(Result<()>) -> Result<()> + Sync) -> Result<()> {
         let (settings, count, done) = (&self.pipeline.settings, self.plan.parts.len(), AtomicUsize::new(0));
-        let outcome = crew::share_out(count, settings.jobs.unwrap_or_else(crew::default_jobs), |part| {
-            let start = Instant::now();
-            judge(self.part(part, Purpose::Use, true).map(drop))?;
-            log::debug!("part {part} of {} took {:.3} s", escape(&self.label), start.elapsed().as_secs_f64());
-            worker::report_progress(done.fetch_add(1, Relaxed) + 1, count);
-            Ok(())
-        });
+        let outcome =
+            crew::share_out(count, settings.jobs.unwrap_or_else(crew::default_jobs), |part, has_failed| {
+                let start = Instant::now();
+                judge(
+                    self.get(Piece::Part(part), Purpose::Use, Builder::Worker { stop: has_failed }).map(drop),
+                )?;
+                log::debug!(
+                    "part {part} of {} took {:.3} s",
+                    escape(&self.label),
+                    start.elapsed().as_secs_f64()
+                );
+                worker::report_progress(done.fetch_add(1, Relaxed) + 1, count);
+                Ok(())
+            });
         if !settings.isolate {
             settings.workers.dismiss();
         }
@@ -142,12 +177,17 @@ impl Programs {
         log
     }
 
-    fn part(&self, part: usize, purpose: Purpose, in_worker: bool) -> Result<&Arc<Verified>> {
+    fn get(&self, piece: Piece, purpose: Purpose, builder: Builder<'_>) -> Result<&Arc<Verified>> {
+        let cell = match piece {
+            Piece::Part(part) => &self.parts[part],
+            Piece::Whole => &self.whole,
+            Piece::FusedHelpers => &self.fused_helpers,
+        };
         let mut is_new = false;
-        let built = self.parts[part].get_or_try(|| {
+        let built = cell.get_or_try(|| {
             is_new = true;
             let start = Instant::now();
-            let outcome = self.build(part, purpose, in_worker).map_err(|error| error.about(&self.label));
+            let outcome = self.build(piece, purpose, builder).map_err(|error| error.about(&self.label));
             if start.elapsed() > LONG_BUILD {
                 self.suggest_parallel();
             }
@@ -155,8 +195,8 @@ impl Programs {
         })?;
         // It may have been built earlier without being stored.
         if purpose == Purpose::WarmUp && !is_new {
-            let spirv = self.plan.spirv_of(part)?;
-            self.pipeline.warm(&self.request(&spirv, &built.options, false), &built.program);
+            let spirv = self.plan.spirv_of(piece)?;
+            self.pipeline.warm(&self.request(&spirv, &built.options, Builder::Here), &built.program);
         }
         Ok(&built.program)
     }
@@ -174,24 +214,30 @@ impl Programs {
         }
     }
 
-    fn request<'a>(&'a self, spirv: &'a Spirv<'a>, options: &'a CString, in_worker: bool) -> Request<'a> {
-        let input = Input::Spirv {
-            spirv,
-            quirks: &self.plan.quirks,
-            in_worker: in_worker || self.pipeline.settings.isolate,
+    fn request<'a>(
+        &'a self,
+        spirv: &'a Spirv<'a>,
+        options: &'a CString,
+        builder: Builder<'a>,
+    ) -> Request<'a> {
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        let builder = match builder {
+            Builder::Here if self.pipeline.settings.isolate => Builder::Worker { stop: &NEVER },
+            other => other,
         };
+        let input = Input::Spirv { spirv, quirks: &self.plan.quirks, builder };
         Request { target: &self.target, input, options, label: &self.label }
     }
 
-    fn build(&self, part: usize, purpose: Purpose, in_worker: bool) -> Result<Built> {
-        let spirv = self.plan.spirv_of(part)?;
+    fn build(&self, piece: Piece, purpose: Purpose, builder: Builder<'_>) -> Result<Built> {
+        let spirv = self.plan.spirv_of(piece)?;
         let attempt = |options: &str| -> Result<Built> {
             let Ok(options) = CString::new(options) else {
                 return Err(Error::new(ErrorKind::InvalidValue, "the build options hold a NUL"));
             };
-            match self.pipeline.obtain(&self.request(&spirv, &options, in_worker), purpose) {
+            match self.pipeline.obtain(&self.request(&spirv, &options, builder), purpose) {
                 Ok(program) => Ok(Built { program, options }),
-                Err(error) => Err(error.amend(|diagnosis| self.explain(diagnosis, part, &spirv))),
+                Err(error) => Err(error.amend(|diagnosis| self.explain(diagnosis, piece, &spirv))),
             }
         };
         let error = match attempt(&self.plan.options) {
@@ -220,11 +266,10 @@ impl Programs {
     }
 
     /// Puts the driver's findings about `built` in the host's terms, and adds the likely cause.
-    fn explain(&self, diagnosis: &mut Diagnosis, part: usize, built: &Spirv<'_>) {
+    fn explain(&self, diagnosis: &mut Diagnosis, piece: Piece, built: &Spirv<'_>) {
         let whole = &self.plan.module;
-        let all: Vec<usize> = (0..whole.kernels().len()).collect();
-        let kernels = self.plan.parts.get(part).unwrap_or(&all).iter();
-        let kernels: Vec<&str> = kernels.map(|&kernel| whole.kernels()[kernel].name()).collect();
+        let kernels = self.plan.kernels_of(piece).into_iter();
+        let kernels: Vec<&str> = kernels.map(|kernel| whole.kernels()[kernel].name()).collect();
         // A quirk may have renamed them for the driver.
         let miscounted = diagnosis.miscounted.iter_mut().map(|(name, ..)| name);
         for name in diagnosis.missing.iter_mut().chain(miscounted) {
@@ -236,7 +281,7 @@ impl Programs {
         explain::blame(diagnosis, whole, built, &kernels, self.target.info());
         // The whole module has failed.
         if self.plan.mode == BuildMode::Parallel {
-            diagnosis.declared += all.len() - kernels.len();
+            diagnosis.declared += whole.kernels().len() - kernels.len();
             diagnosis.is_slice = false;
         }
     }

@@ -1,6 +1,7 @@
 //! One program to get.
 
 use std::ffi::CStr;
+use std::sync::atomic::AtomicBool;
 
 use super::{Target, Verified, driver_build};
 use crate::cache::{Key, KeyBuilder};
@@ -22,14 +23,23 @@ pub enum Input<'a> {
         /// After every rewrite, so its hash covers whatever was linked in or changed.
         spirv: &'a Spirv<'a>,
         quirks: &'a [&'static str],
-        /// Whether a worker builds it, if it has to be built.
-        in_worker: bool,
+        builder: Builder<'a>,
     },
     /// What only the driver understands, such as OpenCL C.
     Opaque {
         /// A hash of all that `build` depends on, apart from the target and the options.
         fingerprint: Key,
         build: &'a dyn Fn() -> Result<cl::Program>,
+    },
+}
+
+/// Who builds a module, if it has to be built.
+#[derive(Clone, Copy)]
+pub enum Builder<'a> {
+    Here,
+    /// It is ended once `stop` is set.
+    Worker {
+        stop: &'a AtomicBool,
     },
 }
 

@@ -3,9 +3,10 @@
 use super::Instance;
 use super::block::Block;
 use super::object::set_block;
-use crate::cl::{Buffer, Queue, Range};
+use crate::cl::{Buffer, Kernel, Queue, Range};
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::ArgumentKind;
+use crate::spirv::rewrite::FUSED_POINTERS;
 
 /// The one argument that a helper kernel may have.
 #[derive(Clone, Copy)]
@@ -36,8 +37,28 @@ impl HelperRunner<'_> {
             let message = format!("the helper kernel {} has the wrong arguments", declared.name());
             return Err(Error::new(ErrorKind::InvalidImage, message));
         }
-        let (program, position) = self.instance.programs.of_kernel(kernel)?;
-        let (mut object, kind) = (program.kernel(position)?, self.instance.device.heap.kind);
+        let programs = &self.instance.programs;
+        let object = match programs.of_fused_helper(kernel)? {
+            Some((program, number)) => {
+                let mut object = program.kernel(0)?;
+                let number = number as u32;
+                // SAFETY: the pointers are set to null, and the last parameter is one 32-bit integer.
+                unsafe {
+                    (0..FUSED_POINTERS as u32)
+                        .try_for_each(|at| object.set(at, size_of::<usize>(), std::ptr::null()))?;
+                    object.set(FUSED_POINTERS as u32, size_of::<u32>(), (&raw const number).cast())?;
+                }
+                object
+            }
+            None => {
+                programs.of_kernel(kernel).and_then(|(program, position)| Ok(program.kernel(position)?))?
+            }
+        };
+        self.run_object(object, argument, self.instance.takes_table(kernel))
+    }
+
+    pub fn run_object(&self, mut object: Kernel, argument: HelperArg<'_>, takes_table: bool) -> Result<()> {
+        let kind = self.instance.device.heap.kind;
         if !self.reachable.is_empty() {
             object.set_reachable(kind, &self.reachable)?;
         }
@@ -46,8 +67,8 @@ impl HelperRunner<'_> {
             HelperArg::Buffer(buffer) => object.set_handle(0, buffer.borrow())?,
             HelperArg::Address(address) => object.set_pointer(0, kind, address)?,
         }
-        if let Some(table) = self.table.filter(|_| self.instance.takes_table(kernel)) {
-            set_block(&mut object, declared.arguments().len(), table)?;
+        if let Some(table) = self.table.filter(|_| takes_table) {
+            set_block(&mut object, usize::from(!matches!(argument, HelperArg::None)), table)?;
         }
         // SAFETY: by their convention, helpers touch only their argument and the module's variables.
         // Loading a module trusts it to keep to that, as the crate's documentation says.

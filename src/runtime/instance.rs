@@ -7,7 +7,7 @@ use super::ready::Ready;
 use super::variables::Variables;
 use crate::cl::Raw;
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::{Hosting, Programs, Remembered};
+use crate::program::{BuildMode, Hosting, Programs, Purpose, Remembered};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::Conventions;
 use crate::spirv::rewrite::Route;
@@ -18,12 +18,20 @@ pub(crate) struct Instance {
     pub(super) device: Arc<OpenDevice>,
     kernels: Box<[Remembered<Box<Ready>>]>,
     variables: Remembered<Variables>,
+    /// The module again, for a host that wants one program whose kernels have no hidden table.
+    with_table_in_slot: Remembered<Programs>,
 }
 
 impl Instance {
     pub fn new(programs: Programs, device: Arc<OpenDevice>) -> Self {
         let kernels = programs.plan.module.kernels().iter().map(|_| Remembered::default()).collect();
-        Self { programs: Arc::new(programs), device, kernels, variables: Remembered::default() }
+        Self {
+            programs: Arc::new(programs),
+            device,
+            kernels,
+            variables: Remembered::default(),
+            with_table_in_slot: Remembered::default(),
+        }
     }
 
     pub(super) fn spirv(&self) -> &Spirv<'static> {
@@ -62,13 +70,29 @@ impl Instance {
 
     /// The one program that has every kernel, with its variables set up.
     pub fn whole_program(&self) -> Result<Raw> {
-        let program = self.programs.whole()?;
-        if matches!(self.hosting(), Hosting::Table(table) if table.route == Route::Argument) {
-            let message = "on this device, or in this build mode, its kernels take their variables as a hidden argument; make a kernel object, which has it set";
-            return Err(Error::new(ErrorKind::NotSupported, message));
-        }
+        let has_hidden_table =
+            matches!(self.hosting(), Hosting::Table(table) if table.route == Route::Argument);
+        let programs = if has_hidden_table && self.programs.plan.mode != BuildMode::Kernel {
+            self.with_table_in_slot.get_or_try(|| self.build_with_table_in_slot())?
+        } else {
+            &self.programs
+        };
+        let program = programs.whole()?;
         self.variables()?;
         Ok(program.program().raw())
+    }
+
+    fn build_with_table_in_slot(&self) -> Result<Programs> {
+        self.programs.build_all(Purpose::Use)?;
+        let message = "on this device its kernels take their variables as a hidden argument; make a kernel object, which has it set";
+        let programs = self
+            .programs
+            .with_table_in_slot()
+            .ok_or_else(|| Error::new(ErrorKind::NotSupported, message))??;
+        // The rewrite adds the kernel that fills the slot after all the others.
+        let bind = programs.whole()?.kernel(self.spirv().kernels().len())?;
+        self.variables()?.bind_table(self, bind)?;
+        Ok(programs)
     }
 }
 
@@ -78,7 +102,11 @@ impl Drop for Instance {
         let mut kernels = std::mem::take(&mut self.kernels);
         kernels.iter_mut().filter_map(Remembered::get_mut).for_each(|ready| ready.slots = Box::default());
         if kernels.iter().any(|kernel| kernel.get().is_some()) {
-            self.device.retirement.retire((kernels, self.programs.clone()));
+            self.device.retirement.retire((
+                kernels,
+                self.programs.clone(),
+                std::mem::take(&mut self.with_table_in_slot),
+            ));
         }
     }
 }

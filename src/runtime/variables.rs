@@ -8,7 +8,7 @@ use super::Instance;
 use super::abort::AbortWatch;
 use super::block::Block;
 use super::helper::{HelperArg, HelperRunner};
-use crate::cl::{Buffer, Queue};
+use crate::cl::{Buffer, Kernel, Queue};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{BuildMode, Hosting, Purpose};
 use crate::spirv::conventions::{ABORT_FLAG, DEVICE_HEAP, Exposure, Helpers};
@@ -242,6 +242,12 @@ impl Variables {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Runs a kernel that keeps the table's address in a slot of its own program.
+    pub fn bind_table(&self, instance: &Instance, bind: Kernel) -> Result<()> {
+        let (queue, address) = (instance.new_queue()?, self.table.as_ref().map_or(0, |table| table.address));
+        self.runner(instance, &queue).run_object(bind, HelperArg::Address(address), false)
     }
 
     fn write_initial(&self, queue: &Queue, block: &Block, initial: &Initial) -> Result<()> {

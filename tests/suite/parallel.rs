@@ -3,11 +3,15 @@
 use std::fmt::Write;
 use std::num::NonZeroUsize;
 
+use spvload::opencl3::kernel::{ExecuteKernel, Kernel as RawKernel, create_kernel};
 use spvload::{BuildMode, ErrorKind, Loader, LoaderBuilder, Source};
 
 use crate::support::compile::opencl_c;
 use crate::support::generate::storing;
-use crate::support::{Rig, Run, SPVLOAD, Sandbox, assert_has, first_driver, in_child, layer, on_each_driver};
+use crate::support::install::hipcc;
+use crate::support::{
+    Rig, Run, SPVLOAD, Sandbox, assert_has, first_driver, in_child, layer, on_each_driver, path_with_spvload,
+};
 
 /// Enough kernels for a few parts. `k7` stores `seventh`, and each of the others its number.
 fn large(seventh: u32) -> Vec<u8> {
@@ -58,6 +62,15 @@ fn a_kernel_that_is_lost_in_one_part_fails_them_all_also_from_the_cache() {
             }
             assert_eq!(rig.loader.counters().failures, 1);
         }
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_failure_ends_the_builds_of_the_other_parts() {
+    on_intel("hang=k7,drop=k100", |rig| {
+        let rig = rig.with(parallel(16).worker_timeout(std::time::Duration::ZERO));
+        assert_has(rig.loader.load(large(7)).unwrap().build(&rig.device).unwrap_err(), "k100 is missing");
     });
 }
 
@@ -127,6 +140,23 @@ fn kernels_that_share_an_exposed_variable_part() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
+fn the_one_program_of_a_parallel_build_has_its_variables_and_no_hidden_argument() {
+    on_intel("", |rig| {
+        let rig = rig.with(parallel(2));
+        let module = rig.loader.load(counting(90, "")).unwrap();
+        assert_eq!(rig.number(&module, "k0"), 1001);
+        let whole = RawKernel::new(create_kernel(module.cl_program(&rig.device).unwrap(), c"k5").unwrap());
+        let out = rig.buffer(&[0u32]);
+        unsafe {
+            ExecuteKernel::new(&whole).set_arg(&out).set_global_work_size(1).enqueue_nd_range(&rig.queue)
+        }
+        .unwrap();
+        assert_eq!((rig.read(&out), rig.number(&module, "k0")), ([1007], 1003));
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
 fn many_or_large_variables_work_and_leave_the_kernels_their_arguments() {
     let many: String = (0..70).map(|at| format!("global uint unused{at} = {at};")).collect();
     on_each_driver("coarse", |rig| {
@@ -138,4 +168,48 @@ fn many_or_large_variables_work_and_leave_the_kernels_their_arguments() {
             assert_eq!(module.cl_program(&rig.device).is_ok(), !rig.is_rusticl());
         }
     });
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn many_helpers_of_chipstar_are_built_as_one_kernel() {
+    let variable = |at: u32| {
+        format!(
+            "global ulong __chip_var_v{at};
+            kernel void __chip_var_info_v{at}(global ulong *info) {{ info[0] = 4; info[1] = 4; info[2] = 1; }}
+            kernel void __chip_var_bind_v{at}(global char *storage) {{ __chip_var_v{at} = (ulong)storage; }}
+            kernel void __chip_var_init_v{at}() {{ *(global uint *)__chip_var_v{at} = 100 * {at}; }}
+            kernel void k{at}(global uint *out) {{ *out = ++*(global uint *)__chip_var_v{at}; }}"
+        )
+    };
+    let module = opencl_c(&(0..8).map(variable).collect::<String>(), 15, "-O2");
+    on_each_driver("coarse", |rig| {
+        let rig = rig.with(Loader::builder().build_mode(BuildMode::Kernel));
+        let module = rig.loader.load(module).unwrap();
+        let kernels_made =
+            layer::during("clCreateKernel", || _ = module.variable("v3", &rig.device).unwrap());
+        assert_eq!((kernels_made, rig.loader.counters().builds), (24, 1));
+        assert_eq!(["k3", "k7", "k3"].map(|kernel| rig.number(&module, kernel)), [301, 701, 302]);
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_hip_program_is_built_in_parts() {
+    let sandbox = Sandbox::new("intel");
+    let kernel = |at: u32| format!("__global__ void k{at}(int *out) {{ *out = total += {at}; }}\n");
+    let main =
+        "int main() { int *out, n = 0; (void)hipMalloc(&out, 4); k5<<<1, 1>>>(out); k99<<<1, 1>>>(out);
+        (void)hipMemcpyFromSymbol(&n, total, 4); return n; }";
+    sandbox.write(
+        "many.hip",
+        format!("__device__ int total = 1;\n{}{main}", (0..100).map(kernel).collect::<String>()),
+    );
+    hipcc(sandbox.path("")).args(["many.hip", "-o", "many"]).exits(0);
+    sandbox
+        .command(sandbox.path("many"))
+        .env("SPVLOAD_BUILD", "parallel")
+        .env("PATH", path_with_spvload())
+        .exits(105);
+    assert!(sandbox.programs_made().0 >= 4);
 }

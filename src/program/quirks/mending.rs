@@ -14,6 +14,7 @@ pub(super) struct Mending<'a> {
     pub module: &'a Spirv<'a>,
     pub device: &'a DeviceInfo,
     exposes_variables: bool,
+    route: Route,
     table: Option<Table>,
 }
 
@@ -21,7 +22,7 @@ impl Mending<'_> {
     pub fn host_variables_in_table(&mut self) -> rewrite::Result<bool> {
         let is_exposed: fn(&str) -> bool =
             if self.exposes_variables { |name| !is_metadata(name) } else { |_| false };
-        let wanted = Wanted { is_exposed, constants: !self.device.global_variables, route: Route::Argument };
+        let wanted = Wanted { is_exposed, constants: !self.device.global_variables, route: self.route };
         // Where the quirk was only forced on, a module that it cannot serve works as it is.
         let fallback = self.device.global_variables.then(|| self.draft.clone());
         match (self.draft.host_in_table(self.module, wanted), fallback) {
@@ -46,6 +47,7 @@ pub(in crate::program) fn mend(
     module: &Spirv<'_>,
     device: &DeviceInfo,
     exposes_variables: bool,
+    route: Route,
 ) -> Result<Mended> {
     if quirks.is_empty() {
         return Ok(Mended::default());
@@ -57,7 +59,7 @@ pub(in crate::program) fn mend(
         Error::new(ErrorKind::InvalidImage, message)
     };
     let draft = Draft::new(module).map_err(|why| failed(why, "none"))?;
-    let mut mending = Mending { draft, module, device, exposes_variables, table: None };
+    let mut mending = Mending { draft, module, device, exposes_variables, route, table: None };
     let mut applied: Vec<&'static str> = Vec::new();
     for quirk in quirks {
         if let Effect::Rewrite { apply, .. } = quirk.effect
@@ -76,7 +78,7 @@ pub(in crate::program) fn mend(
 /// The module with every quirk on, as a device with no optional ability would get it.
 pub fn with_every_quirk(module: &Spirv<'_>) -> Result<Spirv<'static>> {
     let quirks: Vec<&Quirk> = QUIRKS.iter().filter(|quirk| quirk.concerns(module)).collect();
-    match mend(&quirks, module, &DeviceInfo::default(), true)?.spirv {
+    match mend(&quirks, module, &DeviceInfo::default(), true, Route::Argument)?.spirv {
         Some(mended) => Ok(mended),
         None => Spirv::parse(module.bytes().to_vec()).map_err(|why| Error::new(ErrorKind::InvalidImage, why)),
     }

@@ -2,11 +2,12 @@
 
 use std::ffi::CString;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
 use super::wire::Job;
-use super::{Trouble, Workers, unavailable};
+use super::{Patience, Trouble, Workers, unavailable};
 use crate::cl;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
 use crate::program::driver_build::{self, refused};
@@ -79,6 +80,7 @@ impl Workers {
         request: &Request<'_>,
         spirv: &Spirv<'_>,
         settings: &Settings,
+        stop: &AtomicBool,
     ) -> Result<Vec<u8>> {
         let job = BuildJob {
             device: description(request.target.info()).finish().0,
@@ -86,19 +88,26 @@ impl Workers {
             with_answers: settings.transparent,
             tries_binary: settings.isolate,
         };
-        let (outcome, blobs) =
-            match self.call(&Job::<()>::Build(job), &[spirv.bytes()], self.timeout, &|_, _| {}) {
-                Ok(answer) => answer,
-                Err(Trouble::Died(death)) => return Err(death.into()),
-                Err(Trouble::Unusable(cause)) => {
-                    let or_else = if settings.isolate { ", or turn SPVLOAD_ISOLATE off" } else { "" };
-                    let advice = format!("install the spvload command of this release on PATH{or_else}");
-                    let command = self.command.display();
-                    return Err(unavailable(format_args!(
-                        "the worker {command} cannot be used: {cause}; {advice}"
-                    )));
-                }
-            };
+        let (outcome, blobs) = match self.call(
+            &Job::<()>::Build(job),
+            &[spirv.bytes()],
+            Patience { timeout: self.timeout, stop: Some(stop) },
+            &|_, _| {},
+        ) {
+            Ok(answer) => answer,
+            Err(Trouble::Died(death)) => return Err(death.into()),
+            Err(Trouble::Unusable(_)) if stop.load(Relaxed) => {
+                return Err(unavailable("its build was given up, since another part failed"));
+            }
+            Err(Trouble::Unusable(cause)) => {
+                let or_else = if settings.isolate { ", or turn SPVLOAD_ISOLATE off" } else { "" };
+                let advice = format!("install the spvload command of this release on PATH{or_else}");
+                let command = self.command.display();
+                return Err(unavailable(format_args!(
+                    "the worker {command} cannot be used: {cause}; {advice}"
+                )));
+            }
+        };
         let blob = blobs.into_iter().next().unwrap_or_default();
         match outcome {
             Outcome::Built => Ok(blob),

@@ -12,6 +12,7 @@ mod wire;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -45,6 +46,14 @@ pub enum Trouble {
     Died(Death),
 }
 
+/// When to give up on an answer.
+#[derive(Clone, Copy)]
+struct Patience<'a> {
+    /// It starts anew at each sign of progress.
+    timeout: Option<Duration>,
+    stop: Option<&'a AtomicBool>,
+}
+
 /// Workers that are started when they are needed, and kept for the next request.
 pub struct Workers {
     command: PathBuf,
@@ -72,18 +81,19 @@ impl Workers {
         timeout: Option<Duration>,
         progress: Progress<'_>,
     ) -> Result<A, Trouble> {
-        self.call(&Job::Other(request), blobs, timeout, progress).map(|(answer, _)| answer)
+        self.call(&Job::Other(request), blobs, Patience { timeout, stop: None }, progress)
+            .map(|(answer, _)| answer)
     }
 
     fn call<A: DeserializeOwned>(
         &self,
         job: &Job<impl Serialize>,
         blobs: &[&[u8]],
-        timeout: Option<Duration>,
+        patience: Patience<'_>,
         progress: Progress<'_>,
     ) -> Result<(A, Vec<Vec<u8>>), Trouble> {
         let mut worker = self.take().map_err(Trouble::Unusable)?;
-        let answer = worker.call(job, blobs, timeout, progress)?;
+        let answer = worker.call(job, blobs, patience, progress)?;
         if worker.may_idle() {
             lock(&self.idle).push(worker);
         }

@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -14,11 +15,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::wire::{self, GREETING};
-use super::{Host, IN_WORKER, Progress, Stage, Trouble};
+use super::{Host, IN_WORKER, Patience, Progress, Stage, Trouble};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a worker whose socket is closed gets to end.
 const END_TIMEOUT: Duration = Duration::from_secs(5);
+const STOP_INTERVAL: Duration = Duration::from_millis(100);
+const GIVEN_UP: io::ErrorKind = io::ErrorKind::ConnectionAborted;
 const KEPT_OUTPUT: usize = 32 << 10;
 
 /// How a worker ended, if it did so before it answered.
@@ -74,7 +77,7 @@ impl Worker {
         let (output_pipe, host_id) = (Some(output_pipe), std::process::id());
         let mut worker = Self { socket, output_pipe, output: Vec::new(), status_pipe, child, host, host_id };
 
-        match worker.receive(Some(START_TIMEOUT)).as_deref() {
+        match worker.receive(Patience { timeout: Some(START_TIMEOUT), stop: None }).as_deref() {
             Ok([greeting]) if greeting == GREETING.as_bytes() => {}
             Ok([other]) => {
                 return Err(io::Error::other(format!(
@@ -108,19 +111,21 @@ impl Worker {
         &mut self,
         request: &impl Serialize,
         blobs: &[&[u8]],
-        timeout: Option<Duration>,
+        patience: Patience<'_>,
         progress: Progress<'_>,
     ) -> Result<(A, Vec<Vec<u8>>), Trouble> {
         self.read_waiting_output();
         self.output.clear();
-        let sent =
-            self.socket.set_write_timeout(timeout).and_then(|()| wire::send(&self.socket, request, blobs));
-        let error = match sent.and_then(|()| self.receive_answer(timeout, progress)) {
+        let sent = self
+            .socket
+            .set_write_timeout(patience.timeout)
+            .and_then(|()| wire::send(&self.socket, request, blobs));
+        let error = match sent.and_then(|()| self.receive_answer(patience, progress)) {
             Ok(answer) => return wire::decode(answer).map_err(Trouble::Unusable),
             Err(error) => error,
         };
-        let (how, is_from_outside) = match (error.kind(), timeout) {
-            (io::ErrorKind::OutOfMemory, _) => return Err(Trouble::Unusable(error)),
+        let (how, is_from_outside) = match (error.kind(), patience.timeout) {
+            (io::ErrorKind::OutOfMemory | GIVEN_UP, _) => return Err(Trouble::Unusable(error)),
             (io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut, Some(limit)) => {
                 (format!("timed out after {} s", limit.as_secs_f64()), false)
             }
@@ -130,14 +135,9 @@ impl Worker {
         Err(Trouble::Died(Death { how, output: std::mem::take(&mut self.output), is_from_outside }))
     }
 
-    /// The timeout starts anew at each sign of progress.
-    fn receive_answer(
-        &mut self,
-        timeout: Option<Duration>,
-        progress: Progress<'_>,
-    ) -> io::Result<Vec<Vec<u8>>> {
+    fn receive_answer(&mut self, patience: Patience<'_>, progress: Progress<'_>) -> io::Result<Vec<Vec<u8>>> {
         loop {
-            let message = self.receive(timeout)?;
+            let message = self.receive(patience)?;
             match wire::as_progress(&message) {
                 Some((done, count)) => progress(done, count),
                 None => return Ok(message),
@@ -145,9 +145,9 @@ impl Worker {
         }
     }
 
-    fn receive(&mut self, timeout: Option<Duration>) -> io::Result<Vec<Vec<u8>>> {
-        let deadline = timeout.and_then(|limit| Instant::now().checked_add(limit));
-        wire::receive_strings(&mut Answer { worker: self, deadline })
+    fn receive(&mut self, patience: Patience<'_>) -> io::Result<Vec<Vec<u8>>> {
+        let deadline = patience.timeout.and_then(|limit| Instant::now().checked_add(limit));
+        wire::receive_strings(&mut Answer { worker: self, deadline, stop: patience.stop })
     }
 
     /// Reads once from the output pipe, which must be ready.
@@ -183,6 +183,7 @@ impl Worker {
 struct Answer<'a> {
     worker: &'a mut Worker,
     deadline: Option<Instant>,
+    stop: Option<&'a AtomicBool>,
 }
 
 impl Read for Answer<'_> {
@@ -192,6 +193,10 @@ impl Read for Answer<'_> {
             if left == Some(Duration::ZERO) {
                 return Err(io::ErrorKind::TimedOut.into());
             }
+            if self.stop.is_some_and(|stop| stop.load(Relaxed)) {
+                return Err(GIVEN_UP.into());
+            }
+            let left = left.into_iter().chain(self.stop.map(|_| STOP_INTERVAL)).min();
             let mut sources = vec![PollFd::new(&self.worker.socket, PollFlags::IN)];
             sources.extend(self.worker.output_pipe.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
             // Callers of `read` try again after an interruption.

@@ -3,6 +3,7 @@
 mod draft;
 mod edits;
 mod emit;
+mod fuse;
 mod hazards;
 mod link;
 mod mend;
@@ -16,6 +17,7 @@ mod specialise;
 mod variables;
 
 pub(crate) use draft::Draft;
+pub(crate) use fuse::FUSED_POINTERS;
 pub(crate) use link::link;
 pub(crate) use printf::RELAXED_PRINTF;
 pub(crate) use slice::Slicer;

@@ -109,6 +109,13 @@ impl Slicer {
         self.draft(kernels)?.finish()
     }
 
+    /// The same as one kernel, which is told which of them to be.
+    pub(crate) fn fused_slice(&self, kernels: &[usize]) -> Result<Spirv<'static>> {
+        let mut draft = self.draft(kernels)?;
+        draft.fuse_kernels()?;
+        draft.finish()
+    }
+
     pub(crate) fn capabilities(&self, kernel: usize) -> Result<Vec<u32>> {
         Ok(self.draft(&[kernel])?.capabilities)
     }
