@@ -81,6 +81,25 @@ pub fn is_mangling_of(symbol: &str, name: &str) -> bool {
     demangled.trim_start_matches("void ").split(['(', '<']).next() == Some(name)
 }
 
+/// The lines of a file that people edit, with their numbers, after its first line `FORMAT 1`. A byte
+/// order mark, blanks and comments are left out. `maker` is what writes such a file.
+pub fn edited_lines<'a>(
+    text: &'a str,
+    format: &str,
+    maker: &str,
+) -> Result<impl Iterator<Item = (&'a str, usize)> + use<'a>, String> {
+    let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).zip(1..);
+    let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
+    let (first, number) = lines.next().unwrap_or(("", 1));
+    match first.strip_prefix(format).map(str::trim) {
+        Some("1") => Ok(lines),
+        Some(_) => {
+            Err(format!("line {number} has another version than 1; use the release that wrote the file"))
+        }
+        None => Err(format!("line {number} must be \"{format} 1\"; make such a file with {maker}")),
+    }
+}
+
 /// Bytes as lower-case hexadecimal.
 pub fn hex(bytes: &[u8]) -> String {
     let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 pub use crate::loader::environment::log_level;
 pub use crate::loader::report::{REPORT_FILE, Report};
-use crate::loader::{Device, Loader, LoaderBuilder};
+use crate::loader::{Device, Loader, LoaderBuilder, Module};
 
 pub mod cache {
     pub use crate::cache::*;
@@ -62,4 +62,17 @@ pub fn is_unchecked(error: &Error) -> bool {
 /// through the data of ELF files, and compares a HIP file's host kernels with its modules.
 pub fn survey(source: program::Source, visit: impl FnMut(String, Result<crate::spirv::Spirv<'static>>)) {
     source.survey(visit);
+}
+
+/// [`Spirv::unresolved`](crate::spirv::Spirv::unresolved), for the symbols that are `wanted`.
+pub fn unresolved_where(
+    module: &crate::spirv::Spirv<'_>,
+    wanted: impl Fn(&str) -> bool,
+) -> Vec<crate::spirv::Import> {
+    module.unresolved_where(wanted)
+}
+
+/// A module after the steps that need no device.
+pub fn prepared(module: &Module) -> Result<&Arc<program::Prepared>> {
+    module.prepared()
 }

@@ -9,10 +9,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(found.err().is_none_or(|error| !error.to_string().contains(char::is_control)));
     });
     assert!(reported);
-    // Version 1 has no length, so endless input is decompressed up to its claim, which may be 4 GiB.
-    if matches!(bytes, [b'C', b'C', b'O', b'B', 1, 0, _, _, _, _, high, highest, ..] if high | highest != 0) {
-        return;
-    }
     // In memory, something follows the input.
     let _ = spvload::unstable::program::image_length(&|offset, buffer| {
         let rest = bytes.get(offset as usize..).unwrap_or_default();

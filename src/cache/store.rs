@@ -37,7 +37,11 @@ impl Cache {
         if !self.is_readable() {
             return None;
         }
-        folder::open(&self.entry_path(key), File::options().read(true)).ok()
+        let opened = folder::open(&self.entry_path(key), File::options().read(true));
+        if opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+            self.warn("cannot be read by this user; to share it, its owner can run chmod -R a+rX on it");
+        }
+        opened.ok()
     }
 
     pub(crate) fn remove(&self, key: &Key) {
@@ -81,8 +85,8 @@ impl Cache {
 }
 
 impl NewEntry<'_> {
-    /// Writes the entry, or logs why it cannot. `label` is for `spvload cache list`.
-    pub(crate) fn finish(self, label: &str, payload: &[u8]) {
+    /// Writes the entry, or logs why it cannot and gives false. `label` is for `spvload cache list`.
+    pub(crate) fn finish(self, label: &str, payload: &[u8]) -> bool {
         let cache = self.cache;
         let head = entry::encode_head(&self.key, label, payload);
         let size = (head.len() + payload.len()) as u64;
@@ -96,7 +100,10 @@ impl NewEntry<'_> {
             ));
         } else if let Err(error) = self.write(&head, payload) {
             cache.warn_unwritable(&error);
+        } else {
+            return true;
         }
+        false
     }
 
     /// There is no fsync: an entry torn by a power cut fails its checksum.

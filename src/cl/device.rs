@@ -16,6 +16,8 @@ const CL_PLATFORM_VERSION: u32 = 0x0901;
 const CL_PLATFORM_NAME: u32 = 0x0902;
 const CL_PLATFORM_EXTENSIONS: u32 = 0x0904;
 const SPIRV_EXTENSIONS: u32 = 0x12BA;
+/// Other drivers than Intel's answer it too.
+const SUBGROUP_SIZES_INTEL: u32 = 0x4108;
 const SINGLE_FP_ATOMIC_CAPABILITIES: u32 = 0x4231;
 const DOUBLE_FP_ATOMIC_CAPABILITIES: u32 = 0x4232;
 const GLOBAL_AND_LOCAL_ATOMIC_ADD: u64 = 1 << 1 | 1 << 17;
@@ -124,6 +126,8 @@ impl Device {
             address_bits: self.value(CL_DEVICE_ADDRESS_BITS)?,
             max_group_shape: [0, 1, 2].map(|axis| shape.get(axis).copied().unwrap_or(1)),
             local_memory: self.value(CL_DEVICE_LOCAL_MEM_SIZE)?,
+            argument_bytes: self.value(CL_DEVICE_MAX_PARAMETER_SIZE)?,
+            subgroup_sizes: optional(handle::list("clGetDeviceInfo", self.query(SUBGROUP_SIZES_INTEL)))?,
             ..DeviceInfo::default()
         };
         let (major, _) = info.opencl_version();

@@ -29,6 +29,10 @@ pub struct DeviceInfo {
     pub atomic_add: [bool; 2],
     pub max_group_shape: [usize; 3],
     pub local_memory: u64,
+    /// For all of a kernel's arguments.
+    pub argument_bytes: usize,
+    /// Empty if it does not say.
+    pub subgroup_sizes: Vec<usize>,
     pub(super) is_icd: bool,
 }
 
@@ -63,7 +67,7 @@ impl DeviceInfo {
     }
 }
 
-pub(super) fn parse_version(text: &str) -> Option<(u8, u8)> {
+pub(crate) fn parse_version(text: &str) -> Option<(u8, u8)> {
     let (major, minor) = text.split_once('.')?;
     Some((major.parse().ok()?, minor.parse().ok()?))
 }

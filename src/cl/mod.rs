@@ -25,6 +25,7 @@ pub use context::{Context, PrintfSink};
 pub use device::Device;
 pub use handle::{Borrowed, Raw, is_exiting};
 pub(crate) use identity::driver_identity;
+pub(crate) use info::parse_version;
 pub use info::{DeviceInfo, Feature};
 pub use kernel::{Kernel, Range};
 pub(crate) use memory::{Blocking, Place};

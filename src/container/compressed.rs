@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
-use super::bundle::{Directory, read_number};
+use super::bundle::{self, Directory, read_number};
 use super::window::{Reader, Window};
 use super::{MAX_DECOMPRESSED, MAX_MODULE_SIZE, MODULE_TOO_LARGE, Problem, Result, Search, damaged};
 
@@ -89,31 +89,81 @@ pub(super) fn length(rest: Window<'_>) -> Result<u64> {
         Some(length) if length > MAX_DECOMPRESSED => Err(OVER_BUDGET),
         Some(length) => Ok(length),
         None => {
-            // Only decompressing finds the end, and a buffer would read past it.
+            // The end has to be found, and a buffer would read past it.
             let mut stream = BufReader::with_capacity(1, reader);
-            if header.is_zstd {
-                let most = header.decompressed + header.decompressed / 64 + 4096;
-                finish(&mut header.decoder(stream.by_ref().take(most))?, header.decompressed)?;
-            } else {
-                skip_zlib(&mut stream, header.decompressed)?;
-            }
+            if header.is_zstd { skip_zstd(&mut stream, &header) } else { skip_zlib(&mut stream, &header) }?;
             Ok(stream.get_ref().position)
         }
     }
 }
 
-fn skip_zlib(stream: &mut dyn Read, decompressed: u64) -> Result<()> {
-    let mut inflater = flate2::Decompress::new(true);
-    let (mut byte, mut scratch) = ([0], vec![0; 1 << 16]);
-    // Empty blocks could go on for ever, and real ones give more than they take.
-    while inflater.total_out() <= decompressed && inflater.total_in() <= 2 * inflater.total_out() + 4096 {
-        stream.read_exact(&mut byte).map_err(corrupt)?;
-        let status = inflater.decompress(&byte, &mut scratch, flate2::FlushDecompress::None);
-        if status.map_err(|error| corrupt(error.into()))? == flate2::Status::StreamEnd {
+/// Steps over blocks by their headers, which decompresses nothing.
+fn skip_zstd(stream: &mut BufReader<Reader<'_>>, header: &Header) -> Result<()> {
+    const REPEATED: u64 = 1;
+    const RESERVED: u64 = 3;
+    if read_number(stream, 4)? != 0xFD2F_B528 {
+        return Err(damaged("the compressed bundle does not start as zstd does"));
+    }
+    let flags = read_number(stream, 1)? as usize;
+    let is_one_segment = flags >> 5 & 1;
+    let size_bytes = [is_one_segment, 2, 4, 8][flags >> 6];
+    let mut end =
+        stream.get_ref().position + (1 - is_one_segment + [0, 1, 2, 4][flags & 3] + size_bytes) as u64;
+    let most = end + header.decompressed + header.decompressed / 64 + 4096;
+    loop {
+        stream.get_mut().position = end;
+        let block = read_number(stream, 3)?;
+        let (is_last, kind, size) = (block & 1 == 1, block >> 1 & 3, block >> 3);
+        end += 3 + if kind == REPEATED { 1 } else { size };
+        if kind == RESERVED || size > 128 << 10 || size == 0 && !is_last || end > most {
+            return Err(damaged("the compressed bundle has no end where its header says"));
+        }
+        if is_last {
+            let checksum_bytes = 4 * (flags as u64 >> 2 & 1);
+            stream.get_mut().position = end + checksum_bytes;
             return Ok(());
         }
     }
-    Err(damaged("the compressed bundle has no end where its header says"))
+}
+
+fn skip_zlib(stream: &mut dyn Read, header: &Header) -> Result<()> {
+    let inflater = ByteByByte { stream, inflater: flate2::Decompress::new(true), has_ended: false };
+    let mut inflated = BufReader::with_capacity(1 << 16, inflater);
+    let directory = Directory::read(&mut inflated, header.decompressed)?;
+    // The header's one size bounds all the work, so the bundle inside must confirm it.
+    if header.decompressed > directory.length.saturating_add(16 * bundle::ALIGNMENT) {
+        return Err(damaged("the bundle is smaller than its compressed header says"));
+    }
+    finish(&mut inflated, header.decompressed.saturating_sub(directory.size))
+}
+
+/// Inflates without reading past the stream's end.
+struct ByteByByte<'a> {
+    stream: &'a mut dyn Read,
+    inflater: flate2::Decompress,
+    has_ended: bool,
+}
+
+impl Read for ByteByByte<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let before = self.inflater.total_out();
+        let mut input: &[u8] = &[];
+        let mut byte = [0];
+        while !self.has_ended {
+            let status = self.inflater.decompress(input, buffer, flate2::FlushDecompress::None)?;
+            self.has_ended = status == flate2::Status::StreamEnd;
+            if self.has_ended || self.inflater.total_out() > before {
+                break;
+            }
+            // Empty blocks could go on for ever, and real ones give more than they take.
+            if self.inflater.total_in() > 2 * before + 4096 {
+                return Err(io::Error::other("it has no end"));
+            }
+            self.stream.read_exact(&mut byte)?;
+            input = &byte;
+        }
+        Ok((self.inflater.total_out() - before) as usize)
+    }
 }
 
 /// Reports the modules of the bundle that `rest` starts with, and returns the bundle's length.

@@ -52,36 +52,32 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
             search.report(Err(problem));
         }
     }
-    match (registered, search.kernels.take()) {
-        (Some(Registered::Kernels(registered)), Some(present)) => {
-            let mut lacking: Vec<String> = Vec::new();
-            for kernel in registered.into_iter().filter(|kernel| !present.contains(kernel)) {
-                // What is registered is a string. Without it, the stub's name has misled us.
-                let text = [kernel.as_bytes(), b"\0"].concat();
-                let has_text = |section: &Section| {
-                    file.part(section.offset, section.size).and_then(|part| embedded::holds(part, &[&text]))
-                };
-                if data
-                    .iter()
-                    .filter(|section| section.name.starts_with(b".rodata"))
-                    .any(|section| has_text(section) == Ok(true))
-                {
-                    lacking.push(kernel);
-                }
-            }
-            if !lacking.is_empty() {
-                search.report_at(search.member.clone(), Err(Problem::LacksKernels(lacking)));
-            }
+    if let (Some(Registered { mut kernels, is_stripped }), Some(present)) =
+        (registered, search.kernels.take())
+    {
+        kernels.retain(|kernel| !present.contains(kernel) && has_string(file, &data, kernel));
+        if !kernels.is_empty() {
+            search.report_at(search.member.clone(), Err(Problem::LacksKernels(kernels)));
         }
-        (Some(Registered::Stripped), Some(_)) => {
-            search.report_at(search.member.clone(), Err(Problem::Stripped))
+        if is_stripped {
+            search.report_at(search.member.clone(), Err(Problem::Stripped));
         }
-        _ => {}
     }
     for Section { offset, size, .. } in data {
         embedded::search(search, file.part(offset, size)?, offset)?;
     }
     Ok(())
+}
+
+/// What is registered is a string. Without it, a stub's name has misled us.
+fn has_string(file: Window<'_>, data: &[Section], text: &str) -> bool {
+    let text = [text.as_bytes(), b"\0"].concat();
+    let holds = |section: &Section| {
+        file.part(section.offset, section.size).and_then(|part| embedded::holds(part, &[&text]))
+    };
+    data.iter()
+        .filter(|section| section.name.starts_with(b".rodata"))
+        .any(|section| holds(section) == Ok(true))
 }
 
 const UNREADABLE_FORM: Problem = Problem::Unchecked(

@@ -9,10 +9,10 @@ use object::{Endianness, ReadRef};
 
 const STUB: &str = "__device_stub__";
 
-pub(super) enum Registered {
-    Kernels(Vec<String>),
-    /// It registers some, and its symbols do not say which.
-    Stripped,
+pub(super) struct Registered {
+    pub kernels: Vec<String>,
+    /// Then those are only the kernels that it exports, and it may register more.
+    pub is_stripped: bool,
 }
 
 pub(super) fn read<'data, Elf: FileHeader<Endian = Endianness>, Data: ReadRef<'data>>(
@@ -29,14 +29,13 @@ pub(super) fn read<'data, Elf: FileHeader<Endian = Endianness>, Data: ReadRef<'d
         Some(table.iter().filter_map(|symbol| Some((name(symbol)?, !symbol.is_undefined(endian)))).collect())
     };
     let (all, dynamic) = (names(SHT_SYMTAB)?, names(SHT_DYNSYM)?);
-    if all.is_empty() {
-        return dynamic
-            .iter()
-            .any(|&(name, _)| name == b"__hipRegisterFunction")
-            .then_some(Registered::Stripped);
+    let is_stripped = all.is_empty();
+    if is_stripped && !dynamic.iter().any(|&(name, _)| name == b"__hipRegisterFunction") {
+        return None;
     }
-    let defined = all.into_iter().filter(|&(_, is_defined)| is_defined);
-    Some(Registered::Kernels(defined.filter_map(|(name, _)| kernel_of(str::from_utf8(name).ok()?)).collect()))
+    let defined = if is_stripped { dynamic } else { all }.into_iter().filter(|&(_, is_defined)| is_defined);
+    let kernels = defined.filter_map(|(name, _)| kernel_of(str::from_utf8(name).ok()?)).collect();
+    Some(Registered { kernels, is_stripped })
 }
 
 /// `_Z20__device_stub__scalePf` is the stub of `_Z5scalePf`.

@@ -50,10 +50,10 @@ pub(crate) enum Problem {
     #[error("the file lacks kernels that it registers")]
     LacksKernels(Vec<String>),
     #[error(
-        "the kernels that its host code registers were not compared with its modules, because it is stripped"
+        "the kernels that its host code registers were not compared with its modules, apart from any that it exports, because it is stripped"
     )]
     Stripped,
-    #[error("the bundle has code only for {}; compile it with --offload=spirv64", .0.join(", "))]
+    #[error("the bundle has code only for {}; compile it with {}", .0.join(", "), flag_for_spirv(.0))]
     OtherTargets(Vec<String>),
     #[error("{0}; rebuild the file, or copy it again")]
     Damaged(String),
@@ -63,6 +63,15 @@ pub(crate) enum Problem {
     Unreadable(String),
     #[error("there is not enough memory to read it")]
     NoMemory,
+}
+
+/// A target's id starts with its language.
+fn flag_for_spirv(targets: &[String]) -> &'static str {
+    match targets.first().and_then(|id| id.split('-').next()) {
+        Some("sycl") => "-fsycl-targets=spir64",
+        Some("openmp") => "-fopenmp-targets=spirv64",
+        _ => "--offload=spirv64",
+    }
 }
 
 const MODULE_TOO_LARGE: Problem = Problem::OverLimit("the module is over the limit of 1 GiB; split it");
@@ -89,8 +98,9 @@ pub(crate) fn find_modules(input: &dyn Input, scope: Scope, visit: &mut dyn FnMu
     }
 }
 
-const NO_DEVICE_CODE: Problem =
-    Problem::Foreign("it holds no HIP offload bundle; compile with -x hip --offload=spirv64");
+const NO_DEVICE_CODE: Problem = Problem::Foreign(
+    "it holds no offload bundle or SPIR-V; have its compiler target SPIR-V, as --offload=spirv64 does for HIP",
+);
 
 /// The length of the module or bundle that `input` starts with, found without reading past it.
 pub(crate) fn image_length(input: &dyn Input) -> Result<u64> {

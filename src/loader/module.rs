@@ -145,6 +145,10 @@ impl Module {
         }))
     }
 
+    pub(crate) fn prepared(&self) -> Result<&Arc<Prepared>> {
+        self.0.prepared()
+    }
+
     /// The name in errors and logs.
     pub fn name(&self) -> &str {
         &self.0.name

@@ -24,6 +24,8 @@ pub struct Counters {
     pub disk_hits: u64,
     /// Builds that the disk cache was on for, and could not spare.
     pub disk_misses: u64,
+    /// Programs written to the disk cache.
+    pub disk_stores: u64,
     /// Builds that were rejected or failed the check.
     pub failures: u64,
 }
@@ -221,15 +223,19 @@ impl Pipeline {
                 return Fetch::Done;
             }
         };
+        let finish = || {
+            let is_stored = entry.finish(request.label, &payload);
+            lock(&self.counters).disk_stores += u64::from(is_stored);
+        };
         if purpose == Purpose::Use && !self.fetching_spoils(request) {
-            entry.finish(request.label, &payload);
+            finish();
             return Fetch::Done;
         }
         // A warm-up has the time to learn whether the driver can read its own binary.
         let mark = place.cache.mark(&place.key);
         let Ok(reloaded) = request.program_from(&payload) else { return Fetch::Done };
         drop(mark);
-        entry.finish(request.label, &payload);
+        finish();
         Fetch::Reloaded(reloaded)
     }
 

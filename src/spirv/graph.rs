@@ -41,6 +41,8 @@ pub(crate) struct Node {
     pub global: bool,
     /// A program-scope variable that a kernel can write.
     pub writable: bool,
+    /// A variable in work-group memory.
+    pub local: bool,
     /// Its result depends on the subgroup size.
     pub uses_subgroups: bool,
     /// A function that makes a call through a function pointer.
@@ -86,10 +88,11 @@ impl Edges {
         marked
     }
 
-    /// For each node that `start` leads to, the node it was first found from.
-    pub fn shortest_paths(&self, start: usize) -> super::HashMap<usize, usize> {
-        let mut found_from: super::HashMap<usize, usize> = [(start, start)].into_iter().collect();
-        let mut pending = VecDeque::from([start]);
+    /// For each node that the starts lead to, the node it was first found from. A start has itself.
+    pub fn shortest_paths(&self, starts: impl IntoIterator<Item = usize>) -> super::HashMap<usize, usize> {
+        let mut pending: VecDeque<usize> = starts.into_iter().collect();
+        let mut found_from: super::HashMap<usize, usize> =
+            pending.iter().map(|&start| (start, start)).collect();
         while let Some(node) = pending.pop_front() {
             for next in self.of(node) {
                 found_from.entry(next).or_insert_with(|| {
@@ -140,6 +143,18 @@ impl Spirv<'_> {
     pub(crate) fn kernels_reaching(&self, wanted: impl Fn(&Node) -> bool) -> Vec<bool> {
         let marked = self.nodes_reaching(wanted);
         self.kernels().iter().map(|kernel| marked[kernel.node]).collect()
+    }
+
+    /// For each kernel, the bytes of its local variables, if they are more than `limit`.
+    pub(crate) fn local_memory_above(&self, limit: u64) -> Vec<Option<u64>> {
+        let size = |node: &Node| node.layout.filter(|_| node.local).map_or(0, |layout| layout.size as u64);
+        let sum = |nodes: &mut dyn Iterator<Item = &Node>| nodes.map(size).fold(0, u64::saturating_add);
+        let all_fit = sum(&mut self.nodes().iter()) <= limit;
+        let of_kernel = |(kernel, has_any): (&super::KernelInfo, bool)| {
+            let reached = (has_any && !all_fit).then(|| self.index.uses.shortest_paths([kernel.node]))?;
+            Some(sum(&mut reached.keys().map(|&node| &self.nodes()[node]))).filter(|&bytes| bytes > limit)
+        };
+        self.kernels().iter().zip(self.kernels_reaching(|node| node.local)).map(of_kernel).collect()
     }
 
     /// For each node, whether some kernel reaches it.

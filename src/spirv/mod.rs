@@ -29,7 +29,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::OnceLock;
 
-use rspirv::spirv::{Capability, Op};
+use rspirv::spirv::Capability;
 use sha2::{Digest, Sha256};
 
 pub use imports::{Chain, Import};
@@ -111,12 +111,8 @@ impl<'a> Spirv<'a> {
     /// For each kernel, the capabilities that its own code needs. Where that cannot be told, it
     /// is all that the module declares.
     pub fn kernel_capabilities(&self) -> Vec<Vec<String>> {
-        let slicer = rewrite::Slicer::new(self).ok();
-        let of_kernel = |index: usize| match slicer.as_ref().map(|s| s.capabilities(index)) {
-            Some(Ok(numbers)) => numbers.into_iter().map(capability_name).collect(),
-            _ => self.capabilities(),
-        };
-        (0..self.kernels().len()).map(of_kernel).collect()
+        let names = |usage: rewrite::Usage| usage.capabilities.into_iter().map(capability_name).collect();
+        self.usage_by_kernel().into_iter().map(names).collect()
     }
 
     /// The declared SPIR-V extensions.
@@ -135,18 +131,6 @@ impl<'a> Spirv<'a> {
 
     pub(crate) fn has_capability_in(&self, numbers: &std::ops::RangeInclusive<u32>) -> bool {
         self.index.capabilities.iter().any(|number| numbers.contains(number))
-    }
-
-    pub(crate) fn computes_with_halves(&self) -> bool {
-        let mut halves: HashSet<u32> = HashSet::default();
-        self.instructions().any(|instruction| match instruction.op() {
-            Op::TypeFloat if instruction.word(1) == 16 => !halves.insert(instruction.word(0)),
-            Op::TypeVector if halves.contains(&instruction.word(1)) => !halves.insert(instruction.word(0)),
-            Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FConvert | Op::ExtInst => {
-                halves.contains(&instruction.word(0))
-            }
-            _ => false,
-        })
     }
 
     fn instructions(&self) -> impl Iterator<Item = words::Instruction<'_>> {

@@ -302,6 +302,7 @@ impl<'a> Scanner<'a> {
             built_in: variable && built_in,
             global: variable && !built_in && storage == Some(StorageClass::CrossWorkgroup),
             writable: variable && lasting && !built_in && !decorations.constant,
+            local: variable && storage == Some(StorageClass::Workgroup),
             uses_subgroups: decorations.built_in.is_some_and(is_subgroup_variable),
             calls_pointer: false,
             layout: layout.map(|layout| decorations.align(layout)),

@@ -70,6 +70,19 @@ fn kernels_and_imports_are_as_expected() {
     }
 }
 
+/// The driver's own profile fails what the loader refused, and nothing that the driver built.
+fn assert_profile_agrees(sandbox: &Sandbox, built: &Value) {
+    let built = built["modules"].as_array().unwrap();
+    sandbox.spvload("devices --export profile").exits(0);
+    let files = built.iter().map(|module| module["source"].as_str().unwrap().split('#').next().unwrap());
+    let predicted = sandbox.spvload("verify --json --target profile").args(files).exits(1).json();
+    for (built, predicted) in built.iter().zip(predicted["modules"].as_array().unwrap()) {
+        let was_left_to_the_driver = built["devices"][0]["explanation"].to_string().contains("the driver re");
+        let agrees = (built["status"] == "failed") == (predicted["status"] == "failed");
+        assert!(agrees || was_left_to_the_driver, "on {}: {predicted}", sandbox.driver);
+    }
+}
+
 #[test]
 #[ignore = "needs SPVLOAD_CORPUS"]
 fn verify_agrees_with_plain_opencl_also_with_every_quirk() {
@@ -101,6 +114,9 @@ fn verify_agrees_with_plain_opencl_also_with_every_quirk() {
                     module["devices"]
                 );
             }
+            if quirks.is_empty() {
+                assert_profile_agrees(&sandbox, &report);
+            }
         }
     }
 }
@@ -114,7 +130,9 @@ fn on_rusticl_most_modules_verify_and_none_kills_the_driver() {
         .map(|row| corpus(&row["path"]))
         .collect();
     paths.sort();
-    let report = Sandbox::new("rusticl").spvload("verify --json --no-cache").args(&paths).exits(1).json();
+    let sandbox = Sandbox::new("rusticl");
+    let report = sandbox.spvload("verify --json --no-cache").args(&paths).exits(1).json();
+    assert_profile_agrees(&sandbox, &report);
     let modules = report["modules"].as_array().unwrap();
     let failed: Vec<String> = modules
         .iter()

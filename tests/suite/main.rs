@@ -32,4 +32,5 @@ mod remembering;
 mod scanner;
 mod slices;
 mod stress;
+mod targets;
 mod valgrind;

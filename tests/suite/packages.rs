@@ -40,13 +40,14 @@ fn a_broken_module_is_found_in_every_kind_of_package() {
         printf 'Package: d\nVersion: 1\nArchitecture: all\nMaintainer: test\nDescription: test\n' >deb/DEBIAN/control
         cp -r tree/lib deb; dpkg-deb -Zxz -b deb release/d.deb
         embed .rodata broken.spv release/e.o; embed .data broken.bundle release/f.o
-        embed .llvm.offloading broken.spv release/g.o; embed __CLANG_OFFLOAD_BUNDLE__sycl-spir64 broken.spv release/h.o
+        clang-offload-packager-19 -o offload --image=file=broken.spv,triple=spirv64,kind=openmp
+        clang-19 -c -xc /dev/null -Xclang -fembed-offload-object=offload -o release/g.o; embed __CLANG_OFFLOAD_BUNDLE__sycl-spir64 broken.spv release/h.o
         gzip -c broken.spv >release/i.spv.gz
         head -c 300 broken.spv >chance; cat chance shader.spv library.spv >harmless; embed .rodata harmless release/j.o"#,
     );
     let report = sandbox.spvload("verify --static --strict --json release").exits(1).json();
     let expected = "a.whl!lib/k.so#1 b.tar!lib/k.so#1 b.tar.gz!lib/k.so#1 b.tar.xz!lib/k.so#1 b.tar.zst!lib/k.so#1
-        c.conda!pkg.tar.zst!lib/k.so#1 d.deb(data.tar.xz)!lib/k.so#1 e.o@0x43 f.o@0x43#1 g.o@0x43 h.o@0x43 i.spv.gz
+        c.conda!pkg.tar.zst!lib/k.so#1 d.deb(data.tar.xz)!lib/k.so#1 e.o@0x43 f.o@0x43#1 g.o@0xa8 h.o@0x43 i.spv.gz
         nested.tgz!stored.apk!lib/k.so#1";
     assert_eq!(
         failed(&report),
@@ -154,6 +155,10 @@ fn a_baseline_passes_known_failures_under_any_name_and_no_others() {
 #[test]
 #[ignore = "needs scripts/test --all"]
 fn a_kernel_that_only_the_host_has_fails_without_running_it() {
+    const BARE: &str = "#define __global__ __attribute__((global))
+        struct dim3 { unsigned x, y, z; dim3(unsigned x) : x(x), y(1), z(1) {} };
+        extern \"C\" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void * = 0);
+        extern \"C\" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);";
     let source = "#include <hip/hip_runtime.h>
         namespace v2 { template <class T> __global__ void both(T *x) { *x = 1; } }
         #ifndef __HIP_DEVICE_COMPILE__
@@ -162,11 +167,19 @@ fn a_kernel_that_only_the_host_has_fails_without_running_it() {
         int main() { v2::both<<<1, 1>>>((int *)0); }";
     let sandbox = made(&format!(
         "echo '{source}' >a.hip; spvload-hipcc -O0 -c a.hip -o release/a.o; spvload-hipcc -O2 a.hip -o release/b
-        strip release/b -o release/stripped"
+        strip release/b -o release/stripped; spvload-hipcc -no-pie release/a.o -o release/c
+        spvload-hipcc -shared -fPIC -s a.hip -o release/d.so
+        echo '{BARE}' >arm.hip; tail -n +2 a.hip >>arm.hip
+        for level in 0 2; do
+            PATH=/usr/lib/llvm-19/bin:$PATH clang++-19 -x hip --offload=spirv64 -nogpuinc -nogpulib -nostdinc --target=aarch64-linux-gnu -O$level -c arm.hip -o release/e$level.o
+        done"
     ));
     let report = sandbox.spvload("verify --static --json release").exits(1).json();
-    assert_eq!(failed(&report), ["release/a.o", "release/b"]);
-    assert_eq!(sources(&report["notes"], |_| true), ["release/stripped"]);
+    assert_eq!(
+        failed(&report),
+        ["a.o", "b", "c", "d.so", "e0.o", "e2.o"].map(|name| format!("release/{name}"))
+    );
+    assert_eq!(sources(&report["notes"], |_| true), ["release/d.so", "release/stripped"]);
     let ran = sandbox.spvload("verify --static release/b").exits(1).says("guarded(int*) is missing");
     assert!(!ran.stdout.contains("both"));
     sandbox.spvload("verify --static --strict release/stripped").exits(0).says("were not compared");
@@ -178,4 +191,53 @@ fn the_files_that_define_an_import_are_capped() {
     let sandbox = Sandbox::new("none");
     (0..20).for_each(|copy| drop(sandbox.write(format!("in/{copy}.spv"), bytes("library"))));
     sandbox.spvload("verify --static in @broken").exits(1).says("in/15.spv and 12 more");
+}
+
+#[test]
+fn a_report_follows_the_size_of_a_module_in_which_every_kernel_reaches_every_import() {
+    let count: usize = 600;
+    let each = |line: &dyn Fn(usize) -> String| (0..count).map(line).collect::<String>();
+    let text = [
+        each(&|at| format!("OpEntryPoint Kernel %k{at} \"k{at}\"\n")),
+        each(&|at| format!("OpDecorate %i{at} LinkageAttributes \"missing{at}\" Import\n")),
+        "%void = OpTypeVoid\n%type = OpTypeFunction %void\n".to_owned(),
+        each(&|at| format!("%i{at} = OpFunction %void None %type OpFunctionEnd\n")),
+        "%hub = OpFunction %void None %type\n%start = OpLabel\n".to_owned(),
+        each(&|at| format!("%c{at} = OpFunctionCall %void %i{at}\n")),
+        "OpReturn OpFunctionEnd\n".to_owned(),
+        each(&|at| {
+            format!(
+                "%k{at} = OpFunction %void None %type\n%l{at} = OpLabel\n%h{at} = OpFunctionCall %void %hub OpReturn OpFunctionEnd\n"
+            )
+        }),
+    ];
+    let sandbox = Sandbox::new("none");
+    sandbox.write("k.spv", crate::support::compile::assembly("", &text.concat()));
+    let ran =
+        sandbox.spvload("verify --static k.spv").exits(1).says("600 of 600 kernels").says("too many chains");
+    assert!(ran.stdout.lines().count() < 300);
+    let imports =
+        spvload::spirv::Spirv::parse(std::fs::read(sandbox.path("k.spv")).unwrap()).unwrap().unresolved();
+    assert!(imports.iter().all(|import| import.is_cut() || import.chains().len() == count));
+    assert!(imports.iter().all(|import| !import.chains().is_empty()));
+    assert!(imports.iter().map(|import| import.chains().len()).sum::<usize>() < count * count / 4);
+    sandbox.spvload("verify --static --allow-import missing?? k.spv").exits(1).says("600 of 600");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_cache_that_cannot_be_read_says_how_to_share_it_and_then_hits_read_only() {
+    let sandbox = Sandbox::new("intel").with_files();
+    // Without these rights, root is held to a file's mode like any other user.
+    let bound = if rustix::process::geteuid().is_root() {
+        "setpriv --bounding-set -dac_override,-dac_read_search"
+    } else {
+        ""
+    };
+    let verify = format!("SPVLOAD_LOG=info {bound} spvload verify basic.spv");
+    sandbox.shell(&format!("{verify} && chmod 0 cache")).exits(0);
+    let barred = sandbox.shell(&verify).exits(0);
+    barred.says("cannot be read by this user").says("not stored in the cache: 1 verified build");
+    let shared = sandbox.shell(&format!("chmod -R a+rX,a-w cache && {verify}; chmod u+w cache")).exits(0);
+    assert!(!shared.says("verified (cached)").says("is loaded from the cache").stderr.contains("warning"));
 }

@@ -55,11 +55,7 @@ pub enum Command {
     /// Write the modules in executables, libraries and bundles to .spv files
     Extract(ExtractArgs),
     /// List the OpenCL devices
-    Devices {
-        /// Write one JSON document
-        #[arg(long)]
-        json: bool,
-    },
+    Devices(DevicesArgs),
     /// Look at the cache, or clean it
     Cache {
         action: CacheAction,
@@ -105,6 +101,9 @@ pub struct VerifyArgs {
     /// Use no driver: predict which kernels would be missing
     #[arg(long = "static", conflicts_with_all = ["device", "per_kernel"])]
     pub without_driver: bool,
+    /// Use no driver: check for the device of this profile, which is a file or a built-in name
+    #[arg(long, value_name = "PROFILE", conflicts_with_all = ["device", "per_kernel"])]
+    pub target: Vec<PathBuf>,
     /// Build only on devices with this index or part of a name [default: all that take SPIR-V]
     #[arg(long, value_name = "SEL")]
     pub device: Vec<String>,
@@ -152,6 +151,25 @@ pub struct VerifyArgs {
     pub verbose: bool,
     #[command(flatten)]
     pub inputs: Paths,
+}
+
+impl VerifyArgs {
+    pub fn uses_driver(&self) -> bool {
+        !self.without_driver && self.target.is_empty()
+    }
+}
+
+#[derive(Args)]
+pub struct DevicesArgs {
+    /// Only the devices with this index or part of a name
+    #[arg(long, value_name = "SEL")]
+    pub device: Option<String>,
+    /// Write the device's profile, for verify --target
+    #[arg(long, value_name = "FILE")]
+    pub export: Option<PathBuf>,
+    /// Write one JSON document
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

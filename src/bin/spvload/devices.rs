@@ -1,12 +1,15 @@
 //! `spvload devices`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
+use spvload::unstable::program::Profile;
 use spvload::unstable::text::escape;
 
+use crate::args::DevicesArgs;
 use crate::output::{self, Output, SCHEMA, STRONG};
-use crate::worker::{Client, Settings};
+use crate::worker::{Client, DeviceReport, Settings};
 use crate::{Fatal, Status};
 
 pub fn none_takes_spirv(client: &Client) -> String {
@@ -17,15 +20,44 @@ pub fn none_takes_spirv(client: &Client) -> String {
     format!("no device takes SPIR-V; {}", advice.join("; "))
 }
 
-pub fn run(json: bool, out: &mut Output) -> Result<Status, Fatal> {
+fn export(client: &Client, devices: &[DeviceReport], path: &Path) -> Result<(), Fatal> {
+    let bad = |why: String| Fatal(Status::BadInput, format!("--export {}: {why}", path.display()));
+    let [device] = devices else {
+        let known: Vec<String> =
+            devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
+        return Err(bad(format!(
+            "a profile is of one device; choose with --device from {}",
+            known.join(", ")
+        )));
+    };
+    let old = std::fs::read(path).unwrap_or_default();
+    if !old.is_empty() && Profile::parse(&String::from_utf8_lossy(&old)).is_err() {
+        return Err(bad("this is no profile, and would be replaced; give another name".to_owned()));
+    }
+    let profile = client.profile(device.index).map_err(|why| Fatal(Status::Unable, why))?;
+    std::fs::write(path, profile).map_err(|cause| bad(format!("the profile cannot be written: {cause}")))
+}
+
+pub fn run(args: &DevicesArgs, out: &mut Output) -> Result<Status, Fatal> {
     let settings = Settings { no_cache: true, ..Settings::default() };
     settings.builder().build()?;
     let client = Client::new(settings, Duration::from_secs(60));
-    let (devices, trouble) = match client.devices(&[]) {
+    let json = args.json;
+    let (mut devices, trouble) = match client.devices(args.device.as_slice()) {
         Ok(devices) if devices.iter().any(|device| device.takes_spirv) => (devices, None),
         Ok(devices) => (devices, Some(none_takes_spirv(&client))),
         Err(why) => (Vec::new(), Some(why)),
     };
+    if let Some(selector) = args.device.as_ref().filter(|_| !devices.is_empty()) {
+        devices.retain(|device| !device.matches.is_empty());
+        if devices.is_empty() {
+            let message = format!("--device {selector:?} matches no device; leave it out to list them");
+            return Err(Fatal(Status::BadInput, message));
+        }
+    }
+    if let Some(path) = args.export.as_ref().filter(|_| !devices.is_empty()) {
+        export(&client, &devices, path)?;
+    }
     let unloadable = client.unloadable_drivers();
     if json {
         out.json(

@@ -56,6 +56,8 @@ struct ImportFacts {
     /// "driver", "spvload", or null where nothing is known to supply it.
     supplied_by: Option<&'static str>,
     kernels: Vec<String>,
+    /// Those may be only some of the kernels.
+    cut: bool,
 }
 
 pub fn run(args: &InspectArgs, out: &mut Output) -> Status {
@@ -86,6 +88,7 @@ fn facts(source: String, module: &Spirv<'_>, disassemble: bool) -> ModuleFacts {
             .then_some("driver")
             .or(spvload::is_supplied(import.symbol()).then_some("spvload")),
         kernels: import.chains().iter().map(|chain| chain.kernel().to_owned()).collect(),
+        cut: import.is_cut(),
     };
     let imports: Vec<ImportFacts> = module.imports().iter().map(import).collect();
     let mut reached: HashMap<&str, Vec<String>> = HashMap::new();
@@ -177,9 +180,10 @@ fn show(module: &ModuleFacts, verbose: bool, out: &mut Output) {
             |who| format!("supplied by {}", who.replace("driver", "the driver")),
         );
         out.line(format_args!(
-            "  import {}: {origin}, reached by {}",
+            "  import {}: {origin}, reached by {}{}",
             display_name(&import.symbol, verbose),
-            count(import.kernels.len(), "kernel")
+            count(import.kernels.len(), "kernel"),
+            if import.cut { " or more" } else { "" }
         ));
     }
     module.disassembly.iter().for_each(|text| out.line(text));

@@ -60,7 +60,7 @@ fn run(command: Command, out: &mut Output) -> Result<Status, Fatal> {
         Command::Verify(args) => verify::run(&args, out),
         Command::Inspect(args) => Ok(inspect::run(&args, out)),
         Command::Extract(args) => extract::run(&args, out),
-        Command::Devices { json } => devices::run(json, out),
+        Command::Devices(args) => devices::run(&args, out),
         Command::Cache { action, json } => cache::run(action, json, out),
         Command::Quirks { json } => Ok(quirks::run(json, out)),
         Command::Completions { shell } => {

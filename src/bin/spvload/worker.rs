@@ -9,6 +9,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spvload::unstable::cl::{Unloadable, unloadable_drivers};
+use spvload::unstable::driver_device;
+use spvload::unstable::program::Profile;
 use spvload::unstable::program::worker::{self, Host, Progress, Stage, Trouble, Workers};
 use spvload::{BuildMode, Device, Error, ErrorKind, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
 
@@ -52,6 +54,9 @@ pub enum Request {
         selectors: Vec<String>,
     },
     UnloadableDrivers,
+    Profile {
+        device: usize,
+    },
     /// The module and then its libraries follow as bytes.
     Verify {
         device: usize,
@@ -101,6 +106,11 @@ impl Client {
                 String::from_utf8_lossy(&death.output).trim()
             )),
         }
+    }
+
+    pub fn profile(&self, device: usize) -> Result<String, String> {
+        let answer = self.ask(&Request::Profile { device }, &[], self.workers.timeout, &|_, _| {});
+        answer.unwrap_or_else(|death| Err(format!("the driver {}", death.how)))
     }
 
     pub fn unloadable_drivers(&self) -> Vec<Unloadable> {
@@ -203,7 +213,16 @@ impl Server {
         modules: &[Vec<u8>],
     ) -> spvload::Result<serde_json::Value> {
         let loader = self.loader(settings)?;
+        let device_at = |index: usize| {
+            loader
+                .devices()?
+                .get(index)
+                .ok_or_else(|| Error::new(ErrorKind::NoDevice, "the device has gone away"))
+        };
         Ok(match request {
+            Request::Profile { device } => {
+                serde_json::json!(Profile::text_of(&driver_device(device_at(device)?).info))
+            }
             Request::Devices { selectors } => {
                 let reports: Vec<DeviceReport> =
                     loader.devices()?.iter().map(|device| describe(device, &selectors)).collect();
@@ -215,12 +234,8 @@ impl Server {
                     .iter()
                     .zip(names)
                     .map(|(bytes, name)| Source::bytes(bytes.as_slice()).named(name));
-                let (Some(source), Some(device)) =
-                    (sources.reduce(Source::link), loader.devices()?.get(device))
-                else {
-                    return Err(Error::new(ErrorKind::NoDevice, "the device has gone away"));
-                };
-                serde_json::json!(verify(&loader, &loader.register(source), device, verbose))
+                let source = sources.reduce(Source::link).unwrap_or_else(|| Source::bytes([]));
+                serde_json::json!(verify(&loader, &loader.register(source), device_at(device)?, verbose))
             }
         })
     }
@@ -265,6 +280,8 @@ fn verify(loader: &Loader, module: &Module, device: &Device, verbose: bool) -> B
     };
     let mut build = Build::new(device.index(), device.name(), cache);
     let Err(first) = outcome else {
+        let passed = (after.builds - before.builds).saturating_sub(after.failures - before.failures);
+        build.stored = cache != CacheUse::Off && after.disk_stores - before.disk_stores >= passed;
         build.log = String::from_utf8_lossy(&module.log(device).unwrap_or_default()).into_owned();
         return build;
     };

@@ -17,7 +17,7 @@ pub(super) fn is_intel_cpu(device: &DeviceInfo) -> bool {
 
 /// Intel's drivers and PoCL turn SPIR-V back into LLVM's form, and forgive what that takes.
 /// Any other driver is assumed to want what the specification says.
-pub(super) fn is_strict(device: &DeviceInfo) -> bool {
+pub(in crate::program) fn is_strict(device: &DeviceInfo) -> bool {
     is_mali(device) || !(device.platform.contains("Intel") || device.is_pocl())
 }
 

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use crate::cl::DeviceInfo;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::{Spirv, rewrite};
+pub(super) use drivers::is_strict;
 use mending::Mending;
 pub(super) use mending::mend;
 pub use mending::with_every_quirk;

@@ -14,6 +14,7 @@ mod prune;
 mod reach;
 mod slice;
 mod specialise;
+mod usage;
 mod variables;
 
 pub(crate) use draft::Draft;
@@ -22,6 +23,7 @@ pub(crate) use link::link;
 pub(crate) use printf::RELAXED_PRINTF;
 pub(crate) use slice::Slicer;
 pub(crate) use specialise::specialise;
+pub(crate) use usage::Usage;
 pub(crate) use variables::{BIND_KERNEL, HostedVariable, Initial, Route, Table, Wanted, host_in_slots};
 
 /// Why a module could not be rewritten.

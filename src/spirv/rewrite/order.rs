@@ -67,6 +67,7 @@ impl Draft {
             let used = used.filter(|id| uses.contains_key(id) && seen.insert(*id)).collect();
             uses.insert(function_id(function), used);
         }
+        drop_uses_that_miss(&mut uses, &listed);
         for entry in &mut self.entry_points {
             let mut seen: HashSet<u32> = HashSet::default();
             let mut pending = vec![entry.word(1)];
@@ -79,6 +80,19 @@ impl Draft {
             }
         }
     }
+}
+
+/// Without this, each kernel would walk through all the code that it shares with the others.
+fn drop_uses_that_miss(uses: &mut HashMap<u32, Vec<u32>>, wanted: &HashSet<u32>) {
+    let mut users: HashMap<u32, Vec<u32>> = HashMap::default();
+    for (&user, used) in uses.iter() {
+        used.iter().for_each(|&id| users.entry(id).or_default().push(user));
+    }
+    let (mut leading, mut pending) = (wanted.clone(), Vec::from_iter(wanted.iter().copied()));
+    while let Some(id) = pending.pop() {
+        pending.extend(users.get(&id).into_iter().flatten().filter(|&&user| leading.insert(user)));
+    }
+    uses.values_mut().for_each(|used| used.retain(|id| leading.contains(id)));
 }
 
 impl Draft {

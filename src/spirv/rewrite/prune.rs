@@ -27,22 +27,90 @@ const BY_INSTRUCTION: &[Capability] = &[
     Capability::MemoryAccessAliasingINTEL,
 ];
 
+/// The others that are dropped when nothing calls for them.
+const BY_TYPE: &[Capability] = &[
+    Capability::Int8,
+    Capability::Int16,
+    Capability::Float64,
+    Capability::Float16,
+    Capability::Float16Buffer,
+    Capability::Vector16,
+    Capability::GenericPointer,
+    Capability::Int64Atomics,
+    Capability::ImageBasic,
+    Capability::ImageReadWrite,
+    Capability::LiteralSampler,
+    Capability::Sampled1D,
+    Capability::SampledBuffer,
+    Capability::FPFastMathModeINTEL,
+];
+
+/// What some code calls for: a bit for each of the capabilities above, and then these.
+pub(super) type Marks = u64;
+const NO_WRAP: Marks = 1 << 60;
+const LINK_ONCE: Marks = 1 << 61;
+pub(super) const COMPUTES_WITH_HALVES: Marks = 1 << 62;
+pub(super) const ATOMICS_64: Marks = 1 << 63;
+
+fn mark_of(capability: Capability) -> Marks {
+    BY_INSTRUCTION.iter().chain(BY_TYPE).position(|&known| known == capability).map_or(0, |bit| 1 << bit)
+}
+
+pub(super) fn is_atomic(inst: &Inst) -> bool {
+    (Op::AtomicLoad as u16..=Op::AtomicXor as u16).contains(&inst.opcode) || inst.op() == Op::AtomicFAddEXT
+}
+
+pub(super) fn marks_of(inst: &Inst) -> Marks {
+    use Capability::*;
+    let all = |capabilities: &[Capability]| capabilities.iter().fold(0, |marks, &one| marks | mark_of(one));
+    let by_instruction = |capabilities: &[Capability]| all(capabilities) & ((1 << BY_INSTRUCTION.len()) - 1);
+    let listed = operands::grammar(inst.opcode).map_or(0, |row| by_instruction(row.capabilities));
+    listed
+        | match (inst.op(), inst.word(0), inst.word(1)) {
+            (Op::TypeInt, 8, _) => mark_of(Int8),
+            (Op::TypeInt, 16, _) => mark_of(Int16),
+            (Op::TypeFloat, 64, _) => mark_of(Float64),
+            (Op::TypeFloat, 16, _) => all(&[Float16, Float16Buffer]),
+            (Op::TypeVector, _, 8 | 16) => mark_of(Vector16),
+            (Op::TypePointer | Op::TypeUntypedPointerKHR, ..) if inst.is_in(StorageClass::Generic) => {
+                mark_of(GenericPointer)
+            }
+            (Op::TypeImage | Op::TypeSampler, ..) => {
+                all(&[ImageBasic, ImageReadWrite, LiteralSampler, Sampled1D, SampledBuffer])
+            }
+            (Op::Decorate, _, decoration) => match Decoration::from_u32(decoration) {
+                Some(Decoration::BuiltIn) => BuiltIn::from_u32(inst.word(2)).map_or(0, |variable| {
+                    by_instruction(&Enumerant::BuiltIn(variable).required_capabilities())
+                }),
+                Some(Decoration::FPFastMathMode) => mark_of(FPFastMathModeINTEL),
+                Some(Decoration::NoSignedWrap | Decoration::NoUnsignedWrap) => NO_WRAP,
+                _ if inst.linkage().is_some_and(|(_, kind)| kind == Some(LinkageType::LinkOnceODR)) => {
+                    LINK_ONCE
+                }
+                _ => 0,
+            },
+            _ if is_atomic(inst) => mark_of(Int64Atomics),
+            _ => 0,
+        }
+}
+
 impl Draft {
     pub(super) fn prune_requirements(&mut self) {
-        let code = || self.globals.iter().chain(&self.alias_scopes).chain(self.functions.iter().flatten());
-        let opcodes: HashSet<u16> = code().map(|inst| inst.opcode).collect();
-        let mut listed: HashSet<Capability> = HashSet::default();
-        for row in opcodes.iter().filter_map(|&opcode| operands::grammar(opcode)) {
-            listed.extend(row.capabilities);
-        }
-        for inst in self.annotations.iter().filter(|inst| inst.is_decoration(Decoration::BuiltIn)) {
-            let variable = BuiltIn::from_u32(inst.word(2)).map(Enumerant::BuiltIn);
-            listed.extend(variable.iter().flat_map(Enumerant::required_capabilities));
+        let all = self.code().chain(&self.alias_scopes).chain(&self.annotations);
+        (self.capabilities, self.extensions) =
+            self.requirements_for(all.fold(0, |marks, inst| marks | marks_of(inst)));
+    }
+
+    /// Those of its capabilities and extensions that code with these marks needs, sorted.
+    pub(super) fn requirements_for(&self, mut marks: Marks) -> (Vec<u32>, Vec<Vec<u8>>) {
+        // It implies Int64, which a module may leave at that.
+        if !self.capabilities.contains(&(Capability::Int64 as u32)) {
+            marks |= mark_of(Capability::Int64Atomics);
         }
         let (mut kept, mut dropped): (Vec<u32>, Vec<u32>) = Default::default();
         let mut pending = self.capabilities.clone();
         while let Some(number) = pending.pop() {
-            match Capability::from_u32(number).filter(|&known| !self.needs(known, &listed, &opcodes)) {
+            match Capability::from_u32(number).filter(|&known| mark_of(known) & !marks != 0) {
                 None => kept.push(number),
                 Some(_) if dropped.contains(&number) => {}
                 // What it declared implicitly may still be needed.
@@ -54,60 +122,17 @@ impl Draft {
             }
         }
         let (wanted, unwanted) = (extensions_of(&kept), extensions_of(&dropped));
-        let extensions = std::mem::take(&mut self.extensions).into_iter().filter(|name| {
-            let name = String::from_utf8_lossy(name);
-            let decorated =
-                |decoration: Decoration| self.annotations.iter().any(|a| a.is_decoration(decoration));
-            match &*name {
-                "SPV_KHR_no_integer_wrap_decoration" => {
-                    decorated(Decoration::NoSignedWrap) || decorated(Decoration::NoUnsignedWrap)
-                }
-                "SPV_KHR_linkonce_odr" => {
-                    let mut linkages = self.annotations.iter().filter_map(Inst::linkage);
-                    linkages.any(|(_, kind)| kind == Some(LinkageType::LinkOnceODR))
-                }
-                name => wanted.contains(name) || !unwanted.contains(name),
-            }
+        let mut extensions = self.extensions.clone();
+        extensions.retain(|name| match &*String::from_utf8_lossy(name) {
+            "SPV_KHR_no_integer_wrap_decoration" => marks & NO_WRAP != 0,
+            "SPV_KHR_linkonce_odr" => marks & LINK_ONCE != 0,
+            name => wanted.contains(name) || !unwanted.contains(name),
         });
-        self.extensions = extensions.collect();
-        self.capabilities = kept;
-        self.extensions.sort();
-        self.extensions.dedup();
-        self.capabilities.sort_unstable();
-        self.capabilities.dedup();
-    }
-
-    fn needs(&self, capability: Capability, listed: &HashSet<Capability>, opcodes: &HashSet<u16>) -> bool {
-        let declares = |op: Op, index: usize, value: u32| {
-            self.globals.iter().any(|inst| inst.op() == op && inst.word(index) == value)
-        };
-        let uses = |op: Op| opcodes.contains(&(op as u16));
-        let generic = StorageClass::Generic as u32;
-        match capability {
-            Capability::Int8 => declares(Op::TypeInt, 0, 8),
-            Capability::Int16 => declares(Op::TypeInt, 0, 16),
-            Capability::Float64 => declares(Op::TypeFloat, 0, 64),
-            Capability::Float16 | Capability::Float16Buffer => declares(Op::TypeFloat, 0, 16),
-            Capability::Vector16 => declares(Op::TypeVector, 1, 8) || declares(Op::TypeVector, 1, 16),
-            Capability::GenericPointer => {
-                declares(Op::TypePointer, 0, generic) || declares(Op::TypeUntypedPointerKHR, 0, generic)
-            }
-            // It implies Int64, which a module may leave at that.
-            Capability::Int64Atomics => {
-                (Op::AtomicLoad as u16..=Op::AtomicXor as u16).any(|opcode| opcodes.contains(&opcode))
-                    || uses(Op::AtomicFAddEXT)
-                    || !self.capabilities.contains(&(Capability::Int64 as u32))
-            }
-            Capability::ImageBasic
-            | Capability::ImageReadWrite
-            | Capability::LiteralSampler
-            | Capability::Sampled1D
-            | Capability::SampledBuffer => uses(Op::TypeImage) || uses(Op::TypeSampler),
-            Capability::FPFastMathModeINTEL => {
-                self.annotations.iter().any(|inst| inst.is_decoration(Decoration::FPFastMathMode))
-            }
-            _ => !BY_INSTRUCTION.contains(&capability) || listed.contains(&capability),
-        }
+        extensions.sort();
+        extensions.dedup();
+        kept.sort_unstable();
+        kept.dedup();
+        (kept, extensions)
     }
 }
 

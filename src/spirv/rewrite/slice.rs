@@ -116,10 +116,6 @@ impl Slicer {
         draft.finish()
     }
 
-    pub(crate) fn capabilities(&self, kernel: usize) -> Result<Vec<u32>> {
-        Ok(self.draft(&[kernel])?.capabilities)
-    }
-
     fn draft(&self, kernels: &[usize]) -> Result<Draft> {
         let whole = &self.whole;
         let mut part = Draft::default();

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Serialize;
+use spvload::unstable::text::edited_lines;
 
 use super::report::{ModuleReport, Report, Verdict};
 use crate::{Fatal, Status};
 
-/// The format and its version.
-const HEADER: &str = "spvload baseline 1";
-const FORMAT_NAME: &str = "spvload baseline ";
+const FORMAT: &str = "spvload baseline";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Failure {
@@ -30,21 +29,7 @@ pub fn read(path: &Path) -> Result<Baseline, Fatal> {
         bad(path, format!("the baseline cannot be read: {cause}; make one with --write-baseline"))
     })?;
     let text = String::from_utf8_lossy(&bytes);
-    let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).zip(1..);
-    let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
-    match lines.next() {
-        Some((HEADER, _)) => {}
-        Some((line, _)) if line.starts_with(FORMAT_NAME) => {
-            return Err(bad(path, "this baseline has another version than 1; use the release that wrote it"));
-        }
-        other => {
-            let number: usize = other.map_or(1, |(_, number)| number);
-            return Err(bad(
-                path,
-                format!("line {number} must be \"{HEADER}\"; make a baseline with --write-baseline"),
-            ));
-        }
-    }
+    let lines = edited_lines(&text, FORMAT, "--write-baseline").map_err(|why| bad(path, why))?;
     let parse = |(line, number): (&str, usize)| match serde_json::from_str(line) {
         Ok((kernel, cause)) => Ok(Failure { kernel, cause }),
         Err(_) => {
@@ -66,7 +51,7 @@ pub fn write(path: &Path, report: &Report) -> Result<Baseline, Fatal> {
     let baseline: Baseline = report.modules.iter().filter_map(failures_of).flatten().collect();
     let lines =
         baseline.iter().map(|failure| format!("{}\n", serde_json::json!([failure.kernel, failure.cause])));
-    std::fs::write(path, format!("{HEADER}\n{}", lines.collect::<String>()))
+    std::fs::write(path, format!("{FORMAT} 1\n{}", lines.collect::<String>()))
         .map_err(|cause| bad(path, format!("the baseline cannot be written: {cause}")))?;
     Ok(baseline)
 }
@@ -97,6 +82,17 @@ fn failures_of(module: &ModuleReport) -> Option<Baseline> {
     }
     let explained: BTreeSet<String> = failures.iter().map(|failure| failure.kernel.clone()).collect();
     for build in module.devices.iter().filter(|build| build.status == Verdict::Failed) {
+        for lack in build.lacks.iter().filter(|lack| lack.fatal) {
+            // A number of bytes changes with each rebuild.
+            let what = ["local memory", "arguments"].into_iter().find(|what| lack.what.contains(what));
+            let cause = format!("lack of {} on {}", what.unwrap_or(&lack.what), build.name);
+            failures.extend(
+                lack.kernels.iter().map(|kernel| Failure { kernel: kernel.clone(), cause: cause.clone() }),
+            );
+        }
+        if build.lacks.iter().any(|lack| lack.fatal) {
+            continue;
+        }
         let cause = format!("{} on {}", build.error.as_deref().unwrap_or_default(), build.name);
         let kernels = if build.missing.is_empty() { &module.kernels } else { &build.missing };
         let unexplained =

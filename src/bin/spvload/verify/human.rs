@@ -6,9 +6,9 @@ use spvload::unstable::text::{escape, is_mangling_of};
 use super::report::{Build, CacheUse, ModuleReport, Report, Verdict};
 use crate::args::VerifyArgs;
 use crate::output::{BAD, GOOD, NOTICE, Output, count, heading, plain};
-use crate::worker::DeviceReport;
 
-pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: &mut Output) {
+/// `devices` has the index and the name of each device or target.
+pub fn write(report: &Report, devices: &[(usize, String)], args: &VerifyArgs, out: &mut Output) {
     for module in report.modules.iter().filter(|module| args.verbose || !module.known) {
         details(module, out);
     }
@@ -42,13 +42,9 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
         return;
     }
 
-    let is_ambiguous = |name: &str| devices.iter().filter(|device| device.name == name).count() > 1;
-    let label = |device: &DeviceReport| {
-        if is_ambiguous(&device.name) {
-            format!("{}: {}", device.index, device.name)
-        } else {
-            device.name.clone()
-        }
+    let is_ambiguous = |name: &str| devices.iter().filter(|(_, other)| other == name).count() > 1;
+    let label = |(index, name): &(usize, String)| {
+        if is_ambiguous(name) { format!("{index}: {name}") } else { name.clone() }
     };
     let columns: Vec<String> = if devices.is_empty() {
         vec!["static check".to_owned()]
@@ -61,13 +57,12 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
     for module in &report.modules {
         let kernels =
             module.kernels.iter().filter(|name| args.verbose || !spvload::is_helper_kernel(name)).count();
-        let unbuilt = if module.status == Verdict::Failed {
-            ("FAILED".to_owned(), BAD)
-        } else {
-            ("passed".to_owned(), GOOD)
-        };
-        let cells =
-            (0..columns.len()).map(|column| module.devices.get(column).map_or_else(|| unbuilt.clone(), cell));
+        let unbuilt =
+            if module.error.is_some() { ("FAILED".to_owned(), BAD) } else { ("passed".to_owned(), GOOD) };
+        let has_verdict = |build: &&Build| !build.predicted || build.status == Verdict::Failed;
+        let cells = (0..columns.len()).map(|column| {
+            module.devices.get(column).filter(has_verdict).map_or_else(|| unbuilt.clone(), cell)
+        });
         let cells = cells.map(|cell| {
             if module.known && cell.1 == BAD { ("known failure".to_owned(), NOTICE) } else { cell }
         });
@@ -75,7 +70,7 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
     }
     out.table(&rows);
 
-    let unchecked = if args.without_driver { "passed the static check" } else { "not built" };
+    let unchecked = if args.uses_driver() { "not built" } else { "passed the static check" };
     let tally =
         [(Verdict::Verified, "verified"), (Verdict::Unchecked, unchecked), (Verdict::Failed, "failed")].map(
             |(verdict, word)| {
@@ -105,6 +100,16 @@ pub fn write(report: &Report, devices: &[DeviceReport], args: &VerifyArgs, out: 
         count(report.modules.len(), "module"),
         tally.into_iter().flatten().collect::<Vec<String>>().join(", ")
     ));
+    let builds = report.modules.iter().flat_map(|module| &module.devices);
+    let is_unstored =
+        |build: &&Build| build.status == Verdict::Verified && build.cache == CacheUse::Miss && !build.stored;
+    match builds.filter(is_unstored).count() {
+        0 => {}
+        number => out.line(format_args!(
+            "{NOTICE}not stored in the cache{NOTICE:#}: {}",
+            count(number, "verified build")
+        )),
+    }
 }
 
 fn cell(build: &Build) -> (String, Style) {

@@ -6,6 +6,7 @@ mod human;
 mod junit;
 mod report;
 mod survey;
+mod targets;
 
 pub use report::{Build, CacheUse, Verdict};
 
@@ -20,7 +21,7 @@ use survey::Survey;
 
 pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     let settings = Settings {
-        no_cache: args.no_cache || args.without_driver,
+        no_cache: args.no_cache || !args.uses_driver(),
         per_kernel: args.per_kernel,
         quirks: args.quirks.clone(),
         jobs: args.jobs,
@@ -33,7 +34,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     let mut survey = Survey::new(args, &loader)?;
     let client = Client::new(settings, args.timeout);
     let (devices, unable) =
-        if args.without_driver { (Vec::new(), None) } else { choose_devices(args, &client)? };
+        if !args.uses_driver() { (Vec::new(), None) } else { choose_devices(args, &client)? };
 
     let libraries = survey.libraries.clone();
     let pool = Pool {
@@ -56,6 +57,10 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
             }
         })
     });
+    left.notes.extend(survey.targets.iter().flat_map(targets::Target::notes));
+    let profiles = survey.targets.iter().map(|target| target.profile.device.name.clone()).enumerate();
+    let columns: Vec<(usize, String)> =
+        profiles.chain(devices.iter().map(|device| (device.index, device.name.clone()))).collect();
     let (modules, missing_expected) = survey.conclude(builds);
     let strictness = if args.strict { left.be_strict() } else { Status::Passed };
     let mut report = Report { schema: SCHEMA, modules, missing_expected, left, unable, gone: Vec::new() };
@@ -67,7 +72,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     if args.json {
         out.json(&report)
     } else {
-        human::write(&report, &devices, args, out)
+        human::write(&report, &columns, args, out)
     }
     let mut status = report.status().and(report.left.complain()).and(strictness);
     report.unable.iter().for_each(|why| {

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use spvload::unstable::program::Lack;
+
 use super::baseline::Failure;
 use crate::Status;
 use crate::inputs::Leftovers;
@@ -59,6 +61,8 @@ pub struct Unresolved {
     pub symbol: String,
     pub kernels: Vec<String>,
     pub chains: Vec<Vec<String>>,
+    /// The last two may have only some of the kernels.
+    pub cut: bool,
     /// The first few of the other inputs that export it.
     pub defined_in: Vec<String>,
     pub defined_in_count: usize,
@@ -76,6 +80,11 @@ pub struct Build {
     pub log: String,
     pub cache: CacheUse,
     pub seconds: f64,
+    /// Whether all that was built is in the cache now.
+    pub stored: bool,
+    /// The device is a profile, and nothing was built.
+    pub predicted: bool,
+    pub lacks: Vec<Lack>,
 }
 
 impl Build {
@@ -91,6 +100,9 @@ impl Build {
             log,
             cache,
             seconds: 0.0,
+            stored: false,
+            predicted: false,
+            lacks: Vec::new(),
         }
     }
 }
@@ -102,7 +114,9 @@ impl Report {
             || self.modules.iter().any(|module| module.status == Verdict::Failed && !module.known)
         {
             Status::Failed
-        } else if self.unable.is_some() || builds.any(|build| build.status == Verdict::Unchecked) {
+        } else if self.unable.is_some()
+            || builds.any(|build| build.status == Verdict::Unchecked && !build.predicted)
+        {
             Status::Unable
         } else {
             Status::Passed

@@ -6,16 +6,19 @@ use std::sync::Arc;
 
 use spvload::spirv::{Import, Spirv};
 use spvload::unstable::text::{display_name, escape, hex, is_mangling_of};
+use spvload::unstable::unresolved_where;
 use spvload::{Error, ErrorKind, Loader, Source};
 use wildmatch::WildMatch;
 
 use super::report::{Build, ModuleReport, Unresolved, Verdict};
+use super::targets::{self, Target};
 use crate::args::VerifyArgs;
 use crate::inputs::{self, Found};
 use crate::output::{count, summary_of};
 use crate::{Fatal, Status};
 
 const MOST_CHAINS: usize = 8;
+const MOST_IMPORTS: usize = 32;
 
 /// Listing all would make the report grow with the square of the number of files.
 const MOST_DEFINERS: usize = 8;
@@ -27,6 +30,7 @@ pub struct Survey<'a> {
     loader: &'a Loader,
     allowed: Vec<WildMatch>,
     pub libraries: Vec<Library>,
+    pub targets: Vec<Target>,
     modules: Vec<(ModuleReport, Vec<Import>)>,
     /// The modules that export each name. Template names run to kilobytes, so only hashes are kept.
     exporters: HashMap<u64, Vec<usize>>,
@@ -52,6 +56,7 @@ impl<'a> Survey<'a> {
             loader,
             allowed,
             libraries,
+            targets: targets::read_all(&args.target)?,
             modules: Vec::new(),
             exporters: HashMap::new(),
             hasher: RandomState::new(),
@@ -94,17 +99,27 @@ impl<'a> Survey<'a> {
         for name in module.exports() {
             self.exporters.entry(self.hasher.hash_one(name.as_str())).or_default().push(self.modules.len());
         }
-        let mut imports = if self.libraries.is_empty() {
-            module.unresolved()
-        } else {
-            let libraries =
-                self.libraries.iter().map(|(name, library)| Source::bytes(library.bytes()).named(name));
-            let linked = self.loader.load(libraries.fold(Source::bytes(module.bytes()), Source::link))?;
-            report.kernels = names(linked.spirv()?);
-            linked.spirv()?.unresolved()
-        };
-        imports.retain(|import| !spvload::is_supplied(import.symbol()) && !self.is_allowed(import.symbol()));
-        Ok(imports)
+        let is_missing = |symbol: &str| !spvload::is_supplied(symbol) && !self.is_allowed(symbol);
+        if self.libraries.is_empty() && self.targets.is_empty() {
+            return Ok(unresolved_where(module, is_missing));
+        }
+        let libraries =
+            self.libraries.iter().map(|(name, library)| Source::bytes(library.bytes()).named(name));
+        let linked = self.loader.load(libraries.fold(Source::bytes(module.bytes()), Source::link))?;
+        report.kernels = names(linked.spirv()?);
+        for (index, target) in self.targets.iter().enumerate() {
+            let build = target.predict(index, self.loader, &linked, self.args.verbose);
+            let forgiven = build.lacks.iter().filter(|lack| !lack.fatal);
+            report.warnings.extend(forgiven.map(|lack| {
+                format!(
+                    "{} builds it, but lacks {}",
+                    escape(&build.name),
+                    targets::describe(lack, self.args.verbose)
+                )
+            }));
+            report.devices.push(build);
+        }
+        Ok(unresolved_where(linked.spirv()?, is_missing))
     }
 
     /// A pattern may match the symbol, its demangled form, or that form without parameters.
@@ -169,6 +184,7 @@ impl<'a> Survey<'a> {
             symbol: import.symbol().to_owned(),
             kernels: import.chains().iter().map(|chain| chain.kernel().to_owned()).collect(),
             chains: import.chains().iter().map(|chain| chain.steps().to_vec()).collect(),
+            cut: import.is_cut(),
             defined_in: exporters.iter().take(MOST_DEFINERS).map(|&module| sources[module].clone()).collect(),
             defined_in_count: exporters.len(),
         }
@@ -205,7 +221,8 @@ fn judge(report: &mut ModuleReport, imports: &[Import], verbose: bool) {
             )
         })
         .collect();
-    let has = |verdict: Verdict| report.devices.iter().any(|build| build.status == verdict);
+    let has =
+        |verdict: Verdict| report.devices.iter().any(|build| build.status == verdict && !build.predicted);
     if has(Verdict::Failed) {
         report.status = Verdict::Failed;
         report
@@ -228,7 +245,8 @@ fn judge(report: &mut ModuleReport, imports: &[Import], verbose: bool) {
             .count();
         let mut lines =
             vec![format!("{} of {} would be missing at run time", kernels.len(), count(total, "kernel"))];
-        for import in &reached {
+        let shown = if verbose { reached.len() } else { MOST_IMPORTS };
+        for import in reached.iter().take(shown) {
             let mut chains = import.explain(verbose);
             if !verbose && chains.len() > MOST_CHAINS {
                 let more = chains.split_off(MOST_CHAINS - 1).len();
@@ -236,8 +254,20 @@ fn judge(report: &mut ModuleReport, imports: &[Import], verbose: bool) {
             }
             lines.extend(chains.iter().map(|chain| format!("  {chain}")));
         }
+        if reached.len() > shown {
+            lines.push(format!("  and {} more imports", reached.len() - shown));
+        }
+        if reached.iter().any(|import| import.is_cut()) {
+            lines.push(
+                "note: there are too many chains to list, so some imports show only some of their kernels"
+                    .to_owned(),
+            );
+        }
         lines.push(format!("help: {}", first.help(verbose)));
         lines.extend(notes);
         fail(report, ErrorKind::SharedObjectInitFailed, lines);
+    }
+    if report.devices.iter().any(|build| build.status == Verdict::Failed) {
+        report.status = Verdict::Failed;
     }
 }

@@ -1,0 +1,84 @@
+//! What would go wrong with a module on a profile's device.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Profile;
+use crate::cl::DeviceInfo;
+use crate::error::Result;
+use crate::program::needs::{self, Need};
+use crate::program::{Plan, Prepared, Settings, quirks};
+
+/// Something that kernels need, and the device does not have.
+#[derive(Serialize, Deserialize)]
+pub struct Lack {
+    pub what: String,
+    pub kernels: Vec<String>,
+    /// Whether the module fails by it. Otherwise the driver is known to build it anyway.
+    pub fatal: bool,
+}
+
+impl Profile {
+    /// The error is what the loader would refuse the whole module with, before any build.
+    pub fn predict(&self, prepared: Arc<Prepared>, settings: &Settings) -> Result<Vec<Lack>> {
+        let mut device = self.device.clone();
+        if self.unknown.contains(&"address bits") {
+            device.address_bits = prepared.spirv.address_bits();
+        }
+        let plan = Plan::whole(prepared.clone(), &device, settings)?;
+        settings.quirks.check(&plan.adapted, &device)?;
+
+        let mut lacks: BTreeMap<(bool, String), Vec<String>> = BTreeMap::new();
+        let kernels = prepared.spirv.kernels().iter().zip(needs::of_kernels(&plan.adapted));
+        let local_memory = plan.adapted.local_memory_above(device.local_memory);
+        for (index, (kernel, needs)) in kernels.enumerate() {
+            let unmet = needs.into_iter().filter(|need| !need.is_met_by(&device) && self.can_tell(need));
+            let mut found: Vec<(bool, String)> =
+                unmet.map(|need| (!is_forgiven(&need, &device), need.to_string())).collect();
+            found.extend(
+                plan.refused_kernels.get(&index).map(|why| (false, format!("a way to launch it: {why}"))),
+            );
+            found.extend(lacking_subgroup_size(&plan, index, &device));
+            if let Some(bytes) = local_memory[index] {
+                found.push((true, format!("{bytes} bytes of local memory (it has {})", device.local_memory)));
+            }
+            let sizes = plan.adapted.kernels()[index].arguments().iter().map(|argument| argument.size());
+            let bytes = sizes.fold(0, usize::saturating_add);
+            if bytes > device.argument_bytes {
+                found.push((
+                    true,
+                    format!("room for {bytes} bytes of arguments (it has {})", device.argument_bytes),
+                ));
+            }
+            found.into_iter().for_each(|lack| lacks.entry(lack).or_default().push(kernel.name().to_owned()));
+        }
+        Ok(lacks.into_iter().rev().map(|((fatal, what), kernels)| Lack { what, kernels, fatal }).collect())
+    }
+
+    fn can_tell(&self, need: &Need) -> bool {
+        !(matches!(need, Need::Extension(..)) && self.unknown.contains(&"extensions"))
+    }
+}
+
+/// Drivers that turn SPIR-V back into LLVM's form take more versions and extensions than they list.
+fn is_forgiven(need: &Need, device: &DeviceInfo) -> bool {
+    matches!(need, Need::Version(..) | Need::SpirvExtension(_)) && !quirks::is_strict(device)
+}
+
+fn lacking_subgroup_size(plan: &Plan, kernel: usize, device: &DeviceInfo) -> Option<(bool, String)> {
+    let wanted = plan.module.kernels()[kernel].subgroup_size()? as usize;
+    if device.subgroup_sizes.is_empty() || device.subgroup_sizes.contains(&wanted) {
+        return None;
+    }
+    let what = format!("subgroups of {wanted} (it has {:?})", device.subgroup_sizes);
+    let has_warp_functions = plan.prepared.conventions.needs(kernel).subgroups;
+    let was_dropped = plan.adapted.kernels()[kernel].subgroup_size().is_none();
+    Some(match (was_dropped, plan.doubts_subgroup_sizes) {
+        (true, _) => (has_warp_functions, what),
+        // The driver builds it at a size of its own.
+        (false, true) if has_warp_functions => (false, format!("{what}, so a launch is refused")),
+        (false, is_ignored) => (!is_ignored, what),
+    })
+}
