@@ -34,6 +34,26 @@
 
 #define SPVLOAD_ARGUMENT_OPAQUE 6
 
+// In a launch, a `cl_mem` for an argument of the kind `SPVLOAD_ARGUMENT_POINTER`.
+#define SPVLOAD_ARGUMENT_BUFFER 7
+
+#define SPVLOAD_PASSING_DIRECT 1
+
+// The host's value, with zeros above it.
+#define SPVLOAD_PASSING_WIDENED 2
+
+// A buffer or a pointer that leads to a copy of the host's value.
+#define SPVLOAD_PASSING_SPILLED 3
+
+// Hidden: a device variable.
+#define SPVLOAD_PASSING_VARIABLE 4
+
+// Hidden: the loader's table of variables.
+#define SPVLOAD_PASSING_VARIABLE_TABLE 5
+
+// Returns at once even for a kernel that can call `abort`. See `spvload_check_abort`.
+#define SPVLOAD_LAUNCH_WITHOUT_WAITING 1
+
 #define SPVLOAD_LOG_ERROR 1
 
 #define SPVLOAD_LOG_WARNING 2
@@ -79,6 +99,9 @@ typedef struct _cl_mem _cl_mem;
 // `cl_program`
 typedef struct _cl_program _cl_program;
 
+// `cl_sampler`
+typedef struct _cl_sampler _cl_sampler;
+
 // The caches, and the modules loaded for one set of devices.
 typedef struct spvload_loader spvload_loader;
 
@@ -98,6 +121,21 @@ typedef struct spvload_argument {
     int64_t kind;
 } spvload_argument;
 
+// One argument of `clSetKernelArg`. Hidden ones come last, so the others keep their index.
+typedef struct spvload_driver_argument {
+    size_t struct_size;
+    // What the driver takes.
+    size_t size;
+    // One of `SPVLOAD_ARGUMENT_*`.
+    int64_t kind;
+    // One of `SPVLOAD_PASSING_*`.
+    int64_t passing;
+    // The size of the host's value, or 0 for a hidden one.
+    size_t host_size;
+    // With `SPVLOAD_PASSING_VARIABLE`, its name, which lasts until the thread's next such call.
+    const char *variable;
+} spvload_driver_argument;
+
 // What a kernel needs and allows on one device. Sizes are in bytes.
 typedef struct spvload_attributes {
     size_t struct_size;
@@ -105,7 +143,21 @@ typedef struct spvload_attributes {
     uint64_t static_shared_memory;
     uint64_t max_dynamic_shared_memory;
     uint64_t private_memory;
+    // Not 0 if a launch must declare all live allocations with `clSetKernelExecInfo`.
+    uint32_t follows_pointers;
+    // Not 0 if it can call `abort`.
+    uint32_t can_abort;
 } spvload_attributes;
+
+// One typed argument of a launch. Unlike the other structs, this one never grows.
+typedef struct spvload_arg {
+    // One of `SPVLOAD_ARGUMENT_*`, but not `SPVLOAD_ARGUMENT_OPAQUE`.
+    int64_t kind;
+    // The bytes of a value, or of local memory. Other kinds ignore it.
+    size_t size;
+    // Points to the value, the pointer, the `cl_mem` or the `cl_sampler`. Local memory ignores it.
+    const void *value;
+} spvload_arg;
 
 // One launch, in HIP's terms.
 typedef struct spvload_launch_config {
@@ -120,7 +172,8 @@ typedef struct spvload_launch_config {
     uint32_t block[3];
     // Bytes of dynamic shared memory.
     size_t shared_memory;
-    // A pointer to each argument's value, as in HIP's `kernelParams`.
+    // A pointer to each argument's value, as in HIP's `kernelParams`. Local memory has no
+    // slot, and an image with its sampler has one, for a texture object.
     void *const *parameters;
     // Or else the values laid out as the members of a struct, as in HIP's `extra`.
     const void *packed;
@@ -131,6 +184,12 @@ typedef struct spvload_launch_config {
     // A number that the host changes whenever it allocates or frees device memory. With 0,
     // pointer arguments and the allocator's list go to the driver at every launch.
     uint64_t memory_epoch;
+    // In place of `parameters` and `packed`, one for each argument, local ones and samplers too.
+    // Only this form can pass buffers.
+    const struct spvload_arg *arguments;
+    size_t argument_count;
+    // `SPVLOAD_LAUNCH_*`, or 0.
+    uint64_t flags;
 } spvload_launch_config;
 
 // Where device variables get their memory. It must work until
@@ -187,6 +246,15 @@ typedef struct spvload_options {
     const char *quirks;
     // Where to save failed modules (`SPVLOAD_DUMP_DIR`).
     const char *dump_dir;
+    // Sets the image and the sampler of a texture object in `parameters` or `packed`. It leaves
+    // them null for one that the host does not know. Optional.
+    void (*resolve_texture)(void *user_data,
+                            uint64_t texture,
+                            struct _cl_mem **image,
+                            struct _cl_sampler **sampler);
+    void *texture_user_data;
+    // The bytes that a module gets for `malloc` in device code. The default is 8 MiB, and the least 1 MiB.
+    size_t device_heap_size;
 } spvload_options;
 
 // What a loader has done. Each counts programs.
@@ -230,8 +298,11 @@ typedef struct spvload_variable {
     size_t struct_size;
     uint64_t address;
     size_t size;
-    // The buffer that the allocator gave with it, or null.
+    // The buffer that it is in, or null: the allocator's, or the loader's on a device that has
+    // only buffers, where the address is 0.
     struct _cl_mem *buffer;
+    // Where it starts in that buffer.
+    size_t offset;
 } spvload_variable;
 
 #define SPVLOAD_SUCCESS 0
@@ -331,25 +402,38 @@ spvload_status spvload_function_argument(struct spvload_loader *loader,
                                          size_t index,
                                          struct spvload_argument *argument);
 
+// What the driver takes at `index` of a kernel's objects on a device, for a host that launches by
+// itself. Past the last, the status is `SPVLOAD_ERROR_NOT_FOUND`. This builds nothing.
+spvload_status spvload_function_driver_argument(struct spvload_loader *loader,
+                                                const void *function,
+                                                struct _cl_device_id *device,
+                                                size_t index,
+                                                struct spvload_driver_argument *argument);
+
 // A kernel's limits on a device. This builds it.
 spvload_status spvload_function_attributes(struct spvload_loader *loader,
                                            const void *function,
                                            struct _cl_device_id *device,
                                            struct spvload_attributes *attributes);
 
-// A new kernel object, for a host that launches by itself. The host releases it, keeps the module
-// loaded while it runs, and passes spilled and hidden arguments itself.
+// A new kernel object, for a host that launches by itself. Its hidden arguments are set, and
+// `spvload_function_driver_argument` says how to pass the rest. The host releases it, and keeps the
+// module loaded while it runs.
 spvload_status spvload_function_create_cl_kernel(struct spvload_loader *loader,
                                                  const void *function,
                                                  struct _cl_device_id *device,
                                                  struct _cl_kernel **kernel);
 
 // Queues a kernel, after building its module if this is the first use on the queue's device.
-// A kernel that can call `abort` is waited for. `event` is optional, and the host releases it.
+// A kernel that can call `abort` is waited for, unless a flag says not to. `event` is optional, and the host releases it.
 spvload_status spvload_launch(struct spvload_loader *loader,
                               const void *function,
                               const struct spvload_launch_config *config,
                               struct _cl_event **event);
+
+// Gives `SPVLOAD_ERROR_LAUNCH_FAILURE`, once, if a kernel of a loaded module has called `abort` on
+// the device in a launch that was not waited for. It waits for none, so synchronise first.
+spvload_status spvload_check_abort(struct spvload_loader *loader, struct _cl_device_id *device);
 
 // The library's version, such as "0.1.0".
 const char *spvload_version(void);

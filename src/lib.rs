@@ -52,7 +52,7 @@ pub use opencl3;
 pub use cache::{Cache, CacheEntry, Removed};
 pub use cl::{Feature, PointerKind};
 pub use error::{Cause, Diagnosis, Error, ErrorKind, Result};
-pub use loader::{Device, Kernel, Launch, Loader, LoaderBuilder, Module, Registry};
+pub use loader::{Device, DriverArgument, Kernel, Launch, Loader, LoaderBuilder, Module, Passing, Registry};
 pub use program::{BuildMode, Counters, Quirk, Source, is_supplied};
 pub use runtime::{Allocation, Allocator, Arg, Attributes, Variable};
 pub use spirv::conventions::is_helper_kernel;

@@ -76,3 +76,8 @@ pub fn unresolved_where(
 pub fn prepared(module: &Module) -> Result<&Arc<program::Prepared>> {
     module.prepared()
 }
+
+/// [`Kernel::driver_arguments`](crate::Kernel::driver_arguments) on a device that needs no table of variables.
+pub fn driver_arguments(prepared: &program::Prepared, kernel: usize) -> Vec<crate::loader::DriverArgument> {
+    crate::loader::driver_argument::of_kernel(prepared, kernel, false)
+}

@@ -160,6 +160,13 @@ impl Kernel {
             .clSetKernelExecInfo
             .filter(|_| self.context.supports(kind))
             .ok_or(ClError::unsupported(CALL))?;
+        // Intel takes a list only from a kernel that may reach each kind of USM: host, device and shared.
+        for name in (0x4200..=0x4202).filter(|_| kind == PointerKind::Usm) {
+            // SAFETY: the value is one `cl_bool`, and `&mut self` rules out a race.
+            check(CALL, unsafe {
+                set(self.handle.raw, name, size_of::<u32>(), std::ptr::from_ref(&1u32).cast())
+            })?;
+        }
         let narrow: Vec<usize>;
         let (size, list): (usize, *const c_void) =
             if cfg!(target_pointer_width = "64") || kind == PointerKind::DeviceAddress {

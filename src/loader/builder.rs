@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use opencl3::types::{cl_mem, cl_sampler};
+
 use super::device::{self, DeviceSettings};
 use super::{Loader, Shared, environment};
 use crate::cache::Cache;
@@ -11,9 +13,12 @@ use crate::cl::{self, Borrowed, PointerKind, PrintfSink};
 use crate::error::Result;
 use crate::program::worker::{Host, Workers};
 use crate::program::{BuildMode, Pipeline, QuirkChoice, Settings};
-use crate::runtime::Allocator;
+use crate::runtime::{Allocator, TextureResolver};
 
 const CACHE_SIZE: u64 = 1 << 30;
+const DEVICE_HEAP_SIZE: usize = 8 << 20;
+/// chipStar's `malloc` takes this much for granted.
+const SMALLEST_DEVICE_HEAP: usize = 1 << 20;
 const WORKER_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Settings for a [`Loader`]. Each method names the environment variable that it overrides.
@@ -39,6 +44,8 @@ pub struct LoaderBuilder {
     pointer_kind: PointerKind,
     allocator: Option<Arc<dyn Allocator>>,
     printf: Option<PrintfSink>,
+    textures: Option<Box<TextureResolver>>,
+    device_heap_size: Option<usize>,
 }
 
 impl LoaderBuilder {
@@ -148,6 +155,21 @@ impl LoaderBuilder {
         Self { allocator: Some(allocator), ..self }
     }
 
+    /// Gives the image and the sampler of a texture object in a HIP-style argument list, or `None`
+    /// for one that the host does not know. They must be valid during the launch call.
+    pub fn textures(
+        self,
+        resolve: impl Fn(u64) -> Option<(cl_mem, cl_sampler)> + Send + Sync + 'static,
+    ) -> Self {
+        Self { textures: Some(Box::new(resolve)), ..self }
+    }
+
+    /// The bytes that a module gets for `malloc` in device code, on each device where a kernel
+    /// uses that. The default is 8 MiB, and the least is 1 MiB.
+    pub fn device_heap_size(self, bytes: usize) -> Self {
+        Self { device_heap_size: Some(bytes), ..self }
+    }
+
     /// Receives kernels' `printf` output on devices with `cl_arm_printf`, which otherwise drop
     /// it. It applies to contexts that the loader creates.
     pub fn printf(self, sink: fn(&[u8])) -> Self {
@@ -175,6 +197,7 @@ impl LoaderBuilder {
             dump_dir: self.dump_dir.or_else(|| environment::path("SPVLOAD_DUMP_DIR")).and_then(absolute),
             jobs: given_or(self.jobs, environment::jobs)?,
             transparent: self.transparent,
+            has_own_pointers: self.allocator.is_some() && self.pointer_kind != PointerKind::Svm,
         };
         if settings.transparent {
             settings.quirks.keep_unnoticeable();
@@ -188,10 +211,12 @@ impl LoaderBuilder {
             pointer_kind: self.pointer_kind,
             allocator: self.allocator,
             printf: self.printf,
+            device_heap_size: self.device_heap_size.unwrap_or(DEVICE_HEAP_SIZE).max(SMALLEST_DEVICE_HEAP),
         };
         let shared = Shared {
             pipeline: Arc::new(Pipeline::new(settings)),
             device_settings,
+            textures: self.textures,
             devices: Default::default(),
         };
         if let Some(contexts) = self.context {

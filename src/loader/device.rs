@@ -27,6 +27,7 @@ pub(super) struct DeviceSettings {
     pub pointer_kind: PointerKind,
     pub allocator: Option<Arc<dyn Allocator>>,
     pub printf: Option<PrintfSink>,
+    pub device_heap_size: usize,
 }
 
 pub(super) fn system_api() -> Result<&'static cl::Api> {
@@ -110,7 +111,7 @@ impl Device {
     fn with_context(&self, context: cl::Context) -> Arc<OpenDevice> {
         let settings = &self.0.settings;
         let allocator = settings.allocator.clone().map(|allocator| (allocator, settings.pointer_kind));
-        Arc::new(OpenDevice::new(Target::new(context, self.index()), allocator))
+        Arc::new(OpenDevice::new(Target::new(context, self.index()), allocator, settings.device_heap_size))
     }
 
     #[inline]

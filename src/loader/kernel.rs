@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use opencl3::types::cl_kernel;
 
-use super::{Device, Module};
+use super::{Device, DriverArgument, Module, driver_argument};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{Attributes, Instance, Ready};
 use crate::spirv::Argument;
@@ -89,6 +89,12 @@ impl Kernel {
         }))
     }
 
+    /// The arguments of its kernel objects on a device, for a host that launches by itself. This builds nothing.
+    pub fn driver_arguments(&self, device: &Device) -> Result<Vec<DriverArgument>> {
+        let (instance, index) = (self.module().0.on(device)?, self.index()?);
+        Ok(driver_argument::of_kernel(self.module().prepared()?, index, instance.takes_table(index)))
+    }
+
     /// Builds and verifies what this kernel needs. No kernel runs.
     pub fn build(&self, device: &Device) -> Result<()> {
         self.module().0.on(device)?.programs.of_kernel(self.index()?).map(drop)
@@ -99,8 +105,8 @@ impl Kernel {
         Ok(self.ready(device)?.1.attributes)
     }
 
-    /// A new kernel object, for a host that launches by itself and then serves the module's
-    /// conventions itself. The caller releases it, and keeps the module loaded while it runs.
+    /// A new kernel object, for a host that launches by itself. Its hidden
+    /// [arguments](Self::driver_arguments) are set. The caller releases it, and keeps the module loaded while it runs.
     pub fn create_cl_kernel(&self, device: &Device) -> Result<cl_kernel> {
         Ok(self.ready(device)?.1.new_object()?.into_raw())
     }

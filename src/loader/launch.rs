@@ -9,13 +9,14 @@ use opencl3::types::cl_event;
 use super::{Device, Kernel, Launch};
 use crate::cl::{self, Queue};
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::{Arg, Arguments, Packed, Pointers, Typed};
+use crate::runtime::{Arg, Arguments, HipStyle, Packed, Pointers, Typed};
 
 impl Kernel {
     /// Queues the kernel, after building its module if this is the first use on the queue's device.
     ///
     /// The arguments are checked against the kernel's [layout](Self::arguments). A kernel that can
-    /// call `abort` is waited for, so that the call can report it.
+    /// call `abort` is waited for, so that the call can report it, unless the launch is
+    /// [without waiting](Launch::without_waiting).
     ///
     /// # Safety
     /// What the kernel does with these arguments must be sound, and the memory that they name must
@@ -38,7 +39,8 @@ impl Kernel {
     }
 
     /// Launches from HIP's `kernelParams`: a pointer to each argument's value. Local arguments
-    /// have no slot, and get [`Launch::shared_memory`]. If `event` is given, the caller releases it.
+    /// have no slot, and get [`Launch::shared_memory`]. An image and its sampler have one slot,
+    /// for a [texture object](crate::LoaderBuilder::textures). If `event` is given, the caller releases it.
     ///
     /// # Safety
     /// As for [`launch`](Self::launch). `parameters` is null, or has a pointer for each argument,
@@ -50,9 +52,8 @@ impl Kernel {
         parameters: *const *const c_void,
         event: Option<&mut cl_event>,
     ) -> Result<()> {
-        let kind = self.module().0.shared.device_settings.pointer_kind;
         // SAFETY: the caller vouches for the kernel and for the list.
-        unsafe { self.run_for_c(launch, Pointers::new(parameters, kind, launch.shared_memory), event) }
+        unsafe { self.run_for_c(launch, Pointers::new(parameters, self.hip_style(launch)), event) }
     }
 
     /// Launches from the buffer in HIP's `extra`: the values laid out as the members of a struct.
@@ -66,9 +67,14 @@ impl Kernel {
         buffer: &[u8],
         event: Option<&mut cl_event>,
     ) -> Result<()> {
-        let kind = self.module().0.shared.device_settings.pointer_kind;
         // SAFETY: the caller vouches for the kernel.
-        unsafe { self.run_for_c(launch, Packed::new(buffer, kind, launch.shared_memory), event) }
+        unsafe { self.run_for_c(launch, Packed::new(buffer, self.hip_style(launch)), event) }
+    }
+
+    #[inline]
+    fn hip_style(&self, launch: &Launch<'_>) -> HipStyle<'_> {
+        let shared = &self.module().0.shared;
+        HipStyle::new(shared.device_settings.pointer_kind, launch.shared_memory, shared.textures.as_deref())
     }
 
     #[inline]

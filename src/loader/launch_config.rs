@@ -43,7 +43,11 @@ impl<'a> Launch<'a> {
     #[inline]
     fn on_queue<const N: usize>(queue: Borrowed<'a>, global: [usize; N]) -> Self {
         let range = Range { dimensions: N as u32, offset: None, global: pad(global, 1), local: None };
-        Self { dispatch: Dispatch { queue, range, after: &[], epoch: None }, device: None, shared_memory: 0 }
+        Self {
+            dispatch: Dispatch { queue, range, after: &[], epoch: None, waits_for_abort: true },
+            device: None,
+            shared_memory: 0,
+        }
     }
 
     /// The size of a work-group.
@@ -79,6 +83,14 @@ impl<'a> Launch<'a> {
     #[inline]
     pub fn shared_memory(self, bytes: usize) -> Self {
         Self { shared_memory: bytes, ..self }
+    }
+
+    /// Returns at once even for a kernel that can call `abort`. After it has synchronised, the
+    /// host asks with [`Module::check_abort`](crate::Module::check_abort).
+    #[inline]
+    pub fn without_waiting(mut self) -> Self {
+        self.dispatch.waits_for_abort = false;
+        self
     }
 
     /// A number that the host changes whenever it allocates or frees device memory.

@@ -3,6 +3,7 @@
 
 mod builder;
 mod device;
+pub(crate) mod driver_argument;
 pub(crate) mod environment;
 mod kernel;
 mod launch;
@@ -17,6 +18,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use builder::LoaderBuilder;
 pub use device::Device;
+pub use driver_argument::{DriverArgument, Passing};
 pub use kernel::Kernel;
 pub use launch_config::Launch;
 pub use module::Module;
@@ -25,7 +27,7 @@ pub use registry::Registry;
 use crate::cache::Cache;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{BuildMode, Counters, Pipeline, Remembered, Source};
-use crate::runtime::OpenDevice;
+use crate::runtime::{OpenDevice, TextureResolver};
 use device::DeviceSettings;
 
 /// Loads modules for a set of devices, and holds the caches that they share.
@@ -38,6 +40,7 @@ pub struct Loader(Arc<Shared>);
 struct Shared {
     pipeline: Arc<Pipeline>,
     device_settings: DeviceSettings,
+    textures: Option<Box<TextureResolver>>,
     devices: Remembered<Vec<Device>>,
 }
 

@@ -31,6 +31,8 @@ pub(super) struct ModuleState {
     expected: Mutex<Expected>,
     /// Set if the host expects a kernel that is not there. It holds for every device.
     refused: OnceLock<Error>,
+    /// The positions of the kernels that are not helpers.
+    listed: OnceLock<Box<[usize]>>,
 }
 
 /// The kernels that the host relies on.
@@ -141,6 +143,7 @@ impl Module {
             source: Mutex::new(Some(source)),
             prepared: Remembered::default(),
             refused: OnceLock::new(),
+            listed: OnceLock::new(),
             instances: OnceLock::new(),
         }))
     }
@@ -172,6 +175,21 @@ impl Module {
         Ok(names.filter(|name| !is_helper_kernel(name)).map(|name| Kernel::new(self.clone(), name)).collect())
     }
 
+    /// One of [`kernels`](Self::kernels), in constant time. Past the last, it is `NotFound`.
+    pub fn kernel_at(&self, index: usize) -> Result<Kernel> {
+        let all = self.spirv()?.kernels();
+        let listed = self
+            .0
+            .listed
+            .get_or_init(|| (0..all.len()).filter(|&at| !is_helper_kernel(all[at].name())).collect());
+        match listed.get(index) {
+            Some(&at) => Ok(Kernel::new(self.clone(), all[at].name())),
+            None => {
+                Err(Error::new(ErrorKind::NotFound, format!("it has no kernel {index}")).about(self.name()))
+            }
+        }
+    }
+
     /// Builds and verifies every kernel now, rather than at first use. No kernel runs.
     pub fn build(&self, device: &Device) -> Result<()> {
         self.0.on(device)?.programs.build_all(Purpose::Use)
@@ -198,12 +216,23 @@ impl Module {
     /// Gives the variables their initial values again, at the same addresses. The caller sees to
     /// it that none of the module's kernels is running.
     pub fn reset_variables(&self, device: &Device) -> Result<()> {
+        self.if_used(device, Instance::reset_variables)
+    }
+
+    /// Gives `LaunchFailure`, once, if a kernel has called `abort` in a launch
+    /// [without waiting](crate::Launch::without_waiting), or in one of the host's own. It waits
+    /// for no launch, so call it after synchronising.
+    pub fn check_abort(&self, device: &Device) -> Result<()> {
+        self.if_used(device, Instance::check_abort)
+    }
+
+    fn if_used(&self, device: &Device, work: fn(&Instance) -> Result<()>) -> Result<()> {
         let used = self.0.instances.get().and_then(|instances| instances.get(device.index())?.get());
         if used.is_none() {
             return Ok(());
         }
         let instance = self.0.on(device)?;
-        instance.reset_variables().map_err(|error| error.about(&instance.programs.label))
+        work(instance).map_err(|error| error.about(&instance.programs.label))
     }
 
     /// The verified program with its variables set up, for a host that launches by itself. It is

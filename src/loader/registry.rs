@@ -87,9 +87,18 @@ impl Registry {
 
     /// [Resets the variables](Module::reset_variables) of every module, and returns the first failure.
     pub fn reset_variables(&self, device: &Device) -> Result<()> {
+        self.for_each_module(|module| module.reset_variables(device))
+    }
+
+    /// [Checks](Module::check_abort) every module for an abort, and returns the first.
+    pub fn check_abort(&self, device: &Device) -> Result<()> {
+        self.for_each_module(|module| module.check_abort(device))
+    }
+
+    fn for_each_module(&self, work: impl Fn(&Module) -> Result<()>) -> Result<()> {
         let modules: Vec<Module> =
             read(&self.tables).modules.values().map(|loaded| loaded.module.clone()).collect();
-        modules.iter().map(|module| module.reset_variables(device)).fold(Ok(()), Result::and)
+        modules.iter().map(work).fold(Ok(()), Result::and)
     }
 
     /// Registers a kernel under a host address, without reading the module. If the module turns

@@ -8,6 +8,7 @@ use super::recent::Recent;
 use super::worker::Workers;
 use super::{BuildMode, Builder, Input, QuirkChoice, Request, Verified, answers, driver_build, verify};
 use crate::cache::{Cache, Key};
+use crate::cl::DeviceInfo;
 use crate::error::{Error, Result};
 use crate::sync::lock;
 use crate::text::escape;
@@ -46,6 +47,14 @@ pub struct Settings {
     /// Whether the host must not be able to tell our programs from its own, as under the layer.
     /// Then nothing that it could notice is done to a module, and entries hold [`Answers`](super::Answers).
     pub transparent: bool,
+    /// Whether the host allocates memory that has addresses, and is not SVM.
+    pub has_own_pointers: bool,
+}
+
+impl Settings {
+    pub(super) fn has_only_buffers(&self, device: &DeviceInfo) -> bool {
+        !device.has_svm() && !self.has_own_pointers
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -75,6 +75,8 @@ pub struct Plan {
     pub(crate) refused_kernels: HashMap<usize, &'static str>,
     /// Whether kernels may run at another subgroup size than they ask for.
     pub(crate) doubts_subgroup_sizes: bool,
+    /// Whether a local argument of no bytes gets plenty.
+    pub(crate) fills_empty_local: bool,
     /// How this module is built, which is whole if it cannot be cut or would not gain.
     pub mode: BuildMode,
     pub(super) adapted: Arc<Spirv<'static>>,
@@ -119,7 +121,7 @@ impl Plan {
     }
 
     /// The whole module with this plan's table of variables, but with no hidden argument. There
-    /// is none on a device without program-scope variables.
+    /// is none on a device without program-scope variables, or without pointers.
     pub(crate) fn with_table_in_slot(
         &self,
         device: &DeviceInfo,
@@ -127,7 +129,8 @@ impl Plan {
     ) -> Option<Result<Self>> {
         let adapt =
             || Self::adapt(self.prepared.clone(), device, settings, BuildMode::Module, Some(Route::Slot));
-        (!settings.quirks.is_on(quirks::VARIABLE_TABLE, device)).then(adapt)
+        (!settings.quirks.is_on(quirks::VARIABLE_TABLE, device) && !settings.has_only_buffers(device))
+            .then(adapt)
     }
 
     /// `table` asks for a table of variables, whether or not the device needs one.
@@ -139,6 +142,10 @@ impl Plan {
         table: Option<Route>,
     ) -> Result<Self> {
         check_device(&prepared.spirv, device)?;
+        // Without pointers, kernels reach the host's memory only through an argument.
+        let needs_table =
+            settings.has_only_buffers(device) && !matches!(prepared.conventions.exposure, Exposure::None);
+        let table = table.or(needs_table.then_some(Route::Argument));
         let mut link_log = prepared.link_log.clone();
         let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
         let (module, mut hosting) =
@@ -155,8 +162,13 @@ impl Plan {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
         }
         let rewrites = settings.quirks.rewrites_for(device, &adapted, table.map(|_| quirks::VARIABLE_TABLE));
-        let mut mended =
-            quirks::mend(&rewrites, &adapted, device, exposes_variables, table.unwrap_or(Route::Argument))?;
+        let (route, is_in_buffer) = (table.unwrap_or(Route::Argument), settings.has_only_buffers(device));
+        let mut mended = quirks::mend(
+            &rewrites,
+            &adapted,
+            device,
+            quirks::TableStyle { exposes_variables, route, is_in_buffer },
+        )?;
         // A slice that the extra rewrite leaves as it was keeps its key.
         mended.applied.retain(|name| settings.quirks.is_on(name, device));
         if let Some(spirv) = mended.spirv {
@@ -189,6 +201,7 @@ impl Plan {
             refused_kernels,
             doubts_subgroup_sizes: mended.applied.contains(&quirks::SUBGROUP_SIZE)
                 || settings.quirks.follows(quirks::Policy::CheckSubgroupSize, device),
+            fills_empty_local: settings.quirks.follows(quirks::Policy::FillEmptyLocal, device),
             mode: if slicer.is_some() { mode } else { BuildMode::Module },
             adapted,
             parts,

@@ -20,6 +20,8 @@ static CLEAR: [u8; 4] = [0; 4];
 pub(super) struct AbortWatch {
     /// For the flag's commands, which must not wait behind the caller's later work.
     queue: Queue,
+    /// For checks, which must not wait behind a launch either.
+    check_queue: Queue,
     /// Completes when the latest launch's flag is cleared. The lock is held only to queue commands.
     cleared: Mutex<Option<Arc<Event>>>,
 }
@@ -32,7 +34,25 @@ pub(super) struct Verdict {
 
 impl AbortWatch {
     pub fn new(context: &Context) -> ClResult<Self> {
-        Ok(Self { queue: Queue::create(context)?, cleared: Mutex::default() })
+        Ok(Self {
+            queue: Queue::create(context)?,
+            check_queue: Queue::create(context)?,
+            cleared: Mutex::default(),
+        })
+    }
+
+    /// Reads and clears the flag now, for launches that nobody waited for.
+    pub fn check(&self, context: &Context, flag: &Block) -> Result<()> {
+        let (mut value, queue) = (CLEAR, &self.check_queue);
+        // SAFETY: `place` has checked the range, and the read blocks.
+        unsafe {
+            queue.read(context, flag.place(0, value.len())?, value.as_mut_ptr(), value.len(), Blocking::Yes)
+        }?;
+        if value == CLEAR {
+            return Ok(());
+        }
+        flag.write(queue, 0, &CLEAR).and_then(|()| queue.finish())?;
+        Err(Error::new(ErrorKind::LaunchFailure, "a kernel called abort(), or failed an assert"))
     }
 
     /// Calls `enqueue` with the events that the kernel must wait for.

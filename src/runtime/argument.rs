@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use opencl3::memory::{ClMem, Sampler};
+use opencl3::types::{cl_mem, cl_sampler};
 
 use crate::cl::{Borrowed, PointerKind};
 use crate::error::{Error, ErrorKind, Result};
@@ -78,7 +79,7 @@ impl<'a> Arg<'a> {
     /// # Safety
     /// `memory` is null, or valid for as long as the result is used.
     #[inline]
-    pub unsafe fn raw_buffer(memory: opencl3::types::cl_mem) -> Self {
+    pub unsafe fn raw_buffer(memory: cl_mem) -> Self {
         // SAFETY: the caller vouches for the handle.
         Self(Given::Memory(unsafe { Borrowed::new(memory) }))
     }
@@ -86,7 +87,16 @@ impl<'a> Arg<'a> {
     /// A sampler.
     pub fn sampler(sampler: &'a Sampler) -> Self {
         // SAFETY: the borrow keeps the sampler alive.
-        Self(Given::Sampler(unsafe { Borrowed::new(sampler.get()) }))
+        unsafe { Self::raw_sampler(sampler.get()) }
+    }
+
+    /// [`sampler`](Self::sampler) for a handle from C.
+    ///
+    /// # Safety
+    /// `sampler` is valid for as long as the result is used.
+    pub unsafe fn raw_sampler(sampler: cl_sampler) -> Self {
+        // SAFETY: the caller vouches for the handle.
+        Self(Given::Sampler(unsafe { Borrowed::new(sampler) }))
     }
 
     /// A pointer to or into an SVM allocation, or null.
@@ -173,19 +183,41 @@ fn mismatch(position: usize, declared: &Argument, given: Given<'_>) -> Error {
     invalid(format!("argument {position} must be {wanted}, and the launch gives {found}"))
 }
 
+pub(crate) type TextureResolver = dyn Fn(u64) -> Option<(cl_mem, cl_sampler)> + Send + Sync;
+
 /// What HIP's two forms have in common.
-#[derive(Clone, Copy)]
-struct HipStyle {
+pub(crate) struct HipStyle<'a> {
     kind: PointerKind,
     shared_memory: usize,
+    textures: Option<&'a TextureResolver>,
+    /// That of the texture whose image was the last argument. It has no slot of its own.
+    sampler: Option<Borrowed<'a>>,
 }
 
-impl HipStyle {
+impl<'a> HipStyle<'a> {
+    #[inline]
+    pub fn new(kind: PointerKind, shared_memory: usize, textures: Option<&'a TextureResolver>) -> Self {
+        Self { kind, shared_memory, textures, sampler: None }
+    }
+
+    #[cold]
+    fn image_of(&mut self, texture: u64) -> Result<Given<'a>> {
+        let message = "the kernel uses textures, and the loader was given no way to resolve them";
+        let resolve = self.textures.ok_or_else(|| Error::new(ErrorKind::NotSupported, message))?;
+        let found = resolve(texture).filter(|(image, sampler)| !image.is_null() && !sampler.is_null());
+        let (image, sampler) =
+            found.ok_or_else(|| invalid(format!("{texture:#x} is not a texture object")))?;
+        // SAFETY: the resolver's handles are valid during the launch, for which its caller vouches.
+        let (image, sampler) = unsafe { (Borrowed::new(image), Borrowed::new(sampler)) };
+        self.sampler = Some(sampler);
+        Ok(Given::Memory(image))
+    }
+
     /// # Safety
     /// `locate` gives a pointer to as many bytes as are declared.
     #[inline(always)]
-    unsafe fn read<'a>(
-        self,
+    unsafe fn read(
+        &mut self,
         declared: &Argument,
         locate: impl FnOnce() -> Result<*const u8>,
     ) -> Result<Given<'a>> {
@@ -194,40 +226,52 @@ impl HipStyle {
             ArgumentKind::Value => {
                 Given::Value(Bytes { start: locate()?, size: declared.size, lifetime: PhantomData })
             }
-            // SAFETY: the caller vouches for this many bytes, which need not be aligned.
-            ArgumentKind::Pointer => Given::Pointer(self.kind, unsafe {
-                let start = locate()?;
-                if declared.size == 8 {
-                    start.cast::<u64>().read_unaligned()
-                } else {
-                    start.cast::<u32>().read_unaligned().into()
-                }
-            }),
-            _ => {
-                return Err(Error::new(
-                    ErrorKind::NotSupported,
-                    "the kernel uses textures or other opaque objects, which HIP-style launches do not serve",
-                ));
+            ArgumentKind::Pointer => {
+                // SAFETY: the caller vouches for this many bytes.
+                Given::Pointer(self.kind, unsafe { read_word(locate()?, declared.size) })
             }
+            // SAFETY: as above.
+            ArgumentKind::Image => self.image_of(unsafe { read_word(locate()?, declared.size) })?,
+            _ => match self.sampler.take().filter(|_| declared.kind == ArgumentKind::Sampler) {
+                Some(sampler) => Given::Sampler(sampler),
+                None => {
+                    let message = "the kernel takes a pipe, or a sampler without an image; launch it with typed arguments";
+                    return Err(Error::new(ErrorKind::NotSupported, message));
+                }
+            },
         })
     }
 }
 
-pub(crate) struct Pointers {
-    next: *const *const c_void,
-    style: HipStyle,
-}
-
-impl Pointers {
-    /// # Safety
-    /// As for [`Kernel::launch_params`](crate::Kernel::launch_params).
-    #[inline]
-    pub unsafe fn new(list: *const *const c_void, kind: PointerKind, shared_memory: usize) -> Self {
-        Self { next: list, style: HipStyle { kind, shared_memory } }
+/// # Safety
+/// `start` has `size` bytes, which is 4 or 8. They need not be aligned.
+#[inline(always)]
+unsafe fn read_word(start: *const u8, size: usize) -> u64 {
+    // SAFETY: the caller vouches for the bytes.
+    unsafe {
+        if size == 8 {
+            start.cast::<u64>().read_unaligned()
+        } else {
+            start.cast::<u32>().read_unaligned().into()
+        }
     }
 }
 
-impl<'a> Arguments<'a> for Pointers {
+pub(crate) struct Pointers<'a> {
+    next: *const *const c_void,
+    style: HipStyle<'a>,
+}
+
+impl<'a> Pointers<'a> {
+    /// # Safety
+    /// As for [`Kernel::launch_params`](crate::Kernel::launch_params).
+    #[inline]
+    pub unsafe fn new(list: *const *const c_void, style: HipStyle<'a>) -> Self {
+        Self { next: list, style }
+    }
+}
+
+impl<'a> Arguments<'a> for Pointers<'a> {
     #[inline(always)]
     fn next(&mut self, position: usize, declared: &Argument, _: bool) -> Result<Given<'a>> {
         // SAFETY: `new`'s caller vouches for one pointer an argument, each to its bytes.
@@ -246,12 +290,12 @@ impl<'a> Arguments<'a> for Pointers {
 pub(crate) struct Packed<'a> {
     buffer: &'a [u8],
     offset: usize,
-    style: HipStyle,
+    style: HipStyle<'a>,
 }
 
 impl<'a> Packed<'a> {
-    pub fn new(buffer: &'a [u8], kind: PointerKind, shared_memory: usize) -> Self {
-        Self { buffer, offset: 0, style: HipStyle { kind, shared_memory } }
+    pub fn new(buffer: &'a [u8], style: HipStyle<'a>) -> Self {
+        Self { buffer, offset: 0, style }
     }
 }
 

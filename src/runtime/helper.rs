@@ -13,7 +13,7 @@ use crate::spirv::rewrite::FUSED_POINTERS;
 pub(super) enum HelperArg<'a> {
     None,
     Buffer(&'a Buffer),
-    Address(u64),
+    Block(&'a Block),
 }
 
 pub(super) struct HelperRunner<'a> {
@@ -65,7 +65,7 @@ impl HelperRunner<'_> {
         match argument {
             HelperArg::None => {}
             HelperArg::Buffer(buffer) => object.set_handle(0, buffer.borrow())?,
-            HelperArg::Address(address) => object.set_pointer(0, kind, address)?,
+            HelperArg::Block(block) => set_block(&mut object, 0, block)?,
         }
         if let Some(table) = self.table.filter(|_| takes_table) {
             set_block(&mut object, usize::from(!matches!(argument, HelperArg::None)), table)?;

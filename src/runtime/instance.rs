@@ -9,7 +9,7 @@ use crate::cl::Raw;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{BuildMode, Hosting, Programs, Purpose, Remembered};
 use crate::spirv::Spirv;
-use crate::spirv::conventions::Conventions;
+use crate::spirv::conventions::{Conventions, DEVICE_HEAP};
 use crate::spirv::rewrite::Route;
 
 /// Dropping it unloads the module from the device, and waits for nothing.
@@ -43,7 +43,7 @@ impl Instance {
     }
 
     /// Whether a kernel takes the table of variables as its last argument.
-    pub(super) fn takes_table(&self, kernel: usize) -> bool {
+    pub fn takes_table(&self, kernel: usize) -> bool {
         matches!(self.hosting(), Hosting::Table(table) if table.route == Route::Argument && table.users[kernel])
     }
 
@@ -78,7 +78,11 @@ impl Instance {
             &self.programs
         };
         let program = programs.whole()?;
-        self.variables()?;
+        let variables = self.variables()?;
+        let uses_heap = (0..self.kernels.len()).any(|kernel| self.conventions().needs(kernel).device_heap);
+        if uses_heap && variables.block(DEVICE_HEAP).is_ok() && self.device.heap.is_supported() {
+            variables.set_up_heap(self)?;
+        }
         Ok(program.program().raw())
     }
 

@@ -19,6 +19,7 @@ pub(crate) struct Dispatch<'a> {
     pub after: &'a [cl_event],
     /// See [`Launch::memory_epoch`](crate::Launch::memory_epoch).
     pub epoch: Option<u64>,
+    pub waits_for_abort: bool,
 }
 
 impl Ready {
@@ -51,7 +52,7 @@ impl Ready {
             // The driver keeps these buffers for as long as the kernel needs them.
             let mut spills: Vec<Buffer> = Vec::new();
             self.set_arguments(device, object, arguments, dispatch.epoch, &mut spills)?;
-            if self.indirect_access {
+            if self.attributes.follows_pointers {
                 object.declare_reachable(&device.heap, dispatch.epoch).map_err(Error::at_launch)?;
             }
             let mut enqueue = |after: &[cl_event], with_event: bool| {
@@ -59,7 +60,7 @@ impl Ready {
                 unsafe { object.kernel.enqueue(dispatch.queue, range, after, with_event) }
                     .map_err(Error::at_launch)
             };
-            if !self.can_abort {
+            if !self.attributes.can_abort || !dispatch.waits_for_abort {
                 return Ok((enqueue(dispatch.after, wants_event)?, None));
             }
             let (event, verdict) = launch_watched(instance, dispatch, enqueue)?;
@@ -86,7 +87,7 @@ impl Ready {
         // Hidden arguments come last, so a visible one has the same position for host and driver.
         for (position, slot) in self.slots.iter().enumerate() {
             let widened: u32;
-            let (given, copy_at, epoch) = match slot {
+            let (mut given, copy_at, epoch) = match slot {
                 Slot::Direct { declared, copy_at } => {
                     (arguments.next(position, declared, true)?, *copy_at, epoch)
                 }
@@ -102,9 +103,12 @@ impl Ready {
                     continue;
                 }
             };
-            if let Given::Local(bytes) = given {
-                local_bytes = local_bytes.saturating_add(bytes as u64);
+            if let Given::Local(bytes) = &mut given {
+                local_bytes = local_bytes.saturating_add(*bytes as u64);
                 self.check_local_memory(device.target.info(), local_bytes)?;
+                if *bytes == 0 {
+                    *bytes = self.empty_local;
+                }
             }
             object
                 .set(context, position, copy_at, given, epoch)

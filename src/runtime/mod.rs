@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 pub use allocator::{Allocation, Allocator};
 pub use argument::Arg;
-pub(crate) use argument::{Arguments, Packed, Pointers, Typed};
+pub(crate) use argument::{Arguments, HipStyle, Packed, Pointers, TextureResolver, Typed};
 pub(crate) use instance::Instance;
 pub(crate) use launch::Dispatch;
 pub use ready::Attributes;
@@ -39,12 +39,18 @@ pub struct OpenDevice {
     /// Frees things once the commands that may use them are over.
     pub retirement: Arc<Retirement>,
     heap: Arc<Heap>,
+    /// The bytes that a module gets for `malloc` in device code.
+    device_heap_size: usize,
 }
 
 impl OpenDevice {
-    pub(crate) fn new(target: Target, allocator: Option<(Arc<dyn Allocator>, PointerKind)>) -> Self {
+    pub(crate) fn new(
+        target: Target,
+        allocator: Option<(Arc<dyn Allocator>, PointerKind)>,
+        device_heap_size: usize,
+    ) -> Self {
         let retirement = Arc::new(Retirement::new(target.context.clone()));
         let heap = Arc::new(Heap::new(target.context.clone(), retirement.clone(), allocator));
-        Self { target: Arc::new(target), retirement, heap }
+        Self { target: Arc::new(target), retirement, heap, device_heap_size }
     }
 }

@@ -94,8 +94,7 @@ impl KernelObject {
                 kernel.set_pointer(parameter, kind, address)?;
                 epoch.map_or(Held::Unknown, |epoch| Held::Pointer(kind, address, epoch))
             }
-            // HIP allows no dynamic shared memory at all, and OpenCL does not.
-            Given::Local(size) => kernel.set_local(parameter, size.max(1)).map(|()| Held::Local(size))?,
+            Given::Local(size) => kernel.set_local(parameter, size).map(|()| Held::Local(size))?,
         };
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::object::{KernelObject, set_block};
 use crate::cl;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Hosting, Verified};
-use crate::spirv::conventions::{ABORT_FLAG, Parameter};
+use crate::spirv::conventions::{ABORT_FLAG, DEVICE_HEAP, Parameter};
 use crate::spirv::{Argument, ArgumentKind};
 use crate::sync::lock;
 
@@ -27,6 +27,11 @@ pub struct Attributes {
     pub max_dynamic_local_memory: u64,
     /// The private memory of a work-item, in bytes.
     pub private_memory: u64,
+    /// Whether it may follow pointers that are stored in memory, so that a launch must declare
+    /// all live allocations to the driver.
+    pub follows_pointers: bool,
+    /// Whether it can call `abort`.
+    pub can_abort: bool,
 }
 
 /// How a launch fills one parameter. `copy_at` is where an object keeps the value that it last set.
@@ -57,9 +62,8 @@ pub(crate) struct Ready {
     value_bytes: usize,
     pub attributes: Attributes,
     pub(super) required_group: Option<[usize; 3]>,
-    /// Whether each launch declares all live memory.
-    pub(super) indirect_access: bool,
-    pub(super) can_abort: bool,
+    /// What a local argument of no bytes gets. HIP allows none at all, and OpenCL does not.
+    pub(super) empty_local: usize,
     program: Arc<Verified>,
     position: usize,
 }
@@ -75,14 +79,14 @@ impl Ready {
         if let Some(cause) = instance.programs.plan.refused_kernels.get(&index) {
             return Err(unsupported(cause));
         }
-        if needs.device_heap {
-            return Err(unsupported(
-                "it uses the device heap (malloc in device code), which is not served; allocate on the host",
-            ));
-        }
         let kernel = program.kernel(position)?;
         let local_memory = kernel.local_memory()?;
+        // Hosted variables and the heap are reached through addresses that are stored in memory.
+        let is_hosted = matches!(instance.hosting(), Hosting::Slots { .. } | Hosting::Table(_));
+        let follows_pointers = is_hosted || needs.device_heap || instance.conventions().has_indirect_access();
         let attributes = Attributes {
+            follows_pointers: follows_pointers && instance.device.heap.is_supported(),
+            can_abort: needs.abort_flag,
             max_work_group_size: kernel.max_group_size()?,
             local_memory,
             max_dynamic_local_memory: instance.device.target.info().local_memory.saturating_sub(local_memory),
@@ -100,8 +104,14 @@ impl Ready {
         if needs.abort_flag {
             block_of(instance, ABORT_FLAG)?;
         }
-        // Hosted variables are reached through addresses that are stored in memory.
-        let is_hosted = matches!(instance.hosting(), Hosting::Slots { .. } | Hosting::Table(_));
+        if needs.device_heap {
+            block_of(instance, DEVICE_HEAP)?;
+            instance.variables()?.set_up_heap(instance)?;
+        }
+        let locals =
+            declared.arguments().iter().filter(|argument| argument.kind == ArgumentKind::Local).count();
+        // Drivers round each argument up, and keep some of the memory for themselves.
+        let share = attributes.max_dynamic_local_memory as usize / (2 * locals.max(1));
         let (slots, value_bytes) = slots_of(instance, index)?;
         Ok(Self {
             objects: Mutex::new(vec![Box::new(KernelObject::new(kernel, slots.len(), value_bytes))]),
@@ -110,20 +120,22 @@ impl Ready {
             value_bytes,
             attributes,
             required_group: declared.work_group_size().map(|size| size.map(|axis| axis as usize)),
-            indirect_access: (is_hosted || instance.conventions().has_indirect_access())
-                && instance.device.heap.is_supported(),
-            can_abort: needs.abort_flag,
+            empty_local: if instance.programs.plan.fills_empty_local { share.max(1) } else { 1 },
             program: program.clone(),
             position,
         })
     }
 
-    /// A new object, with its hidden arguments set.
+    /// A new object, with its hidden arguments set, and its local ones as for no bytes.
     pub fn new_object(&self) -> Result<cl::Kernel> {
         let mut kernel = self.program.kernel(self.position)?;
         for (position, slot) in self.slots.iter().enumerate() {
-            if let Slot::Hidden(block) = slot {
-                set_block(&mut kernel, position, block)?;
+            match slot {
+                Slot::Hidden(block) => set_block(&mut kernel, position, block)?,
+                Slot::Direct { declared, .. } if declared.kind == ArgumentKind::Local => {
+                    kernel.set_local(position as u32, self.empty_local)?
+                }
+                _ => {}
             }
         }
         Ok(kernel)

@@ -42,7 +42,7 @@ pub(crate) use refusal::foreign_format;
 pub(crate) use words::has_magic;
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
-type HashSet<K> = std::collections::HashSet<K, foldhash::fast::RandomState>;
+pub(crate) type HashSet<K> = std::collections::HashSet<K, foldhash::fast::RandomState>;
 
 /// The largest module that is read: 1 GiB.
 pub const MAX_MODULE_SIZE: u64 = 1 << 30;

@@ -385,6 +385,37 @@ static void cycles(void) {
 
 static void short_cases(void) { images(), registry(), kernels(), misuse(); }
 
+static void own_launches(void) {
+  start((spvload_options){0});
+  spvload_module *module = load((spvload_source){.path = "chip_arguments.spv"});
+  spvload_driver_argument found = {.struct_size = sizeof found};
+  OK(spvload_function_driver_argument(loader, find(module, "spilled"), NULL, 2, &found));
+  TRUE(found.passing == SPVLOAD_PASSING_SPILLED && found.kind == SPVLOAD_ARGUMENT_POINTER && found.host_size == 2400);
+  OK(spvload_function_driver_argument(loader, find(module, "hidden"), NULL, 3, &found));
+  TRUE(found.passing == SPVLOAD_PASSING_VARIABLE && !strcmp(found.variable, "second"));
+  EQUAL(spvload_function_driver_argument(loader, find(module, "hidden"), NULL, 4, &found), SPVLOAD_ERROR_NOT_FOUND);
+
+  // The launch must return while its kernel still waits for the host.
+  const void *guarded = find(load((spvload_source){.path = "chip_variables.spv"}), "guarded");
+  cl_event gate = clCreateUserEvent(context, NULL), launched;
+  uint32_t fails = 1;
+  spvload_arg arguments[] = {{SPVLOAD_ARGUMENT_POINTER, 0, &out}, {SPVLOAD_ARGUMENT_VALUE, sizeof fails, &fails}};
+  spvload_launch_config config = {.struct_size = sizeof config, .queue = queue, .grid = {1, 1, 1}, .block = {1, 1, 1},
+                                  .arguments = arguments, .argument_count = 2, .flags = SPVLOAD_LAUNCH_WITHOUT_WAITING};
+  config.wait_list = &gate, config.wait_count = 1;
+  OK(spvload_launch(loader, guarded, &config, &launched));
+  OK(spvload_check_abort(loader, NULL));
+  OK(clSetUserEventStatus(gate, CL_COMPLETE) || clWaitForEvents(1, &launched));
+  EQUAL(spvload_check_abort(loader, NULL), SPVLOAD_ERROR_LAUNCH_FAILURE);
+  OK(spvload_check_abort(loader, NULL));
+
+  arguments[1].kind = SPVLOAD_ARGUMENT_LOCAL;
+  EQUAL(spvload_launch(loader, guarded, &config, NULL), SPVLOAD_ERROR_INVALID_VALUE);
+  config.flags = 2;
+  EQUAL(spvload_launch(loader, guarded, &config, NULL), SPVLOAD_ERROR_NOT_SUPPORTED);
+  spvload_loader_destroy(loader);
+}
+
 int main(int count, char **arguments) {
   TRUE(count == 2);
   CASE(images);
@@ -394,6 +425,7 @@ int main(int count, char **arguments) {
   CASE(failures);
   CASE(misuse);
   CASE(options);
+  CASE(own_launches);
   CASE(cycles);
   CASE(short_cases);
   return 2;

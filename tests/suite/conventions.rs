@@ -8,7 +8,7 @@ use spvload::opencl3::context::Context;
 use spvload::opencl3::memory::{Buffer, ClMem};
 use spvload::opencl3::types::cl_device_id;
 use spvload::spirv::ArgumentKind;
-use spvload::{Allocation, Allocator, Arg, ErrorKind, Launch, Loader, PointerKind, Source};
+use spvload::{Allocation, Allocator, Arg, ErrorKind, Launch, Loader, Passing, PointerKind, Source};
 
 use crate::launch::{Svm, at, read_svm};
 use crate::support::{
@@ -128,15 +128,106 @@ fn a_device_abort_is_reported_once() {
 }
 
 #[test]
-fn the_heap_and_textures_are_refused_by_name_and_their_modules_load() {
+fn textures_need_a_resolver_that_knows_them() {
     on_each_driver("", |rig| {
-        let heap = rig.run::<u64, 1>(&rig.kernel("chip_variables", "allocates"), 1, &[]).unwrap_err();
-        assert_has(heap, "NotSupported: it uses the device heap");
-        let textured = rig.kernel("chip_arguments", "textured");
-        let texture =
-            unsafe { textured.launch_params(&Launch::new(&rig.queue, [1]), [at(&0u64); 2].as_ptr(), None) }
-                .unwrap_err();
-        assert_has(texture, "NotSupported: the kernel uses textures");
+        let refusal = |rig: &Rig| {
+            let (textured, launch) = (rig.kernel("chip_arguments", "textured"), Launch::new(&rig.queue, [1]));
+            unsafe { textured.launch_params(&launch, [at(&0u64), at(&7u64)].as_ptr(), None) }.unwrap_err()
+        };
+        assert_has(refusal(rig), "NotSupported: the kernel uses textures");
+        assert_has(refusal(&rig.with(Loader::builder().textures(|_| None))), "0x7 is not a texture object");
+    });
+}
+
+#[test]
+fn the_device_heap_is_allocated_for_the_kernels_that_reach_it() {
+    on_each_driver("coarse", |rig| {
+        const SIZE: usize = 3 << 20;
+        let rig = rig.with(Loader::builder().device_heap_size(SIZE));
+        let module = rig.load("chip_variables");
+        let pointer = module.variable("__chipspv_device_heap", &rig.device).unwrap().address();
+        assert_eq!(read_svm::<u64, 1>(&rig, pointer), [0]);
+        let heap = || rig.run::<u64, 1>(&module.kernel("allocates").unwrap(), 1, &[]).unwrap()[0];
+        let start = heap();
+        assert_eq!(read_svm::<u32, 1>(&rig, start + SIZE as u64 - 4), [0]);
+        module.reset_variables(&rig.device).unwrap();
+        assert_eq!(heap(), start);
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_kernel_that_is_given_no_local_memory_does_not_crash_intel() {
+    in_child(&["intel"], &[], |_| {
+        let rig = Rig::new(Loader::builder());
+        let (io, launch) = (Svm::new(&rig, &[u32::MAX; 1024]), Launch::new(&rig.queue, [1024]).local([1024]));
+        unsafe { rig.kernel("chip_arguments", "reverse").launch_params(&launch, [at(&io.1)].as_ptr(), None) }
+            .unwrap();
+        assert_eq!(io.read(), [u32::MAX; 1024]);
+    });
+}
+
+#[test]
+fn every_argument_that_the_driver_sees_is_described() {
+    on_each_driver("", |rig| {
+        let passing = |module: &str, kernel: &str| -> Vec<Passing> {
+            let kernel = rig.kernel(module, kernel);
+            let described = kernel.driver_arguments(&rig.device).unwrap();
+            let object = spvload::opencl3::kernel::Kernel::new(kernel.create_cl_kernel(&rig.device).unwrap());
+            assert_eq!(object.num_args().unwrap() as usize, described.len());
+            described.into_iter().skip(1).map(|argument| argument.passing).collect()
+        };
+        assert_eq!(passing("chip_widened", "narrow")[..2], [Passing::Widened(1), Passing::Widened(2)]);
+        assert_eq!(passing("chip_arguments", "hidden")[1], Passing::Variable("first".into()));
+        assert_eq!(
+            passing("chip_variables", "accumulate").contains(&Passing::VariableTable),
+            rig.is_rusticl()
+        );
+    });
+    Sandbox::new("none")
+        .spvload("inspect @chip_arguments")
+        .exits(0)
+        .says("argument 2: pointer, spilled from a value of 2400 bytes")
+        .says("argument 3: pointer, hidden, to the variable second");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn variables_work_on_a_device_that_has_only_buffers_unless_they_hold_addresses() {
+    let source = std::fs::read_to_string(fixture("chip_variables").with_extension("cl")).unwrap();
+    let source = source
+        .replace(", USE(cursor, ulong) = __chip_var_total", "")
+        .replace("*(global uint *)USE(cursor, ulong)", "USE(total, uint)");
+    on_each_driver("no-svm", |rig| {
+        assert_arguments_work(rig);
+        let module = rig.loader.load(crate::support::compile::opencl_c(&source, 15, "-O2")).unwrap();
+        let run = |kernel: &str, value: u32| {
+            rig.run::<u32, 2>(&module.kernel(kernel).unwrap(), 1, &[Arg::value(&value)])
+        };
+        assert_eq!([5, 5].map(|step| run("accumulate", step).unwrap()), [[105, 11], [110, 12]]);
+        assert_eq!(run("guarded", 1).unwrap_err().kind(), ErrorKind::LaunchFailure);
+        assert_has(
+            rig.run::<u64, 1>(&module.kernel("allocates").unwrap(), 1, &[]).unwrap_err(),
+            "NotSupported",
+        );
+
+        let (total, mut value) = (module.variable("total", &rig.device).unwrap(), [0u32]);
+        let buffer = std::mem::ManuallyDrop::new(Buffer::<u32>::new(total.buffer()));
+        unsafe { rig.queue.enqueue_read_buffer(&buffer, 1, total.offset(), &mut value, &[]) }.unwrap();
+        assert_eq!((value, total.address(), layer::count("clSVMAlloc")), ([110], 0, 0));
+        module.reset_variables(&rig.device).unwrap();
+        assert_eq!(run("accumulate", 1).unwrap(), [101, 11]);
+
+        let plain = "global uint calls = 100;
+            kernel void count(global uint *out) { *out = ++calls; }
+            kernel void peek(global uint *out) { *out = calls; }";
+        let plain = Source::from(crate::support::compile::opencl_c(plain, 15, "-O2"));
+        let exposed = rig.loader.load(plain.expose_variables()).unwrap();
+        assert_eq!(["count", "peek"].map(|kernel| rig.number(&exposed, kernel)), [101, 101]);
+        assert_has(
+            rig.load("chip_variables").variable("total", &rig.device).unwrap_err(),
+            "holds an address",
+        );
     });
 }
 

@@ -47,6 +47,7 @@ cases! {
     a_failure_can_be_read_as_data: "failures",
     null_arguments_are_errors_and_structs_can_grow: "misuse",
     options_and_wait_lists_reach_the_core: "options",
+    a_host_can_launch_by_itself_and_ask_about_an_abort_later: "own_launches",
     ten_thousand_cycles_leak_nothing: "cycles",
 }
 
@@ -66,6 +67,9 @@ fn the_examples_build_outside_the_checkout_and_run() {
             let line = format!("{} basic.spv broken.spv", build.path(program).display());
             sandbox.shell(&line).exits(0).says("fill wrote 100 to 107").says("gave 303 and 303");
         }
+        let line = format!("SPVFAULT=no-svm {} basic.spv broken.spv", build.path("runtime").display());
+        let ran = sandbox.shell(&line).exits(0).says("SVM: the device has none").says("buffers: fill wrote");
+        assert_eq!(ran.stdout.contains("USM: fill wrote"), sandbox.driver != "rusticl");
     }
 }
 

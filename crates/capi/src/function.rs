@@ -1,13 +1,14 @@
 //! Finding kernels, and what can be asked of them.
 
-use std::ffi::{c_char, c_void};
-use std::ptr::null_mut;
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_void};
+use std::ptr::{null, null_mut};
 
-use spvload::spirv::ArgumentKind;
-use spvload::{Error, ErrorKind, Kernel, Registry, Result};
+use spvload::spirv::{Argument, ArgumentKind};
+use spvload::{Error, ErrorKind, Kernel, Passing, Registry, Result};
 use spvload_ffi::{invalid, output, required_name};
 
-use crate::error::{spvload_status, status};
+use crate::error::{c_string, spvload_status, status};
 use crate::loader::spvload_loader;
 use crate::module::{self, spvload_module};
 use crate::{_cl_device_id, _cl_kernel, sized};
@@ -19,6 +20,34 @@ pub const SPVLOAD_ARGUMENT_LOCAL: i32 = 3;
 pub const SPVLOAD_ARGUMENT_IMAGE: i32 = 4;
 pub const SPVLOAD_ARGUMENT_SAMPLER: i32 = 5;
 pub const SPVLOAD_ARGUMENT_OPAQUE: i32 = 6;
+/// In a launch, a `cl_mem` for an argument of the kind `SPVLOAD_ARGUMENT_POINTER`.
+pub const SPVLOAD_ARGUMENT_BUFFER: i32 = 7;
+
+pub const SPVLOAD_PASSING_DIRECT: i32 = 1;
+/// The host's value, with zeros above it.
+pub const SPVLOAD_PASSING_WIDENED: i32 = 2;
+/// A buffer or a pointer that leads to a copy of the host's value.
+pub const SPVLOAD_PASSING_SPILLED: i32 = 3;
+/// Hidden: a device variable.
+pub const SPVLOAD_PASSING_VARIABLE: i32 = 4;
+/// Hidden: the loader's table of variables.
+pub const SPVLOAD_PASSING_VARIABLE_TABLE: i32 = 5;
+
+/// One argument of `clSetKernelArg`. Hidden ones come last, so the others keep their index.
+#[repr(C)]
+pub struct spvload_driver_argument {
+    pub struct_size: usize,
+    /// What the driver takes.
+    pub size: usize,
+    /// One of `SPVLOAD_ARGUMENT_*`.
+    pub kind: i64,
+    /// One of `SPVLOAD_PASSING_*`.
+    pub passing: i64,
+    /// The size of the host's value, or 0 for a hidden one.
+    pub host_size: usize,
+    /// With `SPVLOAD_PASSING_VARIABLE`, its name, which lasts until the thread's next such call.
+    pub variable: *const c_char,
+}
 
 /// The layout of one argument.
 #[repr(C)]
@@ -39,6 +68,21 @@ pub struct spvload_attributes {
     pub static_shared_memory: u64,
     pub max_dynamic_shared_memory: u64,
     pub private_memory: u64,
+    /// Not 0 if a launch must declare all live allocations with `clSetKernelExecInfo`.
+    pub follows_pointers: u32,
+    /// Not 0 if it can call `abort`.
+    pub can_abort: u32,
+}
+
+fn kind_of(argument: &Argument) -> i64 {
+    i64::from(match argument.kind() {
+        ArgumentKind::Value => SPVLOAD_ARGUMENT_VALUE,
+        ArgumentKind::Pointer => SPVLOAD_ARGUMENT_POINTER,
+        ArgumentKind::Local => SPVLOAD_ARGUMENT_LOCAL,
+        ArgumentKind::Image => SPVLOAD_ARGUMENT_IMAGE,
+        ArgumentKind::Sampler => SPVLOAD_ARGUMENT_SAMPLER,
+        _ => SPVLOAD_ARGUMENT_OPAQUE,
+    })
 }
 
 /// # Safety
@@ -76,7 +120,7 @@ pub unsafe extern "C" fn spvload_name_to_handle(
 ) -> spvload_status {
     // SAFETY: the header's rules hold.
     status(|| unsafe {
-        let (out, name) = (output(function, std::ptr::null(), "function")?, required_name(name)?);
+        let (out, name) = (output(function, null(), "function")?, required_name(name)?);
         *out = spvload_loader::borrow(loader)?.registry.handle_by_name(module::handle(module)?, &name)?
             as *const c_void;
         Ok(())
@@ -92,7 +136,7 @@ pub unsafe extern "C" fn spvload_address_to_handle(
 ) -> spvload_status {
     // SAFETY: the header's rules hold.
     status(|| unsafe {
-        let out = output(function, std::ptr::null(), "function")?;
+        let out = output(function, null(), "function")?;
         *out = spvload_loader::borrow(loader)?.registry.handle_by_address(address as usize)? as *const c_void;
         Ok(())
     })
@@ -109,18 +153,9 @@ pub unsafe extern "C" fn spvload_index_to_handle(
 ) -> spvload_status {
     // SAFETY: the header's rules hold.
     status(|| unsafe {
-        let (out, (loader, found)) =
-            (output(function, std::ptr::null(), "function")?, module::find(loader, module)?);
-        let name = found
-            .spirv()?
-            .kernels()
-            .iter()
-            .map(|kernel| kernel.name())
-            .filter(|name| !spvload::is_helper_kernel(name))
-            .nth(index);
-        let name =
-            name.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("the module has no kernel {index}")))?;
-        *out = loader.registry.handle_by_name(module as usize, name)? as *const c_void;
+        let (out, (loader, found)) = (output(function, null(), "function")?, module::find(loader, module)?);
+        *out =
+            loader.registry.handle_by_name(module as usize, found.kernel_at(index)?.name())? as *const c_void;
         Ok(())
     })
 }
@@ -177,20 +212,51 @@ pub unsafe extern "C" fn spvload_function_argument(
                 .arguments()?
                 .get(index)
                 .ok_or_else(|| invalid(format_args!("the kernel has no argument {index}")))?;
-            let kind = match found.kind() {
-                ArgumentKind::Value => SPVLOAD_ARGUMENT_VALUE,
-                ArgumentKind::Pointer => SPVLOAD_ARGUMENT_POINTER,
-                ArgumentKind::Local => SPVLOAD_ARGUMENT_LOCAL,
-                ArgumentKind::Image => SPVLOAD_ARGUMENT_IMAGE,
-                ArgumentKind::Sampler => SPVLOAD_ARGUMENT_SAMPLER,
-                _ => SPVLOAD_ARGUMENT_OPAQUE,
-            };
             Ok(spvload_argument {
                 struct_size: 0,
                 size: found.size(),
                 alignment: found.alignment(),
-                kind: kind.into(),
+                kind: kind_of(&found),
             })
+        })
+    })
+}
+
+/// What the driver takes at `index` of a kernel's objects on a device, for a host that launches by
+/// itself. Past the last, the status is `SPVLOAD_ERROR_NOT_FOUND`. This builds nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn spvload_function_driver_argument(
+    loader: *mut spvload_loader,
+    function: *const c_void,
+    device: *mut _cl_device_id,
+    index: usize,
+    argument: *mut spvload_driver_argument,
+) -> spvload_status {
+    thread_local!(static NAME: RefCell<CString> = RefCell::default());
+    let lend = |name: &str| {
+        NAME.try_with(|kept| {
+            kept.replace(c_string(name));
+            kept.borrow().as_ptr()
+        })
+    };
+    // SAFETY: the header's rules hold.
+    status(|| unsafe {
+        sized::write(argument, "argument", || {
+            let (loader, kernel) = find(loader, function)?;
+            let found = kernel.driver_arguments(loader.device(device)?)?.into_iter().nth(index);
+            let found = found.ok_or_else(|| {
+                Error::new(ErrorKind::NotFound, format!("the kernel has no argument {index}"))
+            })?;
+            let size = found.layout.size();
+            let (passing, host_size, variable) = match &found.passing {
+                Passing::Direct => (SPVLOAD_PASSING_DIRECT, size, null()),
+                Passing::Widened(size) => (SPVLOAD_PASSING_WIDENED, *size, null()),
+                Passing::Spilled(size) => (SPVLOAD_PASSING_SPILLED, *size, null()),
+                Passing::Variable(name) => (SPVLOAD_PASSING_VARIABLE, 0, lend(name).unwrap_or(null())),
+                _ => (SPVLOAD_PASSING_VARIABLE_TABLE, 0, null()),
+            };
+            let (kind, passing) = (kind_of(&found.layout), passing.into());
+            Ok(spvload_driver_argument { struct_size: 0, size, kind, passing, host_size, variable })
         })
     })
 }
@@ -214,13 +280,16 @@ pub unsafe extern "C" fn spvload_function_attributes(
                 static_shared_memory: found.local_memory,
                 max_dynamic_shared_memory: found.max_dynamic_local_memory,
                 private_memory: found.private_memory,
+                follows_pointers: found.follows_pointers.into(),
+                can_abort: found.can_abort.into(),
             })
         })
     })
 }
 
-/// A new kernel object, for a host that launches by itself. The host releases it, keeps the module
-/// loaded while it runs, and passes spilled and hidden arguments itself.
+/// A new kernel object, for a host that launches by itself. Its hidden arguments are set, and
+/// `spvload_function_driver_argument` says how to pass the rest. The host releases it, and keeps the
+/// module loaded while it runs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spvload_function_create_cl_kernel(
     loader: *mut spvload_loader,

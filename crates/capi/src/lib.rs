@@ -25,3 +25,5 @@ pub struct _cl_kernel;
 pub struct _cl_event;
 /// `cl_mem`
 pub struct _cl_mem;
+/// `cl_sampler`
+pub struct _cl_sampler;

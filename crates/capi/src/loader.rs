@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::ptr::null_mut;
 
-use spvload::{Device, Error, ErrorKind, Loader, Registry, Result};
+use spvload::{Device, Error, ErrorKind, Loader, PointerKind, Registry, Result};
 use spvload_ffi::{logging, null, optional_output, output};
 
 use crate::error::{spvload_status, status};
@@ -14,6 +14,7 @@ use crate::{_cl_context, _cl_device_id, sized};
 pub struct spvload_loader {
     pub(crate) registry: Registry,
     pub(crate) loader: Loader,
+    pub(crate) pointer_kind: PointerKind,
 }
 
 impl spvload_loader {
@@ -73,13 +74,16 @@ pub unsafe extern "C" fn spvload_loader_create(
     status(|| unsafe {
         logging::start();
         let out = output(loader, null_mut(), "loader")?;
-        let builder = if options.is_null() {
-            Loader::builder()
+        let (builder, pointer_kind) = if options.is_null() {
+            (Loader::builder(), PointerKind::default())
         } else {
             options::builder(&sized::read(options, "the options")?)?
         };
-        *out =
-            Box::into_raw(Box::new(spvload_loader { registry: Registry::new(), loader: builder.build()? }));
+        *out = Box::into_raw(Box::new(spvload_loader {
+            registry: Registry::new(),
+            loader: builder.build()?,
+            pointer_kind,
+        }));
         Ok(())
     })
 }

@@ -38,8 +38,11 @@ pub struct spvload_variable {
     pub struct_size: usize,
     pub address: u64,
     pub size: usize,
-    /// The buffer that the allocator gave with it, or null.
+    /// The buffer that it is in, or null: the allocator's, or the loader's on a device that has
+    /// only buffers, where the address is 0.
     pub buffer: *mut _cl_mem,
+    /// Where it starts in that buffer.
+    pub offset: usize,
 }
 
 impl From<Variable> for spvload_variable {
@@ -49,6 +52,7 @@ impl From<Variable> for spvload_variable {
             address: variable.address(),
             size: variable.size(),
             buffer: variable.buffer().cast(),
+            offset: variable.offset(),
         }
     }
 }

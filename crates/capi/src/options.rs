@@ -9,7 +9,7 @@ use spvload::opencl3::types::cl_device_id;
 use spvload::{Allocation, Allocator, BuildMode, Loader, LoaderBuilder, PointerKind, Result};
 use spvload_ffi::{invalid, null, path, text};
 
-use crate::{_cl_context, _cl_device_id, _cl_mem, sized};
+use crate::{_cl_context, _cl_device_id, _cl_mem, _cl_sampler, sized};
 
 pub const SPVLOAD_POINTER_SVM: i32 = 0;
 pub const SPVLOAD_POINTER_USM: i32 = 1;
@@ -96,6 +96,19 @@ pub struct spvload_options {
     pub quirks: *const c_char,
     /// Where to save failed modules (`SPVLOAD_DUMP_DIR`).
     pub dump_dir: *const c_char,
+    /// Sets the image and the sampler of a texture object in `parameters` or `packed`. It leaves
+    /// them null for one that the host does not know. Optional.
+    pub resolve_texture: Option<
+        unsafe extern "C" fn(
+            user_data: *mut c_void,
+            texture: u64,
+            image: *mut *mut _cl_mem,
+            sampler: *mut *mut _cl_sampler,
+        ),
+    >,
+    pub texture_user_data: *mut c_void,
+    /// The bytes that a module gets for `malloc` in device code. The default is 8 MiB, and the least 1 MiB.
+    pub device_heap_size: usize,
 }
 
 struct HostAllocator(spvload_allocator);
@@ -151,7 +164,7 @@ fn choose<T: Copy>(value: i32, name: &str, choices: &[(i32, T)]) -> Result<Optio
 
 /// # Safety
 /// The pointers in `options` are as the header says.
-pub unsafe fn builder(options: &spvload_options) -> Result<LoaderBuilder> {
+pub unsafe fn builder(options: &spvload_options) -> Result<(LoaderBuilder, PointerKind)> {
     fn set<T>(
         builder: LoaderBuilder,
         value: Option<T>,
@@ -176,11 +189,22 @@ pub unsafe fn builder(options: &spvload_options) -> Result<LoaderBuilder> {
     let timeout = (options.worker_timeout_seconds != 0)
         .then(|| Duration::from_secs(options.worker_timeout_seconds.into()));
 
-    let mut builder = set(
-        Loader::builder(),
-        choose(options.pointer_kind, "pointer_kind", &kinds)?,
-        LoaderBuilder::pointer_kind,
+    let pointer_kind = choose(options.pointer_kind, "pointer_kind", &kinds)?.unwrap_or_default();
+    let mut builder = Loader::builder().pointer_kind(pointer_kind);
+    builder = set(
+        builder,
+        Some(options.device_heap_size).filter(|&size| size != 0),
+        LoaderBuilder::device_heap_size,
     );
+    if let Some(resolve) = options.resolve_texture {
+        let data = options.texture_user_data as usize;
+        builder = builder.textures(move |texture| {
+            let (mut image, mut sampler) = (null_mut(), null_mut());
+            // SAFETY: the host vouches for its callback, on any thread.
+            unsafe { resolve(data as *mut c_void, texture, &mut image, &mut sampler) };
+            Some((image.cast(), sampler.cast()))
+        });
+    }
     builder = set(builder, choose(options.build_mode, "build_mode", &modes)?, LoaderBuilder::build_mode);
     builder =
         set(builder, (options.cache_size != 0).then_some(options.cache_size), LoaderBuilder::cache_size);
@@ -207,6 +231,9 @@ pub unsafe fn builder(options: &spvload_options) -> Result<LoaderBuilder> {
             }
             builder = builder.allocator(Arc::new(HostAllocator(allocator)));
         }
-        Ok(if options.context.is_null() { builder } else { builder.raw_context(options.context.cast()) })
+        if !options.context.is_null() {
+            builder = builder.raw_context(options.context.cast());
+        }
+        Ok((builder, pointer_kind))
     }
 }

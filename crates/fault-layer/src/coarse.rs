@@ -154,7 +154,12 @@ pub fn set_pointer(arguments @ [kernel, index, pointer]: [usize; 3]) -> usize {
     if STUB.load(Relaxed) { 0 } else { driver::clSetKernelArgSVMPointer(arguments) }
 }
 
-pub fn set_reachable(arguments @ [kernel, _, size, list]: [usize; 4]) -> usize {
+pub fn set_reachable(arguments @ [kernel, name, size, list]: [usize; 4]) -> usize {
+    const SVM_POINTERS: u32 = 0x11B6;
+    const USM_POINTERS: u32 = 0x4203;
+    if ![SVM_POINTERS, USM_POINTERS].contains(&(name as u32)) {
+        return driver::clSetKernelExecInfo(arguments);
+    }
     let pointers = array::<usize>(list, size / size_of::<usize>());
     REACHABLE.store(pointers.len() as i64, Relaxed);
     if COARSE.load(Relaxed) {

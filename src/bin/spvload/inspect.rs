@@ -4,8 +4,11 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_json::json;
-use spvload::spirv::{Import, Spirv};
+use spvload::spirv::{Argument, Import, KernelInfo, Spirv};
+use spvload::unstable::driver_arguments;
+use spvload::unstable::program::Prepared;
 use spvload::unstable::text::{display_name, escape, hex};
+use spvload::{Passing, Source};
 
 use crate::Status;
 use crate::args::InspectArgs;
@@ -47,6 +50,25 @@ struct ArgumentFacts {
     kind: String,
     size: usize,
     alignment: usize,
+    /// "direct", "widened", "spilled" or "hidden".
+    passing: &'static str,
+    /// The size of the host's value, where that is widened or spilled.
+    host_size: Option<usize>,
+    /// The device variable that a hidden one leads to.
+    variable: Option<String>,
+}
+
+impl ArgumentFacts {
+    fn new(argument: &Argument, passing: Option<&Passing>) -> Self {
+        let (passing, host_size, variable) = match passing {
+            Some(Passing::Widened(size)) => ("widened", Some(*size), None),
+            Some(Passing::Spilled(size)) => ("spilled", Some(*size), None),
+            Some(Passing::Variable(name)) => ("hidden", None, Some(name.clone())),
+            _ => ("direct", None, None),
+        };
+        let (kind, size, alignment) = (argument.kind().to_string(), argument.size(), argument.alignment());
+        Self { kind, size, alignment, passing, host_size, variable }
+    }
 }
 
 #[derive(Serialize)]
@@ -98,24 +120,27 @@ fn facts(source: String, module: &Spirv<'_>, disassemble: bool) -> ModuleFacts {
             .iter()
             .for_each(|kernel| reached.entry(kernel).or_default().push(import.symbol.clone()));
     }
-    let kernels =
-        module.kernels().iter().zip(module.kernel_capabilities()).map(|(kernel, capabilities)| KernelFacts {
+    // A module whose notes make no sense is shown as it is.
+    let prepared = Prepared::new(&mut Source::bytes(module.bytes())).ok();
+    let arguments = |index: usize, kernel: &KernelInfo| {
+        let described =
+            prepared.as_ref().map(|prepared| driver_arguments(prepared, index)).unwrap_or_default();
+        let facts = |(at, argument)| {
+            ArgumentFacts::new(argument, described.get::<usize>(at).map(|found| &found.passing))
+        };
+        kernel.arguments().iter().enumerate().map(facts).collect()
+    };
+    let kernels = module.kernels().iter().enumerate().zip(module.kernel_capabilities()).map(
+        |((index, kernel), capabilities)| KernelFacts {
             name: kernel.name().to_owned(),
             helper: spvload::is_helper_kernel(kernel.name()),
-            arguments: kernel
-                .arguments()
-                .iter()
-                .map(|argument| ArgumentFacts {
-                    kind: argument.kind().to_string(),
-                    size: argument.size(),
-                    alignment: argument.alignment(),
-                })
-                .collect(),
+            arguments: arguments(index, kernel),
             work_group_size: kernel.work_group_size(),
             subgroup_size: kernel.subgroup_size(),
             capabilities,
             imports: reached.remove(kernel.name()).unwrap_or_default(),
-        });
+        },
+    );
     ModuleFacts {
         source,
         sha256: hex(module.sha256()),
@@ -162,8 +187,13 @@ fn show(module: &ModuleFacts, verbose: bool, out: &mut Output) {
         }
         for (index, argument) in kernel.arguments.iter().enumerate() {
             let layout = format!(", {}, aligned to {}", count(argument.size, "byte"), argument.alignment);
+            let origin = match (argument.host_size, &argument.variable) {
+                (Some(size), _) => format!(", {} from a value of {}", argument.passing, count(size, "byte")),
+                (_, Some(name)) => format!(", hidden, to the variable {}", display_name(name, verbose)),
+                _ => String::new(),
+            };
             out.line(format_args!(
-                "    argument {index}: {}{}",
+                "    argument {index}: {}{}{origin}",
                 argument.kind,
                 if argument.kind == "value" { &layout } else { "" }
             ));

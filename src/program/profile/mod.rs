@@ -4,6 +4,8 @@ mod prediction;
 
 pub use prediction::Lack;
 
+use opencl3::device::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
+
 use crate::cl::{DeviceInfo, Feature, parse_version};
 use crate::text::{edited_lines, escape};
 
@@ -86,6 +88,7 @@ impl Profile {
         let mut device = DeviceInfo::default();
         (device.spirv, device.version) = (Some((1, 6)), "OpenCL 3.0".to_owned());
         (device.subgroups, device.generic_pointers, device.global_variables) = (true, true, true);
+        device.svm = CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
         (device.local_memory, device.argument_bytes) = (u64::MAX, usize::MAX);
         let mut profile = Self { device, is_measured: true, unknown: ABILITIES.to_vec() };
 

@@ -42,7 +42,9 @@ impl Profile {
             );
             found.extend(lacking_subgroup_size(&plan, index, &device));
             if let Some(bytes) = local_memory[index] {
-                found.push((true, format!("{bytes} bytes of local memory (it has {})", device.local_memory)));
+                let what = format!("{bytes} bytes of local memory (it has {})", device.local_memory);
+                // Rusticl looks at the size only when the kernel is launched.
+                found.push((!quirks::is_rusticl(&device), what));
             }
             let sizes = plan.adapted.kernels()[index].arguments().iter().map(|argument| argument.size());
             let bytes = sizes.fold(0, usize::saturating_add);
@@ -62,9 +64,13 @@ impl Profile {
     }
 }
 
-/// Drivers that turn SPIR-V back into LLVM's form take more versions and extensions than they list.
 fn is_forgiven(need: &Need, device: &DeviceInfo) -> bool {
-    matches!(need, Need::Version(..) | Need::SpirvExtension(_)) && !quirks::is_strict(device)
+    match need {
+        // Drivers that turn SPIR-V back into LLVM's form take more of these than they list.
+        Need::Version(..) | Need::SpirvExtension(_) => !quirks::is_strict(device),
+        // Rusticl builds all that Mesa has code for, and the quirks refuse the rest.
+        Need::Feature(..) | Need::Extension(..) => quirks::is_rusticl(device),
+    }
 }
 
 fn lacking_subgroup_size(plan: &Plan, kernel: usize, device: &DeviceInfo) -> Option<(bool, String)> {

@@ -7,7 +7,7 @@ pub(super) fn is_mali(device: &DeviceInfo) -> bool {
     device.name.contains("Mali") || device.name.contains("Immortalis")
 }
 
-pub(super) fn is_rusticl(device: &DeviceInfo) -> bool {
+pub(in crate::program) fn is_rusticl(device: &DeviceInfo) -> bool {
     device.platform == "rusticl"
 }
 

@@ -9,10 +9,10 @@ use std::collections::HashMap;
 use crate::cl::DeviceInfo;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::{Spirv, rewrite};
-pub(super) use drivers::is_strict;
+pub(super) use drivers::{is_rusticl, is_strict};
 use mending::Mending;
-pub(super) use mending::mend;
 pub use mending::with_every_quirk;
+pub(super) use mending::{TableStyle, mend};
 use table::{NOTICEABLE, QUIRKS};
 
 pub(super) const SUBGROUP_SIZE: &str = "subgroup-size";
@@ -60,6 +60,8 @@ pub(super) enum Policy {
     CheckSubgroupSize,
     /// A parallel build would gain nothing.
     BuildWhole,
+    /// A local argument that is given no memory gets plenty.
+    FillEmptyLocal,
 }
 
 impl Quirk {

@@ -411,6 +411,14 @@ pub(super) static QUIRKS: &[Quirk] = &[
         effect: Effect::Policy(Policy::CheckSubgroupSize),
     },
     Quirk {
+        name: "empty-local-memory",
+        drivers: "Intel's CPU runtime",
+        reason: "local memory is on its stack, so a kernel that uses some and is given none crashes the process",
+        rewrite: "nothing in the module: a local argument of no bytes gets half of what is left",
+        is_for: is_intel_cpu,
+        effect: Effect::Policy(Policy::FillEmptyLocal),
+    },
+    Quirk {
         name: "late-compiler",
         drivers: "PoCL",
         reason: "it compiles each kernel at its first launch, so a build in parts only costs more",

@@ -12,11 +12,11 @@ pub(crate) use linking::prepare_for_linking;
 pub(crate) use notes::note_variables;
 
 use super::rewrite::{Draft, Result};
-use super::{Argument, ArgumentKind, HashMap, Linkage, Node, NodeKind, Spirv};
+use super::{Argument, ArgumentKind, HashMap, HashSet, Linkage, Node, NodeKind, Spirv};
 use notes::Notes;
 
 /// The variable that holds the address of the device variable named after it.
-const ADDRESS_OF: &str = "__chip_var_";
+pub(crate) const ADDRESS_OF: &str = "__chip_var_";
 /// The variable that a kernel sets when it calls `abort`.
 pub(crate) const ABORT_FLAG: &str = "__chipspv_abort_called";
 pub(crate) const DEVICE_HEAP: &str = "__chipspv_device_heap";
@@ -168,6 +168,12 @@ impl Conventions {
 fn is_from_hip(module: &Spirv<'_>) -> bool {
     let variables = module.nodes().iter().filter(|node| node.kind == NodeKind::Variable);
     variables.map(|node| module.name_of(node)).any(|name| name.starts_with(UNIT_ID) || name == ABORT_FLAG)
+}
+
+/// The ids of the variables that hold the addresses of chipStar's.
+pub(crate) fn holders(module: &Spirv<'_>) -> HashSet<u32> {
+    let is_holder = |node: &&Node| node.global && module.name_of(node).starts_with(ADDRESS_OF);
+    module.nodes().iter().filter(is_holder).map(|node| node.id).collect()
 }
 
 /// Whether a variable is the compiler's own, and so needs no storage from the host.

@@ -9,6 +9,7 @@
 //!   variables, so that its kernels can part, and the host writes the initial values. For many or
 //!   large variables, which slots are slow for, one slot may hold the table's address instead.
 
+mod holders;
 mod initial;
 mod mover;
 mod slots;
@@ -25,8 +26,9 @@ use mover::Mover;
 
 #[derive(Clone)]
 pub(crate) struct HostedVariable {
-    /// The name that the host may ask for. An internal variable has none.
-    pub name: Option<String>,
+    pub name: String,
+    /// Whether the host may ask for it by that name.
+    pub is_exposed: bool,
     pub size: usize,
     pub alignment: usize,
 }
@@ -34,8 +36,8 @@ pub(crate) struct HostedVariable {
 impl HostedVariable {
     fn of(module: &Spirv<'_>, node: &Node) -> Option<Self> {
         let layout = node.layout.filter(|_| node.global && node.linkage != Linkage::Import)?;
-        let name = (node.linkage == Linkage::Export).then(|| module.name_of(node).into_owned());
-        Some(Self { name, size: layout.size, alignment: layout.alignment })
+        let (name, is_exposed) = (module.name_of(node).into_owned(), node.linkage == Linkage::Export);
+        Some(Self { name, is_exposed, size: layout.size, alignment: layout.alignment })
     }
 }
 

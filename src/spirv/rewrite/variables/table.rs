@@ -96,9 +96,7 @@ impl Draft {
             let Some(initial) = evaluator.initial_value(node.id, variable.size) else {
                 return refuse(format!("the initial value of {name:?} is not understood"));
             };
-            if !is_exposed(node) {
-                variable.name = None;
-            }
+            variable.is_exposed = is_exposed(node);
             variables.push((variable, initial));
         }
 

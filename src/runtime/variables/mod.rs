@@ -1,8 +1,12 @@
 //! Allocates a module's device variables, and has the helper kernels bind and fill them.
 
+mod described;
+
 use std::collections::{HashMap, HashSet};
 
 use opencl3::types::cl_mem;
+
+use described::Description;
 
 use super::Instance;
 use super::abort::AbortWatch;
@@ -10,11 +14,9 @@ use super::block::Block;
 use super::helper::{HelperArg, HelperRunner};
 use crate::cl::{Buffer, Kernel, Queue};
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::{BuildMode, Hosting, Purpose};
-use crate::spirv::conventions::{ABORT_FLAG, DEVICE_HEAP, Exposure, Helpers};
+use crate::program::{BuildMode, Hosting, Purpose, Remembered};
+use crate::spirv::conventions::{ABORT_FLAG, Exposure, Helpers};
 use crate::spirv::rewrite::{BIND_KERNEL, HostedVariable, Initial, Route, Table};
-
-const LARGEST_ALIGNMENT: u64 = 1 << 20;
 
 /// Where a device variable is. The address is of the loader's [`PointerKind`](crate::PointerKind)
 /// if it has an allocator, and SVM otherwise. It is valid while the module is loaded.
@@ -63,6 +65,8 @@ pub(super) struct Variables {
     pub table: Option<Block>,
     /// The storage of chipStar's variables in their helpers' order, and whether each has an initialiser.
     described: Vec<(Block, bool)>,
+    /// What `malloc` in device code hands out.
+    heap: Remembered<Block>,
     named: HashMap<String, Storage>,
     /// Present if one of them is the abort flag.
     pub abort: Option<AbortWatch>,
@@ -105,6 +109,14 @@ impl Instance {
         } else {
             Ok(())
         }
+    }
+
+    /// Fails once if a kernel has aborted in a launch that was not waited for.
+    pub fn check_abort(&self) -> Result<()> {
+        let Some(variables @ Variables { abort: Some(watch), .. }) = self.variables_in_use() else {
+            return Ok(());
+        };
+        watch.check(&self.device.target.context, variables.block(ABORT_FLAG)?)
     }
 
     fn has_host_storage(&self) -> bool {
@@ -151,14 +163,18 @@ impl Variables {
             return Ok(variables);
         }
         let queue = instance.new_queue()?;
+        let descriptions = variables.describe(instance, &queue)?;
+        let mut beside_table: Vec<Block> = Vec::new();
         match instance.hosting() {
             Hosting::Slots { variables: hosted, .. } => variables.allocate_for_slots(instance, hosted)?,
-            Hosting::Table(table) => variables.allocate_for_table(instance, table)?,
+            Hosting::Table(table) => {
+                beside_table = variables.allocate_for_table(instance, table, &descriptions)?
+            }
             Hosting::None | Hosting::Unmovable(_) => {}
         }
+        variables.allocate_described(instance, descriptions, beside_table)?;
         // chipStar's helpers keep addresses in program-scope variables, so those come first.
         variables.initialise_hosted(instance, &queue)?;
-        variables.allocate_described(instance, &queue)?;
         variables.initialise_described(instance, &queue)?;
         if variables.named.contains_key(ABORT_FLAG) {
             variables.abort = Some(AbortWatch::new(&instance.device.target.context)?);
@@ -179,8 +195,8 @@ impl Variables {
     }
 
     fn add_hosted(&mut self, variable: &HostedVariable, block: Block) {
-        if let Some(name) = &variable.name {
-            self.named.insert(name.clone(), Storage { block: block.clone(), size: variable.size });
+        if variable.is_exposed {
+            self.named.insert(variable.name.clone(), Storage { block: block.clone(), size: variable.size });
         }
         self.hosted.push(block);
     }
@@ -194,7 +210,14 @@ impl Variables {
         Ok(())
     }
 
-    fn allocate_for_table(&mut self, instance: &Instance, table: &Table) -> Result<()> {
+    /// In a plain buffer, chipStar's variables that kernels find through the table must be there
+    /// too. It returns their blocks.
+    fn allocate_for_table(
+        &mut self,
+        instance: &Instance,
+        table: &Table,
+        described: &[Description],
+    ) -> Result<Vec<Block>> {
         let mut layouts = vec![(table.variables.len() * size_of::<u64>(), align_of::<u64>())];
         layouts.extend(table.variables.iter().map(|(variable, _)| (variable.size, variable.alignment)));
         let blocks: Vec<Block> = if instance.device.heap.is_supported() || table.route == Route::Slot {
@@ -202,19 +225,24 @@ impl Variables {
                 .into_iter()
                 .map(|(size, alignment)| instance.allocate(size, alignment))
                 .collect::<Result<_>>()?
-        } else if table.variables.iter().all(|(_, initial)| initial.addresses.is_empty()) {
-            Block::in_one_buffer(&instance.device.target.context, &layouts)?
-        } else {
+        } else if table.variables.iter().any(|(_, initial)| !initial.addresses.is_empty())
+            || described::holds_address(instance)
+        {
             let message =
                 "one of its variables holds an address, and on a device that has only buffers none is known";
             return Err(Error::new(ErrorKind::NotSupported, message));
+        } else {
+            layouts.extend(
+                described.iter().filter(|found| found.is_bound).map(|found| (found.size, found.alignment)),
+            );
+            Block::in_one_buffer(&instance.device.target.context, &layouts)?
         };
         let mut blocks = blocks.into_iter();
         self.table = blocks.next();
-        for ((variable, _), block) in table.variables.iter().zip(blocks) {
+        for ((variable, _), block) in table.variables.iter().zip(blocks.by_ref()) {
             self.add_hosted(variable, block);
         }
-        Ok(())
+        Ok(blocks.collect())
     }
 
     fn initialise_hosted(&self, instance: &Instance, queue: &Queue) -> Result<()> {
@@ -238,7 +266,7 @@ impl Variables {
                     return Ok(queue.finish()?);
                 }
                 self.runner(instance, queue)
-                    .run(instance.helper_named(BIND_KERNEL)?, HelperArg::Address(table_block.address))
+                    .run(instance.helper_named(BIND_KERNEL)?, HelperArg::Block(table_block))
             }
             _ => Ok(()),
         }
@@ -246,8 +274,9 @@ impl Variables {
 
     /// Runs a kernel that keeps the table's address in a slot of its own program.
     pub fn bind_table(&self, instance: &Instance, bind: Kernel) -> Result<()> {
-        let (queue, address) = (instance.new_queue()?, self.table.as_ref().map_or(0, |table| table.address));
-        self.runner(instance, &queue).run_object(bind, HelperArg::Address(address), false)
+        let (queue, table) =
+            (instance.new_queue()?, self.table.as_ref().map_or(HelperArg::None, HelperArg::Block));
+        self.runner(instance, &queue).run_object(bind, table, false)
     }
 
     fn write_initial(&self, queue: &Queue, block: &Block, initial: &Initial) -> Result<()> {
@@ -273,60 +302,5 @@ impl Variables {
         instance.device.heap.live(&mut reachable);
         reachable.retain(|address| own.contains(address));
         HelperRunner { instance, queue, reachable, table: self.table.as_ref() }
-    }
-
-    fn allocate_described(&mut self, instance: &Instance, queue: &Queue) -> Result<()> {
-        let Some(helpers) = instance.helpers() else { return Ok(()) };
-        let (context, runner) = (&instance.device.target.context, self.runner(instance, queue));
-        let mut answers: Vec<[u64; 3]> = Vec::new();
-        for variable in &helpers.variables {
-            let mut answer = [[0; 8]; 3];
-            let buffer = Buffer::holding(context, answer.as_flattened())?;
-            runner.run(variable.info, HelperArg::Buffer(&buffer))?;
-            buffer.read(context, queue, answer.as_flattened_mut())?;
-            answers.push(answer.map(u64::from_le_bytes));
-        }
-        for (variable, [size, alignment, has_initialiser]) in helpers.variables.iter().zip(answers) {
-            if size > isize::MAX as u64 || !alignment.is_power_of_two() || alignment > LARGEST_ALIGNMENT {
-                let kernel = instance.spirv().kernels()[variable.info].name();
-                let message = format!("{kernel} reports a size of {size} and an alignment of {alignment}");
-                return Err(Error::new(ErrorKind::InvalidImage, message));
-            }
-            let block = instance.allocate(size as usize, alignment as usize)?;
-            self.named.insert(variable.name.clone(), Storage { block: block.clone(), size: size as usize });
-            // The heap has an initialiser and no kernel to apply it.
-            self.described.push((block, has_initialiser != 0 && variable.name != DEVICE_HEAP));
-        }
-        Ok(())
-    }
-
-    fn initialise_described(&self, instance: &Instance, queue: &Queue) -> Result<()> {
-        let Some(helpers) = instance.helpers() else { return Ok(()) };
-        let runner = self.runner(instance, queue);
-        let variables = || helpers.variables.iter().zip(&self.described);
-        // An initialiser may hold another variable's address, so all are bound first.
-        for (variable, (block, _)) in variables() {
-            block.clear(queue)?;
-            for &bind in &variable.bind {
-                runner.run(bind, HelperArg::Address(block.address))?;
-            }
-        }
-        for (variable, (block, _)) in variables().filter(|(_, (_, has_initialiser))| *has_initialiser) {
-            match variable.init {
-                Some(init) if instance.spirv().kernels()[init].arguments().is_empty() => {
-                    runner.run(init, HelperArg::None)?
-                }
-                Some(init) => runner.run(init, HelperArg::Address(block.address))?,
-                None if helpers.init_all.is_empty() => {
-                    return Err(missing_helper(&format!("that initialises {}", variable.name)));
-                }
-                None => {}
-            }
-        }
-        helpers
-            .init_all
-            .iter()
-            .chain(&helpers.reset)
-            .try_for_each(|&kernel| runner.run(kernel, HelperArg::None))
     }
 }
