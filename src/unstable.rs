@@ -53,6 +53,17 @@ pub fn transparent_pipeline(mut builder: LoaderBuilder) -> Result<Arc<program::P
     Ok(builder.build()?.pipeline().clone())
 }
 
+/// Has each device that lacks system SVM use USM, if it has that.
+pub fn preferring_usm(mut builder: LoaderBuilder) -> LoaderBuilder {
+    builder.prefers_usm = true;
+    builder
+}
+
+/// The kind of pointer that a device's launches pass.
+pub fn pointer_kind(device: &Device) -> cl::PointerKind {
+    device.pointer_kind()
+}
+
 /// Whether a scan's error is about device code that was recognised and cannot be read.
 pub fn is_unchecked(error: &Error) -> bool {
     error.is_unchecked()

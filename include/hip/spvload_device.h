@@ -1,4 +1,4 @@
-// Indices, barriers, atomics and printf in device code.
+// Indices, barriers, clocks, and the parts of the C library that device code has.
 #ifndef SPVLOAD_HIP_DEVICE_H
 #define SPVLOAD_HIP_DEVICE_H
 #pragma clang system_header
@@ -13,6 +13,7 @@ __device__ size_t __spirv_BuiltInWorkgroupId(int axis);
 __device__ size_t __spirv_BuiltInNumWorkgroups(int axis);
 __device__ __attribute__((convergent)) void __spirv_ControlBarrier(int execution, int memory, int semantics);
 __device__ void __spirv_MemoryBarrier(int memory, int semantics);
+__device__ unsigned long __spirv_ReadClockKHR(int scope);
 
 namespace spvload_hip {
 
@@ -26,8 +27,9 @@ template <size_t (*query)(int)> struct indices {
   __device__ __forceinline__ operator dim3() const { return dim3(get_x(), get_y(), get_z()); }
 };
 
-// SPIR-V's scopes, and its acquire-release order on work-group and global memory.
-enum { all_devices = 0, this_device = 1, this_block = 2, fence = 0x8 | 0x100 | 0x200 };
+// SPIR-V's scopes, and its orders on work-group and global memory.
+enum { all_devices = 0, this_device = 1, this_block = 2, this_warp = 3 };
+enum { relaxed = 0, acquire_release = 0x8 | 0x100 | 0x200, sequential = 0x10 | 0x100 | 0x200 };
 
 }  // namespace spvload_hip
 
@@ -49,60 +51,43 @@ static constexpr __device__ spvload_hip::indices<__spirv_BuiltInNumWorkgroups> g
 #define hipGridDim_y gridDim.y
 #define hipGridDim_z gridDim.z
 
+#define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
+#define HIP_DYNAMIC_SHARED_ATTRIBUTE
+
 #define hipLaunchKernelGGL(kernel, grid, block, shared_memory, stream, ...) \
   kernel<<<(grid), (block), (shared_memory), (stream)>>>(__VA_ARGS__)
 
 SPVLOAD_DEVICE void __syncthreads() {
-  __spirv_ControlBarrier(spvload_hip::this_block, spvload_hip::this_block, spvload_hip::fence);
+  __spirv_ControlBarrier(spvload_hip::this_block, spvload_hip::this_block, spvload_hip::acquire_release);
 }
-SPVLOAD_DEVICE void __threadfence_block() { __spirv_MemoryBarrier(spvload_hip::this_block, spvload_hip::fence); }
-SPVLOAD_DEVICE void __threadfence() { __spirv_MemoryBarrier(spvload_hip::this_device, spvload_hip::fence); }
-SPVLOAD_DEVICE void __threadfence_system() { __spirv_MemoryBarrier(spvload_hip::all_devices, spvload_hip::fence); }
+SPVLOAD_DEVICE void __threadfence_block() { __spirv_MemoryBarrier(spvload_hip::this_block, spvload_hip::sequential); }
+SPVLOAD_DEVICE void __threadfence() { __spirv_MemoryBarrier(spvload_hip::this_device, spvload_hip::sequential); }
+SPVLOAD_DEVICE void __threadfence_system() { __spirv_MemoryBarrier(spvload_hip::all_devices, spvload_hip::sequential); }
+
+// Not every driver has work-group reductions, so the count is kept in shared memory.
+SPVLOAD_DEVICE int __syncthreads_count(int predicate) {
+  __shared__ int count;
+  __syncthreads();
+  if (threadIdx.x + threadIdx.y + threadIdx.z == 0) count = 0;
+  __syncthreads();
+  if (predicate) __atomic_fetch_add(&count, 1, __ATOMIC_RELAXED);
+  __syncthreads();
+  return count;
+}
+SPVLOAD_DEVICE int __syncthreads_and(int predicate) { return __syncthreads_count(!predicate) == 0; }
+SPVLOAD_DEVICE int __syncthreads_or(int predicate) { return __syncthreads_count(predicate) != 0; }
 
 template <class T> SPVLOAD_DEVICE T __ldg(const T *pointer) { return *pointer; }
 
-#define SPVLOAD_ATOMIC(name, T, builtin) \
-  SPVLOAD_DEVICE T name(T *cell, T value) { return builtin(cell, value, __ATOMIC_RELAXED); }
-#define SPVLOAD_INTEGER_ATOMICS(T)                                                                    \
-  SPVLOAD_ATOMIC(atomicAdd, T, __atomic_fetch_add) SPVLOAD_ATOMIC(atomicSub, T, __atomic_fetch_sub)   \
-  SPVLOAD_ATOMIC(atomicMin, T, __atomic_fetch_min) SPVLOAD_ATOMIC(atomicMax, T, __atomic_fetch_max)   \
-  SPVLOAD_ATOMIC(atomicAnd, T, __atomic_fetch_and) SPVLOAD_ATOMIC(atomicOr, T, __atomic_fetch_or)     \
-  SPVLOAD_ATOMIC(atomicXor, T, __atomic_fetch_xor) SPVLOAD_ATOMIC(atomicExch, T, __atomic_exchange_n) \
-  SPVLOAD_DEVICE T atomicCAS(T *cell, T expected, T value) {                                          \
-    __atomic_compare_exchange_n(cell, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);   \
-    return expected;                                                                                  \
-  }
-SPVLOAD_INTEGER_ATOMICS(int)
-SPVLOAD_INTEGER_ATOMICS(unsigned)
-SPVLOAD_INTEGER_ATOMICS(unsigned long)
-SPVLOAD_INTEGER_ATOMICS(long long)
-SPVLOAD_INTEGER_ATOMICS(unsigned long long)
-
-#define SPVLOAD_WRAPPING(name, next)                               \
-  SPVLOAD_DEVICE unsigned name(unsigned *cell, unsigned limit) {   \
-    for (unsigned old = atomicOr(cell, 0), found;; old = found)    \
-      if ((found = atomicCAS(cell, old, next)) == old) return old; \
-  }
-SPVLOAD_WRAPPING(atomicInc, old >= limit ? 0 : old + 1)
-SPVLOAD_WRAPPING(atomicDec, old == 0 || old > limit ? limit : old - 1)
-
-// The loader links these in, in the form that suits the device.
-#define SPVLOAD_SUPPLIED(name, T, function)                 \
-  extern "C" __device__ T function(uint64_t cell, T value); \
-  SPVLOAD_DEVICE T name(T *cell, T value) { return function((uint64_t)cell, value); }
-#define SPVLOAD_REAL_ATOMICS(T, suffix, Bits)                                                \
-  SPVLOAD_SUPPLIED(atomicAdd, T, __chip_atomic_add_##suffix)                                 \
-  SPVLOAD_SUPPLIED(atomicMin, T, __chip_atomic_min_##suffix)                                 \
-  SPVLOAD_SUPPLIED(atomicMax, T, __chip_atomic_max_##suffix)                                 \
-  SPVLOAD_DEVICE T atomicSub(T *cell, T value) { return atomicAdd(cell, -value); }           \
-  SPVLOAD_DEVICE T atomicExch(T *cell, T value) {                                            \
-    return __builtin_bit_cast(T, atomicExch((Bits *)cell, __builtin_bit_cast(Bits, value))); \
-  }
-SPVLOAD_REAL_ATOMICS(float, f32, unsigned)
-SPVLOAD_REAL_ATOMICS(double, f64, unsigned long long)
+// The device needs SPV_KHR_shader_clock for these.
+SPVLOAD_DEVICE long long clock64() { return __spirv_ReadClockKHR(spvload_hip::this_device); }
+SPVLOAD_DEVICE long long wall_clock64() { return clock64(); }
+SPVLOAD_DEVICE long clock() { return clock64(); }
 
 extern "C" __device__ int printf(const char *format, ...);
+#include <cassert>
 #include <cstdio>
+#include <ctime>
 #include <cstring>
 
 // SPIR-V cannot stop a thread, so it goes on. The loader sees the flag and fails the launch.
@@ -113,14 +98,13 @@ SPVLOAD_DEVICE void __assert_fail(const char *condition, const char *file, unsig
   printf("%s:%u: assertion failed: %s\n", file, line, condition);
   __chipspv_abort_called = 1;
 }
+SPVLOAD_DEVICE void abort() { __chipspv_abort_called = 1; }
+SPVLOAD_DEVICE void __trap() { abort(); }
+
+__device__ inline void *operator new(size_t, void *place) noexcept { return place; }
+__device__ inline void *operator new[](size_t, void *place) noexcept { return place; }
 
 SPVLOAD_DEVICE void *memcpy(void *to, const void *from, size_t size) { return __builtin_memcpy(to, from, size); }
 SPVLOAD_DEVICE void *memset(void *to, int byte, size_t size) { return __builtin_memset(to, byte, size); }
 
-#undef SPVLOAD_REAL_ATOMICS
-#undef SPVLOAD_SUPPLIED
-#undef SPVLOAD_WRAPPING
-#undef SPVLOAD_INTEGER_ATOMICS
-#undef SPVLOAD_ATOMIC
-#undef SPVLOAD_DEVICE
 #endif

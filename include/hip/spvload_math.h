@@ -37,9 +37,8 @@ SPVLOAD_MATH(ldexp, SPVLOAD_SCALED, (x, y))
   __device__ T __spirv_ocl_pown(T, int);                                                       \
   SPVLOAD_DEVICE T pow(T x, int y) { return __spirv_ocl_pown(x, y); }                          \
   SPVLOAD_DEVICE T abs(T x) { return fabs(x); }                                                \
-  SPVLOAD_DEVICE long lround##f(T x) { return (long)round(x); }                                \
-  SPVLOAD_DEVICE long lrint##f(T x) { return (long)rint(x); }                                  \
   SPVLOAD_DEVICE void sincos##f(T x, T *sine, T *cosine) { *sine = sin(x), *cosine = cos(x); } \
+  SPVLOAD_DEVICE void sincospi##f(T x, T *sine, T *cosine) { *sine = sinpi(x), *cosine = cospi(x); } \
   SPVLOAD_DEVICE bool isnan(T x) { return x != x; }                                            \
   SPVLOAD_DEVICE bool isinf(T x) { return fabs(x) == __builtin_inf##f(); }                     \
   SPVLOAD_DEVICE bool isfinite(T x) { return fabs(x) < __builtin_inf##f(); }                   \
@@ -47,12 +46,67 @@ SPVLOAD_MATH(ldexp, SPVLOAD_SCALED, (x, y))
 SPVLOAD_FOR_REAL(float, f)
 SPVLOAD_FOR_REAL(double, )
 
+// C has each of these under two names, and C++ has the plain one for floats too.
+#define SPVLOAD_DERIVED(R, name, parameters, result)                  \
+  SPVLOAD_DEVICE R(float) name##f parameters(float) { return result; } \
+  SPVLOAD_DEVICE R(float) name parameters(float) { return result; }   \
+  SPVLOAD_DEVICE R(double) name parameters(double) { return result; }
+#define SPVLOAD_SAME(T) T
+#define SPVLOAD_INT(T) int
+#define SPVLOAD_LONG(T) long
+#define SPVLOAD_LONG_LONG(T) long long
+#define SPVLOAD_WITH_INT(T) (T x, int *y)
+#define SPVLOAD_WITH_SAME(T) (T x, T *y)
+__device__ int __spirv_ocl_ilogb(float);
+__device__ int __spirv_ocl_ilogb(double);
+SPVLOAD_DERIVED(SPVLOAD_INT, ilogb, SPVLOAD_ONE, __spirv_ocl_ilogb(x))
+SPVLOAD_DERIVED(SPVLOAD_LONG, lround, SPVLOAD_ONE, round(x))
+SPVLOAD_DERIVED(SPVLOAD_LONG, lrint, SPVLOAD_ONE, rint(x))
+SPVLOAD_DERIVED(SPVLOAD_LONG_LONG, llround, SPVLOAD_ONE, round(x))
+SPVLOAD_DERIVED(SPVLOAD_LONG_LONG, llrint, SPVLOAD_ONE, rint(x))
+SPVLOAD_DERIVED(SPVLOAD_SAME, nearbyint, SPVLOAD_ONE, rint(x))
+SPVLOAD_DERIVED(SPVLOAD_SAME, scalbn, SPVLOAD_SCALED, ldexp(x, y))
+SPVLOAD_DERIVED(SPVLOAD_SAME, frexp, SPVLOAD_WITH_INT, ldexp(x, -(*y = x != 0 && isfinite(x) ? ilogb(x) + 1 : 0)))
+SPVLOAD_DERIVED(SPVLOAD_SAME, modf, SPVLOAD_WITH_SAME, (*y = trunc(x), copysign(isinf(x) ? 0 : x - *y, x)))
+SPVLOAD_DERIVED(SPVLOAD_SAME, rcbrt, SPVLOAD_ONE, 1 / cbrt(x))
+SPVLOAD_DERIVED(SPVLOAD_SAME, rhypot, SPVLOAD_TWO, 1 / hypot(x, y))
+SPVLOAD_DERIVED(SPVLOAD_SAME, norm3d, SPVLOAD_THREE, hypot(hypot(x, y), z))
+SPVLOAD_DERIVED(SPVLOAD_SAME, rnorm3d, SPVLOAD_THREE, 1 / norm3d(x, y, z))
+SPVLOAD_DERIVED(SPVLOAD_SAME, normcdf, SPVLOAD_ONE, erfc(x * decltype(x)(-0.70710678118654752440)) / 2)
+
+namespace spvload_hip {
+
+// Solves erf(y) = x, where `rest` is 1 - x and not above 1, by Newton's method. In the tail it
+// works on the logarithm of erfc, which is nearly straight.
+template <class T> SPVLOAD_DEVICE T inverse_erf(T x, T rest) {
+  if (!(rest > 0)) return rest == 0 ? T(__builtin_inff()) : T(__builtin_nanf(""));
+  const T half_root_pi = 0.88622692545275801365;
+  T y = x < T(0.5) ? x * half_root_pi : sqrt(-log(rest));
+  for (int step = 0; step < 6; step++) {
+    if (x < T(0.5)) {
+      y -= (erf(y) - x) * exp(y * y) * half_root_pi;
+    } else {
+      T logarithm = log(erfc(y));
+      y += (logarithm - log(rest)) * exp(logarithm + y * y) * half_root_pi;
+    }
+  }
+  return y;
+}
+
+}  // namespace spvload_hip
+
+SPVLOAD_DERIVED(SPVLOAD_SAME, erfinv, SPVLOAD_ONE, copysign(spvload_hip::inverse_erf(fabs(x), 1 - fabs(x)), x))
+SPVLOAD_DERIVED(SPVLOAD_SAME, erfcinv, SPVLOAD_ONE, copysign(spvload_hip::inverse_erf(fabs(1 - x), fmin(x, 2 - x)), 1 - x))
+SPVLOAD_DERIVED(SPVLOAD_SAME, normcdfinv, SPVLOAD_ONE, erfcinv(2 * x) * decltype(x)(-1.41421356237309504880))
+
 SPVLOAD_DEVICE int abs(int x) { return x < 0 ? -x : x; }
 SPVLOAD_DEVICE long abs(long x) { return x < 0 ? -x : x; }
 SPVLOAD_DEVICE long long abs(long long x) { return x < 0 ? -x : x; }
 SPVLOAD_DEVICE long labs(long x) { return abs(x); }
 SPVLOAD_DEVICE long long llabs(long long x) { return abs(x); }
 
+#include <algorithm>
+#include <climits>
 #include <cmath>
 #include <cstdlib>
 #include <math.h>
@@ -77,6 +131,11 @@ SPVLOAD_MIXED(double, float)
 // The fast forms give the exact result.
 SPVLOAD_DEVICE float __sinf(float x) { return sinf(x); }
 SPVLOAD_DEVICE float __cosf(float x) { return cosf(x); }
+SPVLOAD_DEVICE float __tanf(float x) { return tanf(x); }
+SPVLOAD_DEVICE void __sincosf(float x, float *sine, float *cosine) { sincosf(x, sine, cosine); }
+SPVLOAD_DEVICE float __exp10f(float x) { return exp10f(x); }
+SPVLOAD_DEVICE float __log10f(float x) { return log10f(x); }
+SPVLOAD_DEVICE float fdividef(float x, float y) { return x / y; }
 SPVLOAD_DEVICE float __expf(float x) { return expf(x); }
 SPVLOAD_DEVICE float __logf(float x) { return logf(x); }
 SPVLOAD_DEVICE float __log2f(float x) { return log2f(x); }
@@ -84,22 +143,16 @@ SPVLOAD_DEVICE float __powf(float x, float y) { return powf(x, y); }
 SPVLOAD_DEVICE float __fdividef(float x, float y) { return x / y; }
 SPVLOAD_DEVICE float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 
-SPVLOAD_DEVICE int __popc(unsigned x) { return __builtin_popcount(x); }
-SPVLOAD_DEVICE int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
-SPVLOAD_DEVICE int __clz(int x) { return x ? __builtin_clz(x) : 32; }
-SPVLOAD_DEVICE int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
-SPVLOAD_DEVICE int __ffs(int x) { return 32 - __clz(x & (0u - x)); }
-SPVLOAD_DEVICE int __ffsll(long long x) { return 64 - __clzll(x & (0ull - x)); }
-SPVLOAD_DEVICE int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
-SPVLOAD_DEVICE unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
-SPVLOAD_DEVICE float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
-SPVLOAD_DEVICE float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
-SPVLOAD_DEVICE long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
-SPVLOAD_DEVICE double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
-
 #undef SPVLOAD_INTEGERS
 #undef SPVLOAD_MIXED
 #undef SPVLOAD_MIN_MAX
+#undef SPVLOAD_WITH_SAME
+#undef SPVLOAD_WITH_INT
+#undef SPVLOAD_LONG_LONG
+#undef SPVLOAD_LONG
+#undef SPVLOAD_INT
+#undef SPVLOAD_SAME
+#undef SPVLOAD_DERIVED
 #undef SPVLOAD_FOR_REAL
 #undef SPVLOAD_BINARY
 #undef SPVLOAD_UNARY

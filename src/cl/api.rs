@@ -97,6 +97,8 @@ symbols! {
     optional {
         clCreateProgramWithIL(Raw, In, usize, Status) -> Raw;
         clSVMAlloc(Raw, u64, usize, u32) -> Out;
+        clCreateUserEvent(Raw, Status) -> Raw;
+        clSetUserEventStatus(Raw, i32) -> i32;
         clSVMFree(Raw, Out) -> ();
         clEnqueueSVMMemcpy(Raw, u32, Out, In, usize, u32, *const Raw, *mut Raw) -> i32;
         clEnqueueSVMMemFill(Raw, Out, In, usize, usize, u32, *const Raw, *mut Raw) -> i32;

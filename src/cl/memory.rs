@@ -10,6 +10,7 @@ use opencl3::memory::{
 };
 
 use super::handle::Owned;
+use super::usm::{USM, UsmCalls};
 use super::{Borrowed, ClError, ClResult, Context, Device, Queue, Raw, check};
 
 /// How device memory is named by address.
@@ -53,11 +54,11 @@ pub(super) struct PointerCalls {
     pub set_address: Option<unsafe extern "C" fn(Raw, u32, u64) -> i32>,
     copy_svm: Option<Copy>,
     copy_usm: Option<Copy>,
+    pub usm: Option<UsmCalls>,
 }
 
 impl PointerCalls {
     pub fn of(device: &Device) -> Self {
-        const USM: &str = "cl_intel_unified_shared_memory";
         let svm = device.info.has_svm();
         // SAFETY: the field types are the signatures in the extensions' specifications.
         unsafe {
@@ -66,6 +67,7 @@ impl PointerCalls {
                 copy_svm: device.api.clEnqueueSVMMemcpy.filter(|_| svm),
                 set_usm: device.extension(USM, c"clSetKernelArgMemPointerINTEL"),
                 copy_usm: device.extension(USM, c"clEnqueueMemcpyINTEL"),
+                usm: UsmCalls::of(device),
                 set_address: device
                     .extension("cl_ext_buffer_device_address", c"clSetKernelArgDevicePointerEXT"),
             }
@@ -124,7 +126,7 @@ pub(crate) enum Place<'a> {
 
 /// Whether a copy is over when its call returns.
 #[derive(Clone, Copy)]
-pub(crate) enum Blocking {
+pub enum Blocking {
     No = 0,
     Yes = 1,
 }
@@ -200,7 +202,9 @@ impl Queue {
         }
     }
 
-    unsafe fn copy(
+    /// # Safety
+    /// Both ends have `size` bytes until the copy is over, and do not overlap.
+    pub unsafe fn copy(
         &self,
         context: &Context,
         kind: PointerKind,
@@ -219,16 +223,6 @@ impl Queue {
         check(call, unsafe {
             copy(self.0.raw, blocking as u32, to.cast(), from.cast(), size, 0, null(), null_mut())
         })
-    }
-
-    /// # Safety
-    /// Both ends have `size` bytes until the copy is over, and do not overlap.
-    pub unsafe fn copy_svm(&self, to: usize, from: usize, size: usize, blocks: bool) -> ClResult<()> {
-        const CALL: &str = "clEnqueueSVMMemcpy";
-        let copy = self.0.api.clEnqueueSVMMemcpy.ok_or(ClError::unsupported(CALL))?;
-        let (to, from) = (to as *mut c_void, from as *const c_void);
-        // SAFETY: the caller vouches for both ends.
-        check(CALL, unsafe { copy(self.0.raw, blocks.into(), to, from, size, 0, null(), null_mut()) })
     }
 
     /// # Safety

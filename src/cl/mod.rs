@@ -14,6 +14,7 @@ mod kernel;
 mod memory;
 mod program;
 mod queue;
+mod usm;
 mod vendors;
 mod watch;
 
@@ -28,10 +29,11 @@ pub(crate) use identity::driver_identity;
 pub(crate) use info::parse_version;
 pub use info::{DeviceInfo, Feature};
 pub use kernel::{Kernel, Range};
-pub(crate) use memory::{Blocking, Place};
-pub use memory::{Buffer, Grain, PointerKind};
+pub(crate) use memory::Place;
+pub use memory::{Blocking, Buffer, Grain, PointerKind};
 pub use program::Program;
 pub use queue::{Event, Queue};
+pub use usm::{Residence, USM};
 pub use vendors::{Unloadable, unloadable_drivers};
 pub(crate) use watch::Watch;
 

@@ -8,7 +8,7 @@ use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
 
 use super::api::EventCallback;
 use super::handle::{self, Owned};
-use super::{Borrowed, ClResult, Context, Device, Raw, check};
+use super::{Borrowed, ClError, ClResult, Context, Device, Raw, check};
 
 pub struct Queue(pub(super) Owned);
 
@@ -103,6 +103,23 @@ impl Queue {
 pub struct Event(pub(super) Owned);
 
 impl Event {
+    /// An event that is under way until the host [completes](Self::complete) it.
+    pub fn of_the_host(context: &Context) -> ClResult<Self> {
+        const CALL: &str = "clCreateUserEvent";
+        let api = context.handle.api;
+        let create = api.clCreateUserEvent.ok_or(ClError::unsupported(CALL))?;
+        // SAFETY: the context is valid.
+        unsafe { Owned::create(api, CALL, api.clReleaseEvent, |status| create(context.raw(), status)) }
+            .map(Self)
+    }
+
+    pub fn complete(&self) -> ClResult<()> {
+        const CALL: &str = "clSetUserEventStatus";
+        let set = self.0.api.clSetUserEventStatus.ok_or(ClError::unsupported(CALL))?;
+        // SAFETY: the event is valid.
+        check(CALL, unsafe { set(self.0.raw, CL_COMPLETE) })
+    }
+
     pub fn raw(&self) -> Raw {
         self.0.raw
     }

@@ -42,6 +42,7 @@ pub struct LoaderBuilder {
     pub(crate) transparent: bool,
     dump_dir: Option<PathBuf>,
     pointer_kind: PointerKind,
+    pub(crate) prefers_usm: bool,
     allocator: Option<Arc<dyn Allocator>>,
     printf: Option<PrintfSink>,
     textures: Option<Box<TextureResolver>>,
@@ -209,6 +210,7 @@ impl LoaderBuilder {
         let device_settings = DeviceSettings {
             selectors,
             pointer_kind: self.pointer_kind,
+            prefers_usm: self.prefers_usm,
             allocator: self.allocator,
             printf: self.printf,
             device_heap_size: self.device_heap_size.unwrap_or(DEVICE_HEAP_SIZE).max(SMALLEST_DEVICE_HEAP),

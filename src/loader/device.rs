@@ -18,6 +18,7 @@ struct Inner {
     index: usize,
     driver: Arc<cl::Device>,
     open: Remembered<Arc<OpenDevice>>,
+    pointer_kind: PointerKind,
     settings: DeviceSettings,
 }
 
@@ -25,6 +26,8 @@ struct Inner {
 pub(super) struct DeviceSettings {
     pub selectors: Vec<String>,
     pub pointer_kind: PointerKind,
+    /// Whether a device that has USM and lacks system SVM uses USM, whatever `pointer_kind` says.
+    pub prefers_usm: bool,
     pub allocator: Option<Arc<dyn Allocator>>,
     pub printf: Option<PrintfSink>,
     pub device_heap_size: usize,
@@ -105,12 +108,27 @@ fn matches(selector: &str, index: usize, info: &DeviceInfo) -> bool {
 
 impl Device {
     fn new(index: usize, driver: Arc<cl::Device>, settings: &DeviceSettings) -> Self {
-        Self(Arc::new(Inner { index, driver, open: Remembered::default(), settings: settings.clone() }))
+        let info = &driver.info;
+        let gains_from_usm = info.has(cl::USM) && info.has_svm() && !info.supports(Feature::SystemSvm);
+        let pointer_kind =
+            if settings.prefers_usm && gains_from_usm { PointerKind::Usm } else { settings.pointer_kind };
+        Self(Arc::new(Inner {
+            index,
+            driver,
+            open: Remembered::default(),
+            pointer_kind,
+            settings: settings.clone(),
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn pointer_kind(&self) -> PointerKind {
+        self.0.pointer_kind
     }
 
     fn with_context(&self, context: cl::Context) -> Arc<OpenDevice> {
         let settings = &self.0.settings;
-        let allocator = settings.allocator.clone().map(|allocator| (allocator, settings.pointer_kind));
+        let allocator = settings.allocator.clone().map(|allocator| (allocator, self.pointer_kind()));
         Arc::new(OpenDevice::new(Target::new(context, self.index()), allocator, settings.device_heap_size))
     }
 

@@ -24,7 +24,7 @@ impl Kernel {
     #[inline]
     pub unsafe fn launch(&self, launch: &Launch<'_>, arguments: &[Arg<'_>]) -> Result<()> {
         // SAFETY: the caller vouches for the kernel.
-        unsafe { self.run(launch, Typed(arguments), false) }.map(drop)
+        unsafe { self.run(launch, |_| Typed(arguments), false) }.map(drop)
     }
 
     /// Like [`launch`](Self::launch), and returns the event of the kernel's run.
@@ -33,7 +33,7 @@ impl Kernel {
     /// As for [`launch`](Self::launch).
     pub unsafe fn launch_with_event(&self, launch: &Launch<'_>, arguments: &[Arg<'_>]) -> Result<Event> {
         // SAFETY: the caller vouches for the kernel.
-        let event = unsafe { self.run(launch, Typed(arguments), true) }?;
+        let event = unsafe { self.run(launch, |_| Typed(arguments), true) }?;
         let event = event.ok_or_else(|| Error::new(ErrorKind::LaunchFailure, "the driver gave no event"))?;
         Ok(Event::new(event.into_raw()))
     }
@@ -53,7 +53,9 @@ impl Kernel {
         event: Option<&mut cl_event>,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the kernel and for the list.
-        unsafe { self.run_for_c(launch, Pointers::new(parameters, self.hip_style(launch)), event) }
+        unsafe {
+            self.run_for_c(launch, |device| Pointers::new(parameters, self.hip_style(launch, device)), event)
+        }
     }
 
     /// Launches from the buffer in HIP's `extra`: the values laid out as the members of a struct.
@@ -68,20 +70,19 @@ impl Kernel {
         event: Option<&mut cl_event>,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the kernel.
-        unsafe { self.run_for_c(launch, Packed::new(buffer, self.hip_style(launch)), event) }
+        unsafe { self.run_for_c(launch, |device| Packed::new(buffer, self.hip_style(launch, device)), event) }
     }
 
     #[inline]
-    fn hip_style(&self, launch: &Launch<'_>) -> HipStyle<'_> {
-        let shared = &self.module().0.shared;
-        HipStyle::new(shared.device_settings.pointer_kind, launch.shared_memory, shared.textures.as_deref())
+    fn hip_style(&self, launch: &Launch<'_>, device: &Device) -> HipStyle<'_> {
+        HipStyle::new(device.pointer_kind(), launch.shared_memory, self.module().0.shared.textures.as_deref())
     }
 
     #[inline]
-    unsafe fn run_for_c<'a>(
+    unsafe fn run_for_c<'a, A: Arguments<'a>>(
         &self,
         launch: &Launch<'_>,
-        arguments: impl Arguments<'a>,
+        arguments: impl FnOnce(&Device) -> A,
         event: Option<&mut cl_event>,
     ) -> Result<()> {
         // SAFETY: the callers pass on their own contract.
@@ -93,15 +94,16 @@ impl Kernel {
     }
 
     #[inline]
-    unsafe fn run<'a>(
+    unsafe fn run<'a, A: Arguments<'a>>(
         &self,
         launch: &Launch<'_>,
-        arguments: impl Arguments<'a>,
+        arguments: impl FnOnce(&Device) -> A,
         wants_event: bool,
     ) -> Result<Option<cl::Event>> {
-        let (instance, ready) = self.ready(self.device_for(launch)?)?;
+        let device = self.device_for(launch)?;
+        let (instance, ready) = self.ready(device)?;
         // SAFETY: the callers pass on their own contract.
-        unsafe { ready.launch(instance, &launch.dispatch, arguments, wants_event) }
+        unsafe { ready.launch(instance, &launch.dispatch, arguments(device), wants_event) }
             .map_err(|error| self.name_error(error))
     }
 

@@ -42,7 +42,7 @@ pub(crate) use driver_build::suspect_descriptors;
 pub use pipeline::{Counters, Pipeline, Purpose, Settings};
 pub(crate) use plan::Hosting;
 pub use plan::{BuildMode, Plan, is_worth_cutting, slices};
-pub use prepared::{Prepared, specialise};
+pub use prepared::{Prepared, pass_dynamic_shared_memory, specialise};
 pub use profile::{Lack, Profile};
 pub use programs::{Programs, SLICES_FOR_WORKERS};
 pub use quirks::{Quirk, QuirkChoice, with_every_quirk};

@@ -75,6 +75,17 @@ pub fn specialise(module: &Spirv<'_>, values: &BTreeMap<u32, Vec<u8>>) -> Result
     rewrite::specialise(module, values).map_err(|why| Error::new(ErrorKind::NotSupported, why))
 }
 
+/// For the HIP compiler: the module with its `extern __shared__` arrays as a last argument.
+pub fn pass_dynamic_shared_memory(bytes: Vec<u8>) -> Result<Spirv<'static>> {
+    let module = Spirv::parse(bytes).map_err(|why| Error::new(ErrorKind::InvalidImage, why))?;
+    rewrite::pass_dynamic_shared_memory(&module).map_err(|why| {
+        Error::new(
+            ErrorKind::NotSupported,
+            format!("extern __shared__ memory cannot be passed on, because {why}"),
+        )
+    })
+}
+
 /// Links the libraries in, in order, and adds a line to `log` for each name that they share.
 pub(super) fn link(
     module: &Spirv<'_>,

@@ -46,6 +46,13 @@ impl Ready {
             &dispatch.range
         };
         self.check_range(device.target.info(), range)?;
+        let row: Range;
+        let range = if self.runs_as_one_row {
+            row = as_one_row(range)?;
+            &row
+        } else {
+            range
+        };
 
         let period = device.retirement.begin_command(dispatch.queue).map_err(Error::at_launch)?;
         let (event, verdict) = self.with_object(|object| {
@@ -160,6 +167,20 @@ impl Ready {
         let total = dynamic_bytes.saturating_add(self.attributes.local_memory);
         if total <= device.local_memory { Ok(()) } else { refuse(total, device.local_memory) }
     }
+}
+
+/// A warp runs on from one row of its block to the next, and some drivers' subgroups do not.
+fn as_one_row(range: &Range) -> Result<Range> {
+    let Some(block) = range.local.filter(|block| block[1] * block[2] > 1) else {
+        return Ok(Range { offset: None, ..*range });
+    };
+    if range.global.iter().zip(block).any(|(all, one)| all % one != 0) {
+        let message = "a kernel with warp functions needs a global size that is whole work-groups";
+        return Err(Error::new(ErrorKind::InvalidConfiguration, message));
+    }
+    let ([x, y, z], rows) = (range.global, block[1] * block[2]);
+    let (global, local) = ([x * rows, y / block[1], z / block[2]], [block[0] * rows, 1, 1]);
+    Ok(Range { dimensions: 3, offset: Some(block), global, local: Some(local) })
 }
 
 /// Queues a kernel that can abort, with the commands that tell whether it did.

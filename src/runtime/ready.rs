@@ -62,6 +62,7 @@ pub(crate) struct Ready {
     value_bytes: usize,
     pub attributes: Attributes,
     pub(super) required_group: Option<[usize; 3]>,
+    pub(super) runs_as_one_row: bool,
     /// What a local argument of no bytes gets. HIP allows none at all, and OpenCL does not.
     pub(super) empty_local: usize,
     program: Arc<Verified>,
@@ -120,6 +121,7 @@ impl Ready {
             value_bytes,
             attributes,
             required_group: declared.work_group_size().map(|size| size.map(|axis| axis as usize)),
+            runs_as_one_row: needs.one_row,
             empty_local: if instance.programs.plan.fills_empty_local { share.max(1) } else { 1 },
             program: program.clone(),
             position,

@@ -13,6 +13,7 @@ const EXTENSIONS: u32 = 0x1030;
 const LARGEST_VARIABLE: u32 = 0x104D;
 const SVM_CAPABILITIES: u32 = 0x1053;
 const IL_VERSION: u32 = 0x105B;
+const USM: &str = "cl_intel_unified_shared_memory";
 const PRINTF_CALLBACK_ARM: usize = 0x40B0;
 
 pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize {
@@ -22,12 +23,15 @@ pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize 
         IL_VERSION => faults::names("no-spirv", &ordinal(device).to_string()).then(String::new),
         EXTENSIONS => {
             let real = ask(|size, out, needed| driver::clGetDeviceInfo([device, name, size, out, needed]));
-            let kept = real.split(' ').filter(|extension| !faults::names("no-extension", extension));
+            let is_hidden = |extension: &str| {
+                faults::names("no-extension", extension) || extension == USM && faults::is_on("coarse")
+            };
+            let kept = real.split(' ').filter(|extension| !is_hidden(extension));
             Some(
                 kept.map(str::to_owned).chain(faults::values("extension")).collect::<Vec<String>>().join(" "),
             )
         }
-        SVM_CAPABILITIES if faults::is_on("coarse") => {
+        SVM_CAPABILITIES if faults::is_on("coarse") || faults::is_on("no-system-svm") => {
             return answer(&1u64.to_ne_bytes(), [size, out, needed]);
         }
         SVM_CAPABILITIES if faults::is_on("no-svm") => return answer(&[0; 8], [size, out, needed]),

@@ -139,6 +139,18 @@ fn too_many_threads(grid: [u32; 3], block: [u32; 3]) -> Error {
     )
 }
 
+/// A program that was installed, or built, with the library that holds this code.
+pub fn installed_program(name: &str) -> Option<std::path::PathBuf> {
+    // SAFETY: zero is a valid `Dl_info`, and `dladdr` leaves a C string in it if it succeeds.
+    let library = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(installed_program as *const libc::c_void, &mut info) != 0)
+            .then(|| path(info.dli_fname))??
+    };
+    let folder = library.parent()?;
+    [folder.join("../bin"), folder.to_owned()].iter().find_map(|place| place.join(name).canonicalize().ok())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

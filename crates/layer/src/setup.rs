@@ -1,9 +1,6 @@
 //! The layer's one pipeline, and its reports to `spvload run`.
 
-use std::ffi::{CStr, OsStr};
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
@@ -26,23 +23,13 @@ pub fn pipeline() -> Option<&'static Arc<Pipeline>> {
         spvload_ffi::logging::start();
         // A program that is kept in memory would keep the host's context alive.
         let builder = Loader::builder().programs_in_memory(0);
-        transparent_pipeline(builder.worker(worker().unwrap_or_else(|| "spvload".into())))
-            .inspect_err(|error| log::warn!("the layer is off: {error}"))
-            .ok()
+        transparent_pipeline(
+            builder.worker(spvload_ffi::installed_program("spvload").unwrap_or_else(|| "spvload".into())),
+        )
+        .inspect_err(|error| log::warn!("the layer is off: {error}"))
+        .ok()
     };
     PIPELINE.get_or_init(start).as_ref()
-}
-
-/// The command that was installed, or built, with this library.
-fn worker() -> Option<PathBuf> {
-    // SAFETY: zero is a valid `Dl_info`, and `dladdr` leaves a C string in it if it succeeds.
-    let library = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(worker as *const libc::c_void, &mut info) != 0)
-            .then(|| CStr::from_ptr(info.dli_fname))?
-    };
-    let folder = Path::new(OsStr::from_bytes(library.to_bytes())).parent()?;
-    ["../bin/spvload", "spvload"].into_iter().find_map(|path| folder.join(path).canonicalize().ok())
 }
 
 pub fn report_use() {

@@ -24,6 +24,8 @@ pub(crate) const DEVICE_HEAP: &str = "__chipspv_device_heap";
 const NARROWED: &[u8] = b".trunc";
 /// Clang gives each HIP translation unit a variable whose name starts so.
 const UNIT_ID: &str = "__hip_cuid_";
+/// Our compiler adds this function where kernels with a subgroup size can run a block as one row.
+const ONE_ROW: &str = "__spvload_block_size";
 /// Parts of the names of imported functions whose results depend on the subgroup size.
 const WARP_FUNCTIONS: &[&str] = &["sub_group", "Subgroup", "GroupNonUniform", "__chip_ballot"];
 
@@ -74,6 +76,8 @@ pub(crate) struct Needs {
     pub device_heap: bool,
     /// Its results depend on the subgroup size.
     pub subgroups: bool,
+    /// A block is launched as one row, with its true shape as the global offset.
+    pub one_row: bool,
 }
 
 #[derive(Clone, Default)]
@@ -198,6 +202,7 @@ fn find_needs(module: &Spirv<'_>, notes: &Notes) -> Vec<Needs> {
             && WARP_FUNCTIONS.iter().any(|part| module.name_of(node).contains(part))
     };
     let subgroups = module.kernels_reaching(|node| node.uses_subgroups || is_warp_import(node));
+    let knows_rows = module.symbols(Linkage::Export).any(|name| name == ONE_ROW);
     let needs = |kernel: usize| {
         let hidden = notes.hidden.get(&kernel).map_or(&[][..], Vec::as_slice);
         let takes = |variable: &str| hidden.iter().any(|name| name == variable);
@@ -206,6 +211,7 @@ fn find_needs(module: &Spirv<'_>, notes: &Notes) -> Vec<Needs> {
             abort_flag: aborts[kernel] || takes(ABORT_FLAG),
             device_heap: uses_heap[kernel] || takes(DEVICE_HEAP),
             subgroups: subgroups[kernel],
+            one_row: knows_rows && module.kernels()[kernel].subgroup_size().is_some(),
         }
     };
     (0..module.kernels().len()).map(needs).collect()

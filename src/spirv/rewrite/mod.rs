@@ -24,7 +24,9 @@ pub(crate) use printf::RELAXED_PRINTF;
 pub(crate) use slice::Slicer;
 pub(crate) use specialise::specialise;
 pub(crate) use usage::Usage;
-pub(crate) use variables::{BIND_KERNEL, HostedVariable, Initial, Route, Table, Wanted, host_in_slots};
+pub(crate) use variables::{
+    BIND_KERNEL, HostedVariable, Initial, Route, Table, Wanted, host_in_slots, pass_dynamic_shared_memory,
+};
 
 /// Why a module could not be rewritten.
 #[derive(Clone, Debug, thiserror::Error)]

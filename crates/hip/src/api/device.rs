@@ -2,36 +2,10 @@
 
 use std::ffi::c_char;
 
-use spvload::Feature;
-use spvload::opencl3::device::{
-    CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_CLOCK_FREQUENCY, CL_DEVICE_MAX_COMPUTE_UNITS,
-    CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, CL_DEVICE_MAX_WORK_GROUP_SIZE,
-};
 use spvload_ffi::{optional_output, output, write_text};
 
-use super::launch::MOST_BLOCK_THREADS;
 use super::{call, call_unless_exiting, invalid};
-use crate::core::{CURRENT_DEVICE, Status};
-
-/// The layout is our header's own. ROCm's headers call another symbol for theirs.
-#[repr(C)]
-pub struct hipDeviceProp_t {
-    name: [c_char; 256],
-    totalGlobalMem: usize,
-    sharedMemPerBlock: usize,
-    maxThreadsPerBlock: i32,
-    maxThreadsDim: [i32; 3],
-    maxGridSize: [i32; 3],
-    clockRate: i32,
-    multiProcessorCount: i32,
-    managedMemory: i32,
-    pageableMemoryAccess: i32,
-    major: i32,
-    minor: i32,
-    warpSize: i32,
-    totalConstMem: usize,
-    reserved: [i32; 32],
-}
+use crate::core::{CURRENT_DEVICE, HIP_VERSION, Status};
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipInit(flags: u32) -> Status {
@@ -87,40 +61,12 @@ pub unsafe extern "C" fn hipDeviceGetName(name: *mut c_char, capacity: i32, ordi
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn hipGetDeviceProperties(properties: *mut hipDeviceProp_t, ordinal: i32) -> Status {
-    call(|runtime| {
-        // SAFETY: HIP's contract holds, and the struct is plain numbers.
-        let out = unsafe { output(properties, std::mem::zeroed(), "properties") }?;
-        let device = runtime.device(ordinal)?;
-        let small = |name: u32| device.number(name).map(|number| number.min(i32::MAX as u64) as i32);
-        // SAFETY: the capacity is the array's.
-        unsafe { write_text(device.core.name(), out.name.as_mut_ptr(), out.name.len()) };
-        out.totalGlobalMem = device.memory_size() as usize;
-        out.sharedMemPerBlock = device.number(CL_DEVICE_LOCAL_MEM_SIZE)? as usize;
-        out.maxThreadsPerBlock = small(CL_DEVICE_MAX_WORK_GROUP_SIZE)?.min(MOST_BLOCK_THREADS as i32);
-        out.maxThreadsDim = [out.maxThreadsPerBlock; 3];
-        // The header has no warp functions, so no two threads can count on running in step.
-        out.warpSize = 1;
-        out.totalConstMem = device.number(CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE)? as usize;
-        out.maxGridSize = [i32::MAX; 3];
-        out.clockRate = small(CL_DEVICE_MAX_CLOCK_FREQUENCY)?.saturating_mul(1000);
-        out.multiProcessorCount = small(CL_DEVICE_MAX_COMPUTE_UNITS)?;
-        out.managedMemory = (device.shares_all_memory || device.core.has(Feature::FineGrainedSvm)).into();
-        out.pageableMemoryAccess = device.shares_all_memory.into();
-        (out.major, out.minor) =
-            (device.core.opencl_version().0.into(), device.core.opencl_version().1.into());
-        Ok(())
-    })
-}
-
-/// OpenCL cannot say what is free, so this counts only this process's allocations.
-#[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipMemGetInfo(free: *mut usize, total: *mut usize) -> Status {
     // SAFETY: HIP's contract holds.
     call(|runtime| unsafe {
         let device = runtime.current()?;
-        optional_output(total, device.memory_size() as usize);
-        optional_output(free, (device.memory_size() as usize).saturating_sub(runtime.heap.bytes_on(device)));
+        optional_output(total, device.memory_size as usize);
+        optional_output(free, device.free_bytes());
         Ok(())
     })
 }
@@ -132,5 +78,16 @@ pub extern "C" fn hipDeviceSynchronize() -> Status {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceReset() -> Status {
-    call_unless_exiting(|runtime| runtime.reset(runtime.current()?))
+    call_unless_exiting(|runtime| {
+        let device = runtime.current()?;
+        super::peer::forget(device);
+        runtime.reset(device)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipRuntimeGetVersion(version: *mut i32) -> Status {
+    let number = HIP_VERSION.0 * 10_000_000 + HIP_VERSION.1 * 100_000;
+    // SAFETY: HIP's contract holds.
+    call(|_| Ok(unsafe { output(version, number, "the version") }.map(drop)?))
 }

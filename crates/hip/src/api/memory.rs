@@ -2,20 +2,20 @@
 
 use spvload_ffi::output;
 
-use super::{call, call_unless_exiting, invalid};
+use super::{call, call_even_at_exit, call_unless_exiting, invalid};
 use crate::core::{Failure, Kind, Result, Runtime, Status};
 
 const DEFAULT_DIRECTION: i32 = 4;
-const MAPPED: u32 = 2;
+pub(super) const MAPPED: u32 = 2;
 
 unsafe fn allocate(pointer: *mut usize, size: usize, kind: Kind, flags: u32) -> Status {
     call(|runtime| {
         // SAFETY: the callers pass on HIP's contract.
         let (out, device) = (unsafe { output(pointer, 0, "the pointer") }?, runtime.current()?);
         if size > 0 {
-            *out = runtime.heap.allocate(device, size, 1, kind)?;
+            *out = runtime.heap.allocate(device, size, 1, kind, flags)?;
         }
-        if flags & MAPPED != 0 {
+        if kind == Kind::Host && flags & MAPPED != 0 {
             runtime.heap.expose(device, *out);
         }
         Ok(())
@@ -36,27 +36,9 @@ pub unsafe extern "C" fn hipHostMalloc(pointer: *mut usize, size: usize, flags: 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn hipMallocManaged(pointer: *mut usize, size: usize, _flags: u32) -> Status {
+pub unsafe extern "C" fn hipMallocManaged(pointer: *mut usize, size: usize, flags: u32) -> Status {
     // SAFETY: HIP's contract holds.
-    unsafe { allocate(pointer, size, Kind::Managed, 0) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn hipHostGetDevicePointer(
-    device_pointer: *mut usize,
-    host_pointer: usize,
-    _flags: u32,
-) -> Status {
-    call(|runtime| {
-        // SAFETY: HIP's contract holds.
-        let out = unsafe { output(device_pointer, 0, "the device pointer") }?;
-        let Some(found) = runtime.heap.holding(host_pointer).filter(|found| found.kind == Kind::Host) else {
-            return invalid("the pointer is not to memory from hipHostMalloc");
-        };
-        runtime.heap.expose(runtime.device(found.device as i32)?, host_pointer);
-        *out = host_pointer;
-        Ok(())
-    })
+    unsafe { allocate(pointer, size, Kind::Managed, flags) }
 }
 
 #[unsafe(no_mangle)]
@@ -87,7 +69,11 @@ pub(super) unsafe fn copy(
             format_args!("{direction} is no hipMemcpyKind"),
         ));
     }
-    // SAFETY: the callers pass on HIP's contract.
+    if spvload::unstable::cl::is_exiting() {
+        // SAFETY: the callers pass on HIP's contract.
+        return unsafe { runtime.copy_at_exit(to, from, size) };
+    }
+    // SAFETY: as above.
     runtime
         .on_stream(stream, |device, stream| unsafe { runtime.copy(device, stream, to, from, size, blocks) })
 }
@@ -95,7 +81,7 @@ pub(super) unsafe fn copy(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipMemcpy(to: usize, from: usize, size: usize, direction: i32) -> Status {
     // SAFETY: HIP's contract holds.
-    call(|runtime| unsafe { copy(runtime, to, from, size, direction, 0, true) })
+    call_even_at_exit(|runtime| unsafe { copy(runtime, to, from, size, direction, 0, true) })
 }
 
 #[unsafe(no_mangle)]
@@ -107,7 +93,7 @@ pub unsafe extern "C" fn hipMemcpyAsync(
     stream: usize,
 ) -> Status {
     // SAFETY: HIP's contract holds.
-    call(|runtime| unsafe { copy(runtime, to, from, size, direction, stream, false) })
+    call_even_at_exit(|runtime| unsafe { copy(runtime, to, from, size, direction, stream, false) })
 }
 
 macro_rules! directed_copies {
@@ -133,4 +119,40 @@ pub extern "C" fn hipMemsetAsync(to: usize, value: i32, size: usize, stream: usi
     call(|runtime| {
         runtime.on_stream(stream, |device, stream| runtime.set(device, stream, to, value as u8, size, false))
     })
+}
+
+/// A value whose bytes differ is uploaded, since drivers differ in the patterns that they fill with.
+fn set_values(to: usize, value: &[u8], count: usize, stream: usize) -> Status {
+    const MOST_AT_ONCE: usize = 1 << 20;
+    call(|runtime| {
+        let Some(size) = count.checked_mul(value.len()) else { return invalid("the count is too large") };
+        runtime.on_stream(stream, |device, stream| {
+            if value.iter().all(|&byte| byte == value[0]) || size == 0 {
+                return runtime.set(device, stream, to, value[0], size, false);
+            }
+            runtime.locate_on_device(to, size)?;
+            let run = value.repeat(count.min(MOST_AT_ONCE));
+            // SAFETY: our end has been checked, and each copy is over when it returns.
+            (0..size).step_by(run.len()).try_for_each(|done| unsafe {
+                runtime.copy(
+                    device,
+                    stream,
+                    to + done,
+                    run.as_ptr() as usize,
+                    run.len().min(size - done),
+                    true,
+                )
+            })
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipMemsetD16Async(to: usize, value: u16, count: usize, stream: usize) -> Status {
+    set_values(to, &value.to_ne_bytes(), count, stream)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipMemsetD32Async(to: usize, value: i32, count: usize, stream: usize) -> Status {
+    set_values(to, &value.to_ne_bytes(), count, stream)
 }

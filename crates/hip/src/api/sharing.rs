@@ -142,7 +142,7 @@ pub unsafe extern "C" fn hipMemCreate(
     share(|runtime| unsafe {
         let out = output(handle, 0, "the handle")?;
         check_properties(runtime, properties.as_ref())?;
-        if size as u64 > runtime.current()?.memory_size() {
+        if size as u64 > runtime.current()?.memory_size {
             return Err(Failure::new(Status::OutOfMemory, format_args!("{size} bytes cannot be allocated")));
         }
         *out = runtime.sharing.create(size)?;

@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use spvload_ffi::output;
+use spvload_ffi::{null, output};
 
 use super::{call, call_unless_exiting, invalid};
-use crate::core::{Event, Status};
+use crate::core::{Event, Role, Status};
 
 const NON_BLOCKING: u32 = 1;
 const BLOCKING_SYNC: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
+/// These allow a weaker release of memory than OpenCL gives anyway.
+const RELEASE_SCOPES: u32 = 0xE000_0000;
+
+pub type HostFunction = unsafe extern "C" fn(usize);
+pub type StreamCallback = unsafe extern "C" fn(usize, Status, usize);
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipStreamCreate(stream: *mut usize) -> Status {
@@ -25,7 +30,8 @@ pub unsafe extern "C" fn hipStreamCreateWithFlags(stream: *mut usize, flags: u32
         if flags > NON_BLOCKING {
             return invalid(format_args!("{flags:#x} are no stream flags"));
         }
-        *out = runtime.streams.add(runtime.current()?.create_stream(flags != NON_BLOCKING)?);
+        let role = if flags == NON_BLOCKING { Role::Independent } else { Role::Blocking };
+        *out = runtime.streams.add(runtime.current()?.create_stream(role)?);
         Ok(())
     })
 }
@@ -57,6 +63,52 @@ pub extern "C" fn hipStreamWaitEvent(stream: usize, event: usize, flags: u32) ->
 }
 
 #[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipStreamGetFlags(stream: usize, flags: *mut u32) -> Status {
+    call(|runtime| {
+        let role = runtime.on_stream(stream, |_, stream| Ok(stream.role))?;
+        // SAFETY: HIP's contract holds.
+        unsafe { output(flags, if role == Role::Independent { NON_BLOCKING } else { 0 }, "the flags") }?;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipLaunchHostFunc(
+    stream: usize,
+    function: Option<HostFunction>,
+    data: usize,
+) -> Status {
+    call(|runtime| {
+        let function = function.ok_or_else(|| null("the function"))?;
+        let run = move |status: Status| {
+            if status == Status::Success {
+                // SAFETY: HIP's contract holds.
+                unsafe { function(data) }
+            }
+        };
+        runtime.on_stream(stream, |device, stream| device.call_host(stream, run))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipStreamAddCallback(
+    handle: usize,
+    callback: Option<StreamCallback>,
+    data: usize,
+    flags: u32,
+) -> Status {
+    call(|runtime| {
+        let callback = callback.ok_or_else(|| null("the callback"))?;
+        if flags != 0 {
+            return invalid("the flags must be 0");
+        }
+        // SAFETY: HIP's contract holds.
+        let run = move |status: Status| unsafe { callback(handle, status, data) };
+        runtime.on_stream(handle, |device, stream| device.call_host(stream, run))
+    })
+}
+
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipEventCreate(event: *mut usize) -> Status {
     // SAFETY: HIP's contract holds.
     unsafe { hipEventCreateWithFlags(event, 0) }
@@ -67,7 +119,7 @@ pub unsafe extern "C" fn hipEventCreateWithFlags(event: *mut usize, flags: u32) 
     call(|runtime| {
         // SAFETY: HIP's contract holds.
         let out = unsafe { output(event, 0, "the event") }?;
-        if flags & !(BLOCKING_SYNC | DISABLE_TIMING) != 0 {
+        if flags & !(BLOCKING_SYNC | DISABLE_TIMING | RELEASE_SCOPES) != 0 {
             return invalid(format_args!("the event flags {flags:#x} are not served"));
         }
         *out =

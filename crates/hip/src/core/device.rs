@@ -1,28 +1,31 @@
 //! A device, and the order between its streams.
 
+use std::collections::HashMap;
 use std::sync::atomic::{
     AtomicUsize,
     Ordering::{AcqRel, Acquire},
 };
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
-use spvload::Feature;
-use spvload::opencl3::device::{CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU};
+use spvload::opencl3::device::{
+    CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU,
+};
 use spvload::unstable::runtime::{OpenDevice, Period, Retirement};
 use spvload::unstable::{self, cl};
+use spvload::{Feature, PointerKind};
 
-use super::queue::query_patiently;
 use super::stream::{Progress, Role, Stream};
 use super::{Failure, Result, lock};
-
-/// The end of a destroyed stream that may still be running, and whether it was blocking.
-type Orphan = (Arc<cl::Event>, bool);
 
 pub struct Device {
     pub ordinal: usize,
     pub core: spvload::Device,
     /// Kernels can use any host memory, so nothing needs to be mapped or declared.
     pub shares_all_memory: bool,
+    pub pointers: PointerKind,
+    pub memory_size: u64,
+    pub largest_allocation: u64,
+    pub(super) allocated_bytes: AtomicUsize,
     /// Who has the [pinned](super::pinned) memory: the host's readers, or one launch.
     pub(super) pinned_turn: RwLock<()>,
     /// The counts of [pinned](super::pinned) allocations.
@@ -32,37 +35,47 @@ pub struct Device {
     pub(super) pinned_span: [AtomicUsize; 2],
     /// A GPU's driver may hold commands back until it is told to start them.
     needs_flushing: bool,
-    memory_size: OnceLock<u64>,
-    null: OnceLock<Stream>,
-    streams: Mutex<Vec<Arc<Stream>>>,
-    orphans: Mutex<Vec<Orphan>>,
+    null: OnceLock<Arc<Stream>>,
+    /// The streams that may have work, destroyed ones too, by address. Idle ones cost nothing.
+    busy: Mutex<HashMap<usize, Arc<Stream>>>,
     /// The commands of all blocking streams.
     blocking_commands: Progress,
 }
 
+fn address_of(stream: &Stream) -> usize {
+    std::ptr::from_ref(stream) as usize
+}
+
 impl Device {
     pub(super) fn new(ordinal: usize, core: spvload::Device) -> Self {
-        let mut device = Self {
+        let number = |name: u32| unstable::driver_device(&core).number(name);
+        let shares_all_memory = core.has(Feature::SystemSvm);
+        let limit = if shares_all_memory { CL_DEVICE_GLOBAL_MEM_SIZE } else { CL_DEVICE_MAX_MEM_ALLOC_SIZE };
+        Self {
             ordinal,
-            shares_all_memory: core.has(Feature::SystemSvm),
-            core,
+            shares_all_memory,
+            pointers: unstable::pointer_kind(&core),
+            memory_size: number(CL_DEVICE_GLOBAL_MEM_SIZE).unwrap_or(u64::MAX),
+            largest_allocation: number(limit).unwrap_or(u64::MAX),
+            allocated_bytes: AtomicUsize::new(0),
             pinned_turn: RwLock::default(),
             exposed_allocations: AtomicUsize::new(0),
             unexposed_allocations: AtomicUsize::new(0),
             pinned_span: [usize::MAX, 0].map(AtomicUsize::new),
-            needs_flushing: true,
-            memory_size: OnceLock::new(),
+            needs_flushing: number(CL_DEVICE_TYPE).unwrap_or(0) & CL_DEVICE_TYPE_CPU == 0,
             null: OnceLock::new(),
-            streams: Mutex::default(),
-            orphans: Mutex::default(),
+            busy: Mutex::default(),
             blocking_commands: Progress::default(),
-        };
-        device.needs_flushing = device.number(CL_DEVICE_TYPE).unwrap_or(0) & CL_DEVICE_TYPE_CPU == 0;
-        device
+            core,
+        }
     }
 
-    pub(super) fn open(&self) -> Result<&OpenDevice> {
+    fn open(&self) -> Result<&OpenDevice> {
         Ok(unstable::open_device(&self.core)?)
+    }
+
+    pub(super) fn context(&self) -> Result<&Arc<cl::Context>> {
+        Ok(&self.open()?.target.context)
     }
 
     pub(super) fn retirement(&self) -> Result<&Retirement> {
@@ -74,43 +87,40 @@ impl Device {
         Ok(unstable::driver_device(&self.core).number(name)?)
     }
 
-    pub fn memory_size(&self) -> u64 {
-        *self.memory_size.get_or_init(|| self.number(CL_DEVICE_GLOBAL_MEM_SIZE).unwrap_or(u64::MAX))
+    /// OpenCL cannot say what is free, so this counts only this process's allocations.
+    pub fn free_bytes(&self) -> usize {
+        (self.memory_size as usize).saturating_sub(self.allocated_bytes.load(Acquire))
     }
 
-    fn new_stream(&self, role: Role) -> Result<Stream> {
-        Ok(Stream::new(cl::Queue::create(&self.open()?.target.context)?, self.ordinal, role))
+    /// Whether kernels and the host can use one allocation without copying it.
+    pub fn has_managed_memory(&self) -> bool {
+        self.shares_all_memory || self.pointers == PointerKind::Usm || self.core.has(Feature::FineGrainedSvm)
+    }
+
+    pub fn create_stream(&self, role: Role) -> Result<Arc<Stream>> {
+        Ok(Stream::new(cl::Queue::create(self.context()?)?, self.ordinal, role))
     }
 
     #[inline]
     pub fn null_stream(&self) -> Result<&Stream> {
-        match self.null.get() {
-            Some(stream) => Ok(stream),
-            None => self.new_stream(Role::Null).map(|stream| self.null.get_or_init(|| stream)),
+        if let Some(stream) = self.null.get() {
+            return Ok(stream);
         }
-    }
-
-    pub fn create_stream(&self, is_blocking: bool) -> Result<Arc<Stream>> {
-        let stream =
-            Arc::new(self.new_stream(if is_blocking { Role::Blocking } else { Role::Independent })?);
-        lock(&self.streams).push(stream.clone());
-        Ok(stream)
+        let stream = self.create_stream(Role::Null)?;
+        Ok(self.null.get_or_init(|| {
+            super::exit::notice_the_end_of_queues();
+            stream
+        }))
     }
 
     /// Its work goes on, and still counts for the null stream and for synchronising.
-    pub fn destroy_stream(&self, stream: &Arc<Stream>) -> Result<()> {
-        let end = stream.queue.marker()?;
-        let mut orphans = lock(&self.orphans);
-        orphans.retain(|(marker, _)| !marker.is_over());
-        orphans.push((Arc::new(end), stream.role == Role::Blocking));
-        drop(orphans);
-        lock(&self.streams).retain(|known| !Arc::ptr_eq(known, stream));
-        Ok(())
-    }
-
-    pub(super) fn forget_streams(&self) {
-        lock(&self.streams).clear();
-        lock(&self.orphans).clear();
+    pub fn destroy_stream(&self, stream: &Stream) -> Result<()> {
+        // A program that never synchronises must not pile them up.
+        for other in self.busy_streams() {
+            other.notice_progress();
+            self.forget_if_idle(&other);
+        }
+        stream.watch().map(drop)
     }
 
     /// Puts a stream in HIP's order: the null stream and the blocking
@@ -134,21 +144,16 @@ impl Device {
         if stream.role == Role::Null {
             self.order(stream)?;
         }
-        stream.finish()
+        stream.finish().inspect(|()| self.forget_if_idle(stream))
     }
 
     /// `NotReady` while the stream has work.
     pub fn query(&self, stream: &Stream) -> Result<()> {
         if stream.role == Role::Null {
-            let (streams, orphans) = self.others();
-            streams
+            self.busy_streams()
                 .iter()
                 .filter(|other| other.role == Role::Blocking)
                 .try_for_each(|other| other.query())?;
-            orphans
-                .iter()
-                .filter(|(_, was_blocking)| *was_blocking)
-                .try_for_each(|(end, _)| query_patiently(end))?;
         }
         stream.query()
     }
@@ -161,7 +166,9 @@ impl Device {
     ) -> Result<T> {
         self.order(stream)?;
         let outcome = command().map_err(Into::into);
-        stream.commands.advance();
+        if !stream.commands.has_advanced() {
+            self.note_as_busy(stream);
+        }
         if stream.role == Role::Blocking {
             self.blocking_commands.advance();
         }
@@ -169,6 +176,32 @@ impl Device {
             stream.queue.flush()?;
         }
         outcome
+    }
+
+    /// It advances under the lock, so that a stream which has advanced is always listed.
+    #[cold]
+    fn note_as_busy(&self, stream: &Stream) {
+        let mut busy = lock(&self.busy);
+        busy.extend(stream.shared().map(|shared| (address_of(stream), shared)));
+        stream.commands.advance();
+    }
+
+    /// The caller has a reference of its own, so no queue is released under the lock.
+    fn forget_if_idle(&self, stream: &Stream) {
+        let mut busy = lock(&self.busy);
+        if stream.is_idle() {
+            busy.remove(&address_of(stream));
+        }
+    }
+
+    /// A copy, so that no lock is held while the driver waits.
+    fn busy_streams(&self) -> Vec<Arc<Stream>> {
+        let mut busy = lock(&self.busy);
+        // A walk takes as long as the table is large, however little it holds.
+        if busy.capacity() > 64 + 4 * busy.len() {
+            busy.shrink_to_fit();
+        }
+        busy.values().cloned().collect()
     }
 
     /// Memory that is freed while the result is held outlasts the commands queued meanwhile.
@@ -187,34 +220,19 @@ impl Device {
         if stream.role == Role::Blocking {
             return Ok(stream.queue.wait_for(&self.null_stream()?.queue.marker()?)?);
         }
-        let (streams, orphans) = self.others();
-        for other in streams.iter().filter(|other| other.role == Role::Blocking) {
+        for other in self.busy_streams().iter().filter(|other| other.role == Role::Blocking) {
             let commands = other.commands.read();
             if commands > other.seen_by_null.load(Acquire) {
                 stream.queue.wait_for(&other.queue.marker()?)?;
                 other.seen_by_null.fetch_max(commands, AcqRel);
             }
         }
-        for (end, _) in orphans.iter().filter(|(_, was_blocking)| *was_blocking) {
-            stream.queue.wait_for(end)?;
-        }
         Ok(())
     }
 
-    /// Copies, so that no lock is held while the driver waits. A stream that is being destroyed
-    /// joins the second list before it leaves the first.
-    fn others(&self) -> (Vec<Arc<Stream>>, Vec<Orphan>) {
-        let streams = lock(&self.streams).clone();
-        (streams, lock(&self.orphans).clone())
-    }
-
+    /// One stream that fails must not leave the others running.
     pub fn synchronize(&self) -> Result<()> {
-        let (streams, orphans) = self.others();
-        let streams = self.null.get().into_iter().chain(streams.iter().map(Arc::as_ref));
-        // One that fails must not leave the others running.
-        streams
-            .map(Stream::finish)
-            .chain(orphans.iter().map(|(end, _)| Ok(end.wait()?)))
-            .fold(Ok(()), Result::and)
+        let finish = |stream: &Arc<Stream>| stream.finish().inspect(|()| self.forget_if_idle(stream));
+        self.busy_streams().iter().map(finish).fold(Ok(()), Result::and)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Once, RwLock, RwLockReadGuard};
 
 use spvload::opencl3::types::cl_device_id;
-use spvload::unstable::cl::{Context, Grain};
-use spvload::{Allocator, Feature};
+use spvload::unstable::cl::{Context, Grain, Residence};
+use spvload::{Allocator, Feature, PointerKind};
 
 use super::{Device, Failure, PAGE, Result, Runtime, Status, read, write};
 
@@ -26,6 +26,8 @@ pub struct Allocation {
     pub device: usize,
     pub kind: Kind,
     pub backing: Backing,
+    /// As the program gave them.
+    pub flags: u32,
 }
 
 impl Allocation {
@@ -38,6 +40,7 @@ impl Allocation {
 pub enum Backing {
     /// Host memory, on a device with system SVM.
     System,
+    Unified(Residence),
     FineGrained,
     /// Only the device and copies may touch it.
     Coarse,
@@ -97,31 +100,44 @@ impl Heap {
             .collect()
     }
 
-    pub fn bytes_on(&self, device: &Device) -> usize {
-        self.on(device, |_| true).iter().map(|found| found.size).sum()
-    }
-
-    pub fn allocate(&self, device: &Device, size: usize, alignment: usize, kind: Kind) -> Result<usize> {
+    pub fn allocate(
+        &self,
+        device: &Device,
+        size: usize,
+        alignment: usize,
+        kind: Kind,
+        flags: u32,
+    ) -> Result<usize> {
         let backing = match kind {
             _ if device.shares_all_memory => Backing::System,
+            _ if device.pointers == PointerKind::Usm => Backing::Unified(match kind {
+                Kind::Device | Kind::Internal => Residence::Device,
+                Kind::Host => Residence::Host,
+                Kind::Managed => Residence::Shared,
+            }),
             _ if !device.core.has(Feature::Svm) => {
                 return Err(Failure::unsupported("the device has no shared virtual memory"));
             }
             Kind::Host | Kind::Managed if device.core.has(Feature::FineGrainedSvm) => Backing::FineGrained,
             Kind::Managed => {
                 return Err(Failure::unsupported(
-                    "managed memory needs fine-grained SVM, which the device lacks; use hipMalloc",
+                    "managed memory needs USM or fine-grained SVM, which the device lacks; use hipMalloc",
                 ));
             }
             Kind::Host => Backing::Pinned { exposed: false },
             Kind::Device | Kind::Internal => Backing::Coarse,
         };
+        check_size(device, size)?;
+        // The queue that a static destructor copies through must be older than the object.
+        if !device.shares_all_memory {
+            device.null_stream()?;
+        }
         device.retirement()?.collect();
         let start = reserve(device, size, alignment, kind, backing)?;
         if start == 0 {
             return Err(Failure::new(Status::OutOfMemory, format_args!("{size} bytes cannot be allocated")));
         }
-        let allocation = Allocation { start, size, device: device.ordinal, kind, backing };
+        let allocation = Allocation { start, size, device: device.ordinal, kind, backing, flags };
         if allocation.is_pinned() {
             // SAFETY: the range is one live allocation.
             let mapped =
@@ -130,12 +146,19 @@ impl Heap {
             device.note_pinned(&allocation);
         }
         self.change(|table| table.insert(start, allocation));
+        device.allocated_bytes.fetch_add(size, Ordering::AcqRel);
         Ok(start)
+    }
+
+    fn remove(&self, device: &Device, address: usize) -> Option<Allocation> {
+        let found = self.change(|table| table.remove(&address))?;
+        device.allocated_bytes.fetch_sub(found.size, Ordering::AcqRel);
+        Some(found)
     }
 
     /// Frees an allocation that none of the program's own commands uses any more.
     pub(super) fn release(&self, device: &Device, address: usize) -> Result<()> {
-        let found = self.change(|table| table.remove(&address)).ok_or_else(|| not_allocated(address))?;
+        let found = self.remove(device, address).ok_or_else(|| not_allocated(address))?;
         let unused = Unused::of(device, found)?;
         if found.backing == Backing::System {
             return Ok(());
@@ -153,6 +176,20 @@ impl Heap {
     }
 }
 
+/// The status alone would send a user looking for a leak, so the limit is logged, once.
+fn check_size(device: &Device, size: usize) -> Result<()> {
+    static SAID: Once = Once::new();
+    if size as u64 <= device.largest_allocation {
+        return Ok(());
+    }
+    let message = format!(
+        "{size} bytes are above the device's limit of {} for one allocation; allocate them in parts",
+        device.largest_allocation
+    );
+    SAID.call_once(|| log::error!("OutOfMemory: {message}"));
+    Err(Failure::new(Status::OutOfMemory, message))
+}
+
 fn not_allocated(address: usize) -> Failure {
     Failure::new(Status::InvalidValue, format_args!("{address:#x} is not the start of a live allocation"))
 }
@@ -162,14 +199,16 @@ fn reserve(device: &Device, size: usize, alignment: usize, kind: Kind, backing: 
     if backing == Backing::System {
         // Pages of its own let it be shared later without moving, and cost no descriptor until then.
         let alignment = alignment.max(if kind == Kind::Device { *PAGE } else { 256 });
-        let room =
-            size.checked_next_multiple_of(alignment).filter(|&room| room as u64 <= device.memory_size());
+        let room = size.checked_next_multiple_of(alignment);
         // SAFETY: the size is a multiple of the alignment.
         return Ok(room.map_or(0, |room| unsafe { libc::aligned_alloc(alignment, room) } as usize));
     }
+    if let Backing::Unified(residence) = backing {
+        return Ok(device.context()?.allocate_usm(size, residence)? as usize);
+    }
     let grain = if backing == Backing::FineGrained { Grain::Fine } else { Grain::Coarse };
     // SVM is aligned to 128 bytes, and the loader asks for no more.
-    Ok(device.open()?.target.context.allocate_svm(size, grain).unwrap_or(0) as usize)
+    Ok(device.context()?.allocate_svm(size, grain).unwrap_or(0) as usize)
 }
 
 /// An allocation that is not in the table. Dropping it frees it.
@@ -177,7 +216,7 @@ struct Unused(Allocation, Arc<Context>);
 
 impl Unused {
     fn of(device: &Device, allocation: Allocation) -> Result<Self> {
-        Ok(Self(allocation, device.open()?.target.context.clone()))
+        Ok(Self(allocation, device.context()?.clone()))
     }
 }
 
@@ -188,6 +227,7 @@ impl Drop for Unused {
         unsafe {
             match allocation.backing {
                 Backing::System => libc::free(allocation.start as *mut libc::c_void),
+                Backing::Unified(_) => context.free_usm(allocation.start as u64),
                 _ => context.free_svm(allocation.start as u64),
             }
         }
@@ -201,13 +241,14 @@ fn device_with(id: cl_device_id) -> Option<&'static Device> {
 // SAFETY: `reserve` gives the size and alignment asked for, and only `free` takes it back.
 unsafe impl Allocator for Heap {
     fn allocate(&self, id: cl_device_id, size: usize, alignment: usize) -> Option<spvload::Allocation> {
-        let address = self.allocate(device_with(id)?, size, alignment, Kind::Internal).ok()?;
+        let address = self.allocate(device_with(id)?, size, alignment, Kind::Internal, 0).ok()?;
         Some(spvload::Allocation::at(address as u64))
     }
 
     fn free(&self, id: cl_device_id, allocation: spvload::Allocation) {
-        let found = self.change(|table| table.remove(&(allocation.address() as usize)));
-        if let (Some(device), Some(found)) = (device_with(id), found) {
+        if let Some(device) = device_with(id)
+            && let Some(found) = self.remove(device, allocation.address() as usize)
+        {
             drop(Unused::of(device, found));
         }
     }

@@ -2,10 +2,16 @@
 
 mod device;
 mod event;
+mod exit;
+mod handles;
 mod heap;
+mod host_calls;
 mod managed;
+mod per_thread;
 mod pinned;
 mod queue;
+mod registered;
+pub mod rtc;
 mod sharing;
 mod status;
 mod stream;
@@ -18,10 +24,16 @@ use spvload::{Error, ErrorKind, Loader, Registry};
 
 pub use device::Device;
 pub use event::Event;
+pub use handles::Handles;
 pub use heap::{Heap, Kind};
+pub use per_thread::as_the_default;
+pub use registered::Range;
 pub use sharing::{IpcHandle, PAGE};
 pub use status::{Failure, Result, Status};
-pub use stream::{Handles, Stream};
+pub use stream::{Role, Stream};
+
+/// The release of HIP whose numbers and meanings these are. `hip_version.h` has it too.
+pub const HIP_VERSION: (i32, i32) = (6, 2);
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -37,7 +49,6 @@ pub fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
 
 thread_local! {
     pub static CURRENT_DEVICE: Cell<usize> = const { Cell::new(0) };
-    static DRAIN_AT_EXIT: DrainAtExit = const { DrainAtExit };
 }
 
 /// It is never dropped. Making it calls no driver, so a program may register and then fork.
@@ -46,6 +57,7 @@ pub struct Runtime {
     pub registry: Registry,
     pub heap: Arc<Heap>,
     pub managed: managed::Managed,
+    pub registered: registered::Registered,
     pub sharing: sharing::Sharing,
     pub streams: Handles<Stream>,
     pub events: Handles<Event>,
@@ -60,7 +72,7 @@ impl Runtime {
     #[inline]
     pub fn get() -> Result<&'static Self> {
         if spvload::unstable::cl::is_exiting() {
-            return Err(Failure::new(Status::Deinitialized, "the process is exiting"));
+            return Err(exit::too_late());
         }
         Ok(RUNTIME.get_or_init(Self::new).as_ref().map_err(Error::clone)?)
     }
@@ -73,22 +85,20 @@ impl Runtime {
     #[cold]
     fn new() -> spvload::Result<Self> {
         spvload_ffi::logging::start();
-        // SAFETY: these calls only read the ids.
-        if unsafe { libc::gettid() == libc::getpid() } {
-            let _ = DRAIN_AT_EXIT.try_with(|_| ());
-        }
+        exit::drain_at_exit();
         let heap = Arc::new(Heap::default());
-        let loader = Loader::builder()
+        let loader = spvload::unstable::preferring_usm(Loader::builder())
             .allocator(heap.clone())
             .printf(print)
             .build()
             .inspect_err(|error| log::error!("{error}"))?;
-        let (managed, sharing, streams, events) = Default::default();
+        let (managed, registered, sharing, streams, events) = Default::default();
         Ok(Self {
             loader,
             registry: Registry::new(),
             heap,
             managed,
+            registered,
             sharing,
             streams,
             events,
@@ -134,11 +144,17 @@ impl Runtime {
         self.device(CURRENT_DEVICE.get() as i32)
     }
 
-    /// Calls `work` with a stream and its device. The legacy and per-thread streams are the null stream.
+    /// Calls `work` with a stream and its device.
     #[inline]
     pub fn on_stream<T>(&self, handle: usize, work: impl FnOnce(&Device, &Stream) -> Result<T>) -> Result<T> {
-        if handle <= 2 {
+        const PER_THREAD: usize = 2;
+        if handle <= PER_THREAD {
             let device = self.current()?;
+            if (handle == PER_THREAD || handle == 0 && per_thread::is_the_default())
+                && let Some(stream) = per_thread::stream_on(device)?
+            {
+                return work(device, &stream);
+            }
             return work(device, device.null_stream()?);
         }
         let devices = self.devices()?;
@@ -146,10 +162,13 @@ impl Runtime {
         work(&devices[stream.device], &stream)
     }
 
+    fn is_its_own_process(&self) -> bool {
+        self.opened_by.get() == Some(&std::process::id())
+    }
+
     /// The devices that may have work.
     fn active(&self) -> &[Device] {
-        let can_wait =
-            !spvload::unstable::cl::is_exiting() && self.opened_by.get() == Some(&std::process::id());
+        let can_wait = !spvload::unstable::cl::is_exiting() && self.is_its_own_process();
         match self.devices.get() {
             Some(devices) if can_wait => devices,
             _ => &[],
@@ -171,7 +190,7 @@ impl Runtime {
         device.synchronize()?;
         self.streams.remove_where(|stream| stream.device == device.ordinal);
         self.events.remove_where(|event| event.device == device.ordinal);
-        device.forget_streams();
+        self.registered.forget(device.ordinal);
         let owned = self.heap.on(device, |found| found.kind != Kind::Internal);
         owned.iter().try_for_each(|found| self.release(found.start))?;
         self.managed.reset(device);
@@ -187,16 +206,6 @@ impl Runtime {
         self.synchronize_all()?;
         self.sharing.stop_exporting(address);
         self.heap.release(device, address)
-    }
-}
-
-/// `exit` destroys the main thread's locals before it runs any handler, which makes this the last
-/// moment at which a driver's threads can finish their work safely.
-struct DrainAtExit;
-
-impl Drop for DrainAtExit {
-    fn drop(&mut self) {
-        let _ = spvload_ffi::guard(|| Runtime::existing().map_or(Ok(()), Runtime::synchronize_all));
     }
 }
 

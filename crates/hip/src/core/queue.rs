@@ -35,14 +35,29 @@ pub fn query_patiently(marker: &cl::Event) -> Result<()> {
 ///
 /// # Safety
 /// The range can be written until the fill is over.
-pub unsafe fn fill_by_copying(queue: &cl::Queue, to: usize, byte: u8, size: usize) -> cl::ClResult<()> {
+pub unsafe fn fill_by_copying(
+    queue: &cl::Queue,
+    context: &cl::Context,
+    to: usize,
+    byte: u8,
+    size: usize,
+) -> cl::ClResult<()> {
     static SEEDS: [OnceLock<Vec<u8>>; 256] = [const { OnceLock::new() }; 256];
     let seed = SEEDS[usize::from(byte)].get_or_init(|| vec![byte; 1 << 16]);
     let (mut from, mut done): (usize, usize) = (seed.as_ptr() as usize, 0);
     while done < size {
         let step = done.max(seed.len()).min(size - done);
         // SAFETY: the source is the seed or what is filled so far, and the queue keeps its order.
-        unsafe { queue.copy_svm(to + done, from, step, false) }?;
+        unsafe {
+            queue.copy(
+                context,
+                cl::PointerKind::Svm,
+                (to + done) as *mut u8,
+                from as *const u8,
+                step,
+                cl::Blocking::No,
+            )
+        }?;
         (from, done) = (to, done + step);
     }
     Ok(())

@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::{LazyLock, Mutex};
 
-use super::stream::new_handle;
+use super::handles::new_handle;
 use super::{Failure, Kind, Result, Runtime, Status, lock};
 
 // SAFETY: this only reads a constant of the system.

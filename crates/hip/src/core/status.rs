@@ -34,6 +34,7 @@ statuses! {
     NotInitialized = 3, c"hipErrorNotInitialized", c"initialization error";
     Deinitialized = 4, c"hipErrorDeinitialized", c"the process is exiting";
     InvalidConfiguration = 9, c"hipErrorInvalidConfiguration", c"invalid launch configuration";
+    InvalidPitchValue = 12, c"hipErrorInvalidPitchValue", c"invalid pitch";
     InvalidSymbol = 13, c"hipErrorInvalidSymbol", c"invalid device symbol";
     InvalidMemcpyDirection = 21, c"hipErrorInvalidMemcpyDirection", c"invalid copy direction";
     MissingConfiguration = 52, c"hipErrorMissingConfiguration", c"a kernel was called without a launch configuration";
@@ -50,9 +51,20 @@ statuses! {
     NotFound = 500, c"hipErrorNotFound", c"named symbol not found";
     NotReady = 600, c"hipErrorNotReady", c"not ready";
     LaunchOutOfResources = 701, c"hipErrorLaunchOutOfResources", c"too many resources requested for launch";
+    PeerAccessAlreadyEnabled = 704, c"hipErrorPeerAccessAlreadyEnabled", c"peer access is already enabled";
+    PeerAccessNotEnabled = 705, c"hipErrorPeerAccessNotEnabled", c"peer access is not enabled";
+    HostMemoryAlreadyRegistered = 712, c"hipErrorHostMemoryAlreadyRegistered", c"the memory is already registered";
+    HostMemoryNotRegistered = 713, c"hipErrorHostMemoryNotRegistered", c"the memory is not registered";
     LaunchFailure = 719, c"hipErrorLaunchFailure", c"the launch failed";
     NotSupported = 801, c"hipErrorNotSupported", c"operation not supported";
     Unknown = 999, c"hipErrorUnknown", c"unknown error";
+}
+
+impl Status {
+    /// Goes on only after a success.
+    pub fn and(self, next: impl FnOnce() -> Self) -> Self {
+        if self == Self::Success { next() } else { self }
+    }
 }
 
 pub struct Failure {
@@ -98,6 +110,7 @@ impl From<ClError> for Failure {
                 Status::LaunchFailure
             }
             _ if error.is_out_of_memory() => Status::OutOfMemory,
+            codes::CL_INVALID_BUFFER_SIZE => Status::OutOfMemory,
             codes::CL_INVALID_VALUE | codes::CL_MEM_COPY_OVERLAP => Status::InvalidValue,
             codes::CL_INVALID_OPERATION => Status::NotSupported,
             codes::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => Status::LaunchFailure,

@@ -1,13 +1,13 @@
-//! Streams, and the table behind stream and event handles.
+//! Streams.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 
 use spvload::unstable::cl::{Event, Queue};
 
+use super::host_calls::HostThread;
 use super::queue::{query, query_patiently};
-use super::{Failure, Result, Status, lock, read, write};
+use super::{Result, lock};
 
 /// Tells whether commands were queued between two readings: the second is then larger.
 ///
@@ -20,9 +20,15 @@ impl Progress {
     /// Called after a command is queued.
     #[inline]
     pub fn advance(&self) {
-        if self.0.load(Ordering::Acquire).is_multiple_of(2) {
+        if !self.has_advanced() {
             self.0.fetch_or(1, Ordering::AcqRel);
         }
+    }
+
+    /// Whether it has since the last reading.
+    #[inline]
+    pub fn has_advanced(&self) -> bool {
+        !self.0.load(Ordering::Acquire).is_multiple_of(2)
     }
 
     #[inline]
@@ -48,6 +54,8 @@ pub struct Stream {
     finished: AtomicU64,
     /// What the last query watched, and at what progress. A new marker is never complete at once.
     watched: Mutex<Option<(u64, Arc<Event>)>>,
+    pub(super) host_thread: Mutex<Option<HostThread>>,
+    itself: Weak<Self>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,9 +67,9 @@ pub enum Role {
 }
 
 impl Stream {
-    pub(super) fn new(queue: Queue, device: usize, role: Role) -> Self {
+    pub(super) fn new(queue: Queue, device: usize, role: Role) -> Arc<Self> {
         let [waited_until, seen_by_null, finished] = [0; 3].map(AtomicU64::new);
-        Self {
+        Arc::new_cyclic(|itself| Self {
             queue,
             device,
             role,
@@ -70,7 +78,18 @@ impl Stream {
             seen_by_null,
             finished,
             watched: Mutex::default(),
-        }
+            host_thread: Mutex::default(),
+            itself: itself.clone(),
+        })
+    }
+
+    pub(super) fn shared(&self) -> Option<Arc<Self>> {
+        self.itself.upgrade()
+    }
+
+    /// Whether it is known to have no work. This does not ask the driver.
+    pub(super) fn is_idle(&self) -> bool {
+        self.commands.read() <= self.finished.load(Ordering::Acquire)
     }
 
     pub(super) fn finish(&self) -> Result<()> {
@@ -80,63 +99,30 @@ impl Stream {
         Ok(())
     }
 
-    pub(super) fn query(&self) -> Result<()> {
+    /// Puts a marker behind its work, unless it is idle or has one there. Returns a new marker.
+    pub(super) fn watch(&self) -> Result<Option<Arc<Event>>> {
         let commands = self.commands.read();
-        if commands <= self.finished.load(Ordering::Acquire) {
-            return Ok(());
-        }
-        let watched = lock(&self.watched).clone();
-        if let Some((progress, marker)) = watched
-            && progress >= commands
-        {
-            return query(&marker);
+        if self.is_idle() || lock(&self.watched).as_ref().is_some_and(|&(progress, _)| progress >= commands) {
+            return Ok(None);
         }
         let marker = Arc::new(self.queue.marker()?);
         *lock(&self.watched) = Some((commands, marker.clone()));
-        query_patiently(&marker)
-    }
-}
-
-/// Handles are numbers that are never reused, so a stale one is an error and not a crash.
-pub struct Handles<T>(RwLock<HashMap<usize, Arc<T>>>);
-
-impl<T> Default for Handles<T> {
-    fn default() -> Self {
-        Self(RwLock::default())
-    }
-}
-
-pub(super) fn new_handle() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0xF6 << (usize::BITS - 8));
-    NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
-fn unknown(handle: usize) -> Failure {
-    Failure::new(
-        Status::InvalidHandle,
-        format_args!("{handle:#x} is not the handle of a live stream or event"),
-    )
-}
-
-impl<T> Handles<T> {
-    pub fn add(&self, object: Arc<T>) -> usize {
-        let handle = new_handle();
-        write(&self.0).insert(handle, object);
-        handle
+        Ok(Some(marker))
     }
 
-    #[inline]
-    pub fn get(&self, handle: usize) -> Result<Arc<T>> {
-        read(&self.0).get(&handle).cloned().ok_or_else(|| unknown(handle))
+    /// Counts the work before the watched marker as finished, if it went well.
+    pub(super) fn notice_progress(&self) {
+        let watched = lock(&self.watched).clone();
+        if let Some((progress, _)) = watched.filter(|(_, marker)| marker.status() == Ok(0)) {
+            self.finished.fetch_max(progress, Ordering::AcqRel);
+        }
     }
 
-    pub fn remove(&self, handle: usize) -> Result<Arc<T>> {
-        write(&self.0).remove(&handle).ok_or_else(|| unknown(handle))
-    }
-
-    pub fn remove_where(&self, unwanted: impl Fn(&T) -> bool) {
-        let removed: Vec<(usize, Arc<T>)> = write(&self.0).extract_if(|_, object| unwanted(object)).collect();
-        // Releasing a queue may wait for its commands, so the lock is gone by now.
-        drop(removed);
+    pub(super) fn query(&self) -> Result<()> {
+        if let Some(marker) = self.watch()? {
+            return query_patiently(&marker);
+        }
+        let watched = lock(&self.watched).clone().filter(|_| !self.is_idle());
+        watched.map_or(Ok(()), |(_, marker)| query(&marker))
     }
 }

@@ -1,7 +1,11 @@
 //! Copying and setting memory.
 
+use spvload::PointerKind;
+use spvload::unstable::cl::Blocking;
+
 use super::heap::{Allocation, Backing};
 use super::queue::fill_by_copying;
+use super::sharing::is_within;
 use super::{Device, Failure, Result, Runtime, Status, Stream, read};
 
 /// Uploads up to this size are searched for pointers to pinned memory.
@@ -9,7 +13,7 @@ const MOST_SEARCHED: usize = 1 << 20;
 
 impl Runtime {
     /// The allocation that a range is in, if it is in one of ours. It must not run past its end.
-    fn locate(&self, pointer: usize, size: usize) -> Result<Option<Allocation>> {
+    pub fn locate(&self, pointer: usize, size: usize) -> Result<Option<Allocation>> {
         let found = self.heap.holding(pointer);
         if pointer == 0 || found.is_some_and(|found| size > found.size - (pointer - found.start)) {
             return Err(Failure::new(
@@ -20,12 +24,34 @@ impl Runtime {
         Ok(found)
     }
 
+    /// Like [`locate`](Self::locate), for a range that must not be plain host memory.
+    pub fn locate_on_device(&self, pointer: usize, size: usize) -> Result<Option<Allocation>> {
+        let found = self.locate(pointer, size)?;
+        let is_registered = || {
+            self.registered.holding(pointer).is_some_and(|range| {
+                is_within(pointer, size, range.start, range.size)
+                    && self.device(range.device as i32).is_ok_and(|device| device.shares_all_memory)
+            })
+        };
+        if found.is_none()
+            && !self.sharing.covers(pointer, size)
+            && !self.managed.covers(pointer, size)
+            && !is_registered()
+        {
+            return Err(Failure::new(
+                Status::InvalidValue,
+                format_args!("{pointer:#x} is not device memory"),
+            ));
+        }
+        Ok(found)
+    }
+
     /// Whether a device's queue can reach the memory. What is mapped is the host's to copy.
     fn reaches(device: &Device, found: Option<Allocation>) -> bool {
         found.is_none_or(|found| match found.backing {
             Backing::System => true,
             Backing::Pinned { .. } => false,
-            Backing::FineGrained | Backing::Coarse => found.device == device.ordinal,
+            Backing::Unified(_) | Backing::FineGrained | Backing::Coarse => found.device == device.ordinal,
         })
     }
 
@@ -53,7 +79,7 @@ impl Runtime {
             return unsafe { self.copy_through_host(device, to, from, size, ends) };
         }
         // The caller may reuse ordinary host memory as soon as this returns.
-        let blocks = blocks || ends.iter().any(Option::is_none);
+        let blocking = if blocks || ends.iter().any(Option::is_none) { Blocking::Yes } else { Blocking::No };
         if !device.core.has(spvload::Feature::Svm) {
             return Err(Failure::unsupported("the device has no shared virtual memory"));
         }
@@ -62,8 +88,11 @@ impl Runtime {
             let bytes = unsafe { std::slice::from_raw_parts(from as *const u8, size) };
             self.heap.expose_named_in(device, bytes);
         }
+        let (context, to, from) = (device.context()?, to as *mut u8, from as *const u8);
         // SAFETY: the caller vouches for both ends, and ours outlive what is queued.
-        device.submit_transfer(stream, || unsafe { stream.queue.copy_svm(to, from, size, blocks) })
+        device.submit_transfer(stream, || unsafe {
+            stream.queue.copy(context, device.pointers, to, from, size, blocking)
+        })
     }
 
     /// For pinned memory, for memory of another device, and for ranges that overlap.
@@ -106,10 +135,7 @@ impl Runtime {
         if size == 0 {
             return Ok(());
         }
-        let found = self.locate(to, size)?;
-        if found.is_none() && !self.sharing.covers(to, size) && !self.managed.covers(to, size) {
-            return Err(Failure::new(Status::InvalidValue, format_args!("{to:#x} is not device memory")));
-        }
+        let found = self.locate_on_device(to, size)?;
         if let Some(found) = found.filter(|found| found.device != device.ordinal) {
             let owner = self.device(found.device as i32)?;
             device.submit(stream, || stream.queue.finish())?;
@@ -123,10 +149,13 @@ impl Runtime {
             unsafe { (to as *mut u8).write_bytes(byte, size) };
             return Ok(());
         }
+        let context = device.context()?;
         // SAFETY: the range has been checked.
         let fill = || unsafe {
             if device.shares_all_memory {
-                fill_by_copying(queue, to, byte, size)
+                fill_by_copying(queue, context, to, byte, size)
+            } else if device.pointers == PointerKind::Usm {
+                queue.fill_usm(context, to, byte, size)
             } else {
                 queue.fill_svm(to, byte, size)
             }

@@ -9,12 +9,15 @@
 //!   variables, so that its kernels can part, and the host writes the initial values. For many or
 //!   large variables, which slots are slow for, one slot may hold the table's address instead.
 
+mod dynamic_shared;
 mod holders;
 mod initial;
 mod mover;
+mod passing;
 mod slots;
 mod table;
 
+pub(crate) use dynamic_shared::pass_dynamic_shared_memory;
 pub(crate) use initial::Initial;
 pub(crate) use slots::{BIND_KERNEL, host_in_slots};
 pub(crate) use table::{Route, Table, Wanted};

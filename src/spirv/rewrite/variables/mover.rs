@@ -11,8 +11,7 @@ use crate::spirv::{HashMap, HashSet};
 /// Constants are expanded in each function that uses them, which a module could make huge.
 const MOST_GENERATED_OPERANDS: usize = 1 << 21;
 
-/// Emits code that gives a moved variable's address as a 64-bit integer. It gives `None` for a
-/// variable that has not moved.
+/// Emits code that gives a moved variable's address, or gives `None` for one that has not moved.
 pub(super) type FindAddress<'f> = &'f mut dyn FnMut(&mut Emitter<'_>, u32) -> Option<u32>;
 
 pub(super) struct Mover<'a> {
@@ -21,6 +20,8 @@ pub(super) struct Mover<'a> {
     pub moving: HashMap<u32, Inst>,
     /// From those to their values in the function at hand.
     pub values: HashMap<u32, u32>,
+    /// What makes a pointer of an address. By default, addresses are 64-bit integers.
+    pub cast: Op,
     budget: usize,
 }
 
@@ -32,6 +33,7 @@ impl<'a> Mover<'a> {
             emitter: Emitter::new(draft),
             moving: declarations,
             values: HashMap::default(),
+            cast: Op::ConvertUToPtr,
             budget: MOST_GENERATED_OPERANDS,
         }
     }
@@ -52,7 +54,7 @@ impl<'a> Mover<'a> {
             self.budget = left;
             let ty = inst.ty.unwrap_or(0);
             let value = if let Some(address) = find(&mut self.emitter, id) {
-                self.emitter.value(Op::ConvertUToPtr, ty, &[Id(address)])
+                self.emitter.value(self.cast, ty, &[Id(address)])
             } else if entered.insert(id) {
                 stack.extend(inst.references());
                 continue;

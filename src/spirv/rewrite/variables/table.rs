@@ -4,14 +4,14 @@
 //! start, wrapping around. So the variables may be allocations of their own, or lie behind the
 //! table in one buffer whose address the host cannot know.
 
-use rspirv::spirv::{FunctionControl, Op, StorageClass};
+use rspirv::spirv::{Op, StorageClass};
 
 use super::initial::{Evaluator, Initial};
 use super::mover::Mover;
 use super::slots::{begin_bind_kernel, declare_slot, end_bind_kernel};
 use super::{HostedVariable, with_users};
-use crate::spirv::rewrite::draft::Operand::{Id, Literal};
-use crate::spirv::rewrite::draft::{Draft, Function, Inst, function_id};
+use crate::spirv::rewrite::draft::Operand::Id;
+use crate::spirv::rewrite::draft::{Draft, Inst};
 use crate::spirv::rewrite::edits::is_kernel;
 use crate::spirv::rewrite::emit::Emitter;
 use crate::spirv::rewrite::{Result, refuse};
@@ -101,7 +101,14 @@ impl Draft {
         }
 
         let users = match wanted.route {
-            Route::Argument => self.pass_table_down(&moving, &positions)?,
+            Route::Argument => self.pass_down(
+                &moving,
+                |mover| {
+                    let entry = mover.emitter.integer(64);
+                    mover.emitter.pointer(StorageClass::CrossWorkgroup, entry)
+                },
+                |emitter, table, variable| Some(look_up(emitter, table, *positions.get(&variable)?)),
+            )?,
             Route::Slot => self.keep_table_in_slot(&moving, &positions)?,
         };
         self.remove_definitions(&moving);
@@ -113,38 +120,6 @@ impl Draft {
             users: kernels.map(|entry| users.contains(&entry.word(1))).collect(),
             route: wanted.route,
         }))
-    }
-
-    /// Gives the table to each function that leads to something `moving`, and returns those.
-    fn pass_table_down(
-        &mut self,
-        moving: &HashSet<u32>,
-        positions: &HashMap<u32, usize>,
-    ) -> Result<HashSet<u32>> {
-        let users = self.functions_leading_to(moving);
-        let takes_address = |inst: &Inst| {
-            let callee = usize::from(inst.op() == Op::FunctionCall);
-            inst.references().skip(2 * callee).any(|id| users.contains(&id))
-        };
-        if self.code().any(takes_address) {
-            return refuse("a function that uses them is called through a pointer");
-        }
-        let mut functions = std::mem::take(&mut self.functions);
-        let mut mover = Mover::new(self, moving);
-        for function in functions.iter_mut().filter(|function| users.contains(&function_id(function))) {
-            let table = add_table_parameter(&mut mover.emitter, function)?;
-            for call in function
-                .iter_mut()
-                .filter(|inst| inst.op() == Op::FunctionCall && users.contains(&inst.word(0)))
-            {
-                call.operands.push(Id(table));
-            }
-            mover.rewrite(function, &mut |emitter, variable| {
-                Some(look_up(emitter, table, *positions.get(&variable)?))
-            })?;
-        }
-        self.functions = functions;
-        Ok(users)
     }
 
     /// Returns the functions that lead to something `moving`.
@@ -174,26 +149,6 @@ impl Draft {
         self.functions = functions;
         Ok(users)
     }
-
-    fn functions_leading_to(&self, globals: &HashSet<u32>) -> HashSet<u32> {
-        let mut callers: HashMap<u32, Vec<u32>> = HashMap::default();
-        let mut pending: Vec<u32> = Vec::new();
-        for function in &self.functions {
-            for call in function.iter().filter(|inst| inst.op() == Op::FunctionCall) {
-                callers.entry(call.word(0)).or_default().push(function_id(function));
-            }
-            if function.iter().flat_map(Inst::references).any(|id| globals.contains(&id)) {
-                pending.push(function_id(function));
-            }
-        }
-        let mut found: HashSet<u32> = HashSet::default();
-        while let Some(function) = pending.pop() {
-            if found.insert(function) {
-                pending.extend(callers.get(&function).into_iter().flatten());
-            }
-        }
-        found
-    }
 }
 
 /// The variables that are not moving yet, and whose addresses a moving variable starts with.
@@ -208,19 +163,6 @@ fn variables_behind(moving: &HashSet<u32>, declarations: &HashMap<u32, Inst>) ->
         pending.extend(inst.references().skip(1));
     }
     found
-}
-
-fn add_table_parameter(emitter: &mut Emitter<'_>, function: &mut Function) -> Result<u32> {
-    let entry = emitter.integer(64);
-    let (ty, table) = (emitter.pointer(StorageClass::CrossWorkgroup, entry), emitter.draft.fresh_id());
-    let last = function.iter().rposition(|inst| inst.op() == Op::FunctionParameter).unwrap_or(0);
-    function.insert(last + 1, Inst::value(Op::FunctionParameter, ty, table, []));
-    let typed = function.iter().filter(|inst| matches!(inst.op(), Op::Function | Op::FunctionParameter));
-    let signature = emitter.signature(typed.filter_map(|inst| inst.ty).collect::<Vec<u32>>());
-    let [Literal(control), Id(_)] = function[0].operands[..] else { return refuse("a function has no type") };
-    // A function that read only constants now reads memory.
-    function[0].operands = vec![Literal(control & !FunctionControl::CONST.bits()), Id(signature)];
-    Ok(table)
 }
 
 fn look_up(emitter: &mut Emitter<'_>, table: u32, position: usize) -> u32 {

@@ -1,0 +1,69 @@
+//! Edits to LLVM's text form, as `llvm-dis` prints it: a line for each variable and instruction.
+
+mod warps;
+
+const LOWERED_NAME: &str = "@__spvload_lowered_";
+
+pub struct Module {
+    lines: Vec<String>,
+}
+
+/// The functions and variables that a line names, each with its `@`.
+fn symbols(line: &str) -> impl Iterator<Item = &str> {
+    line.match_indices('@').map(|(start, _)| {
+        let name = &line[start + 1..];
+        let length = match name.strip_prefix('"') {
+            Some(quoted) => quoted.find('"').map(|end| end + 2),
+            None => name.find(|c: char| !c.is_ascii_alphanumeric() && !"-$._".contains(c)),
+        };
+        &line[start..=start + length.unwrap_or(name.len())]
+    })
+}
+
+impl Module {
+    pub fn new(text: &str) -> Self {
+        Self { lines: text.lines().map(str::to_owned).collect() }
+    }
+
+    pub fn text(&self) -> String {
+        self.lines.join("\n") + "\n"
+    }
+
+    /// SPIR-V has no array of no elements, which is what `extern __shared__` declares. Any other
+    /// length gives the same addresses. Returns whether there is such a variable.
+    pub fn give_shared_arrays_a_length(&mut self) -> bool {
+        let mut has_any = false;
+        for line in &mut self.lines {
+            if line.starts_with('@')
+                && line.contains(" = external ")
+                && line.contains(" addrspace(3) global ")
+            {
+                *line = line.replacen(" global [0 x ", " global [1 x ", 1);
+                has_any = true;
+            } else if !line.contains(" c\"") {
+                let steps: Vec<usize> = line.match_indices("getelementptr ").map(|(at, _)| at).collect();
+                for at in steps {
+                    // Only flags, which are plain words, come before the type that is stepped through.
+                    let is_flag = |c: char| c.is_ascii_lowercase() || " (".contains(c);
+                    let start = line.len() - line[at..].trim_start_matches(is_flag).len();
+                    if line[start..].starts_with("[0 x ") {
+                        line.replace_range(start..start + 2, "[1");
+                    }
+                }
+            }
+        }
+        has_any
+    }
+
+    /// The runtime compiler asks for a name through a numbered variable that points to the thing.
+    /// The pointers are cleared, since few drivers take a kernel's address.
+    pub fn take_lowered_names(&mut self) -> String {
+        let mut names = String::new();
+        for line in self.lines.iter_mut().filter(|line| line.starts_with(LOWERED_NAME)) {
+            let [variable, named] = symbols(line).collect::<Vec<&str>>()[..] else { continue };
+            names += &format!("{} {}\n", &variable[LOWERED_NAME.len()..], named.trim_matches(['@', '"']));
+            *line = format!("{variable} = internal addrspace(1) global ptr addrspace(4) null");
+        }
+        names
+    }
+}

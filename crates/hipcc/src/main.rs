@@ -1,0 +1,36 @@
+//! `spvload-hipcc` compiles HIP to SPIR-V with stock clang, and links `libspvload_hip`.
+//!
+//! Clang's last step for device code is to call `llvm-spirv`. A link of that name leads back here,
+//! so that [`translate`] can first make of the code what OpenCL has a form for.
+#![forbid(unsafe_code)]
+
+mod command_line;
+mod driver;
+mod ir;
+mod relocatable;
+mod toolchain;
+mod translate;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use toolchain::Failed;
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os();
+    let called_as = PathBuf::from(arguments.next().unwrap_or_default());
+    let arguments: Vec<OsString> = arguments.collect();
+    let outcome = if called_as.file_name().unwrap_or_default().to_string_lossy().starts_with("llvm-spirv") {
+        translate::for_clang(&arguments)
+    } else {
+        driver::run(&arguments)
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if let Some(&Failed(status)) = error.downcast_ref::<Failed>() {
+        return ExitCode::from(status);
+    }
+    let _ = writeln!(std::io::stderr(), "spvload-hipcc: {error:#}");
+    ExitCode::FAILURE
+}
