@@ -106,8 +106,9 @@ impl Heap {
     pub fn allocate(self: &Arc<Self>, size: usize, alignment: usize) -> ClResult<Block> {
         const NO_ROOM: ClError = ClError { call: "the allocator", code: CL_MEM_OBJECT_ALLOCATION_FAILURE };
         let (size, alignment) = (size.max(1), alignment.max(1));
-        // An alignment that SVM cannot give is reached by taking more and skipping the start.
-        let asked = if self.kind == PointerKind::Svm { alignment.min(SVM_ALIGNMENT) } else { alignment };
+        // An alignment that SVM and USM cannot give is reached by taking more and skipping the start.
+        let asked =
+            if self.kind == PointerKind::DeviceAddress { alignment } else { alignment.min(SVM_ALIGNMENT) };
         let room = size.checked_add(alignment - asked).ok_or(NO_ROOM)?;
         let allocation = self.allocator.allocate(self.device(), room, asked).ok_or(NO_ROOM)?;
         self.changes.fetch_add(1, Ordering::AcqRel);

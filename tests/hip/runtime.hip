@@ -118,7 +118,7 @@ void small_calls() {
   TRUE(device == 0 && available > 0 && available < total);
   hipDeviceProp_t properties;
   OK(hipGetDeviceProperties(&properties, 0));
-  TRUE(properties.warpSize == 1 && properties.totalConstMem >= 1024);
+  TRUE(properties.warpSize == 32 && properties.totalConstMem >= 1024);
   OK(hipMemcpyHtoD(cell, &value, 4));
   add<<<1, 1, 0, hipStreamPerThread>>>(cell, 1);
   OK(hipMemcpyDtoH(&value, cell, 4));

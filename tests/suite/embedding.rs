@@ -96,7 +96,11 @@ fn the_libraries_export_what_their_headers_declare_and_do_not_link_opencl() {
     let mut hip = exported("-D", "libspvload_hip.so");
     // The compiler declares these itself.
     hip.retain(|name| !name.starts_with("__hipRegister") && name != "__hipUnregisterFatBinary");
-    assert_eq!(hip, declared("hip/hip_runtime_api.h", "_*hip"));
+    let headers = format!("{prefix}/include/hip/{{hip_runtime_api,hiprtc,spvload_per_thread}}.h");
+    assert_eq!(
+        hip,
+        words(format!("grep -ohP '^(hip\\w+ |const char \\*)\\K_*hip\\w+(?=\\()|hip\\w+_spt' {headers}"))
+    );
 
     for library in ["libspvload.so", "libspvload_hip.so"] {
         let dynamic = sandbox.shell(&format!("readelf -d {prefix}/lib/{library}")).exits(0);

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
 use crate::support::install::{hipcc, scratch};
-use crate::support::{Ran, Run, Sandbox, assert_has, first_driver, generate, path_with_spvload, root};
+use crate::support::{Ran, Run, Sandbox, assert_has, built, first_driver, generate, path_with_spvload, root};
 
 /// Compiles a file of `tests/hip`, once for all tests.
 fn compiled(output: &str, source: &str, options: &str) -> PathBuf {
@@ -23,7 +23,7 @@ fn compiled(output: &str, source: &str, options: &str) -> PathBuf {
 }
 
 pub fn program(name: &str) -> PathBuf {
-    compiled(name, name, "")
+    compiled(name, name, if name == "host" { "-fgpu-default-stream=per-thread" } else { "" })
 }
 
 fn case(sandbox: &Sandbox, name: &str, case: &str, faults: &str) -> Command {
@@ -152,14 +152,8 @@ fn an_undefined_function_gives_303_everywhere_after_one_build() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
-fn what_cannot_be_compiled_or_built_is_refused_for_its_real_cause() {
+fn what_cannot_be_built_is_refused_for_its_real_cause() {
     for sandbox in Sandbox::each() {
-        sandbox.write("dynamic.hip", "extern __shared__ int s[];\n__global__ void k(int *o) { *o = s[*o]; }");
-        hipcc(sandbox.path(""))
-            .args(["--genco", "dynamic.hip"])
-            .exits(1)
-            .says("dynamic.hip:1:")
-            .says("a fixed size");
         sandbox.write("fib.hip", "__device__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\n__global__ void k(int *o) { *o = fib(*o); }");
         hipcc(sandbox.path("")).args(["--genco", "fib.hip", "-o", "fib"]).exits(0);
         let ran = sandbox.spvload("verify fib").exits(1).says("ecursi").says(if sandbox.driver != "intel" {
@@ -323,4 +317,86 @@ fn a_call_through_a_function_pointer_is_right_or_refused_with_its_cause() {
 fn our_headers_give_standard_spirv() {
     let report = Sandbox::new("none").spvload("inspect").arg(program("kernels")).exits(0).stdout;
     assert!(!report.contains("get_local_id") && !report.contains("fast_math"), "{report}");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn dynamic_shared_memory_intrinsics_and_narrow_floats_give_the_right_numbers() {
+    for sandbox in Sandbox::each() {
+        passes(&mut case(&sandbox, "device", "everything", ""));
+        passes(case(&sandbox, "device", "fences", "").env("SPVLOAD_BUILD", "kernel"));
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn warp_functions_are_right_or_refused() {
+    for sandbox in Sandbox::each() {
+        let is_refused = |which: &str, mode: &str| {
+            passes(case(&sandbox, "warps", which, "").env("SPVLOAD_BUILD", mode)).stdout.contains("refused")
+        };
+        let found = [is_refused("shapes", "module"), is_refused("branches", "kernel")];
+        assert_eq!(found, [sandbox.driver == "rusticl", sandbox.driver != "intel"]);
+    }
+    let intel = Sandbox::new("intel");
+    passes(&mut case(&intel, "warps", "steps", ""));
+    case(&intel, "warps", "steps", "").env("SPVLOAD_QUIRKS", "-warps-in-step").exits(1);
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn the_clock_ticks_or_is_named_as_missing() {
+    for sandbox in Sandbox::each() {
+        let mut command = case(&sandbox, "clock", "ticks", "");
+        if sandbox.driver == "pocl" {
+            command.exits(1).says("SPV_KHR_shader_clock, which the device lacks");
+        } else {
+            passes(&mut command);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn properties_rows_pointers_and_own_streams_are_as_in_hip() {
+    for sandbox in Sandbox::each() {
+        for faults in ["", "coarse"] {
+            passes(&mut case(&sandbox, "host", "everything", faults));
+        }
+    }
+    for faults in ["", "coarse", "no-system-svm"] {
+        passes(&mut case(&Sandbox::new("intel+pocl"), "host", "peers", faults));
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn usm_stands_in_for_system_svm() {
+    for driver in ["intel", "pocl"] {
+        passes(&mut case(&Sandbox::new(driver), "host", "unified_memory", "no-system-svm"))
+            .says("above the device's limit");
+    }
+    passes(&mut case(&Sandbox::new("intel"), "kernels", "everything", "no-system-svm"));
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_static_destructor_can_copy_its_results_back() {
+    for sandbox in Sandbox::each() {
+        for faults in ["", "coarse", "no-system-svm"] {
+            passes(&mut case(&sandbox, "host", "static_destructor", faults)).says("the destructor read 7");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn hiprtc_compiles_or_says_what_to_install() {
+    let sandbox = Sandbox::new(&first_driver());
+    passes(&mut case(&sandbox, "host", "runtime_compiler", "")).says("mine.cu:2:37: error");
+    passes(case(&sandbox, "host", "no_compiler", "").env("PATH", "/nowhere")).says("Install clang-19");
+    sandbox.write("alone/libspvload_hip.so.0", std::fs::read(built("libspvload_hip.so")).unwrap());
+    let mut alone = case(&sandbox, "host", "no_compiler", "");
+    passes(alone.env("LD_LIBRARY_PATH", sandbox.path("alone")).env("PATH", "/nowhere"))
+        .says("Install all of spvload");
 }

@@ -18,6 +18,7 @@ mod embedding;
 mod failures;
 mod faults;
 mod hip;
+mod hipcc;
 mod isolation;
 mod launch;
 mod layer;

@@ -43,16 +43,16 @@ pub fn translate(toolchain: &Toolchain, input: &Path, output: &Path) -> Result<(
 
     let translator = toolchain.translator()?;
     let version = if has_warps { "--spirv-max-version=1.3" } else { "--spirv-max-version=1.1" };
+    // Without this extension, which Rusticl lacks, the translator spells out a reversal of bits.
+    let extensions = "--spirv-ext=+all,-SPV_KHR_bit_instructions";
     let mut command = Command::new(&translator);
-    run(command.args([version, "--spirv-ext=+all"]).arg(&bitcode).arg("-o").arg(&spirv)).map_err(
-        |cause| {
-            anyhow!(
-                "{} cannot translate the device code: {cause}. SPIR-V has no form for inline assembly, \
+    run(command.args([version, extensions]).arg(&bitcode).arg("-o").arg(&spirv)).map_err(|cause| {
+        anyhow!(
+            "{} cannot translate the device code: {cause}. SPIR-V has no form for inline assembly, \
              long double or another target's built-ins.",
-                translator.display()
-            )
-        },
-    )?;
+            translator.display()
+        )
+    })?;
 
     let bytes = std::fs::read(&spirv).with_context(|| format!("{} wrote nothing", translator.display()))?;
     if has_dynamic_shared_memory {

@@ -8,7 +8,7 @@ use super::drivers::{
 use super::{Apply, Effect, Policy, Quirk, SUBGROUP_SIZE, VARIABLE_TABLE};
 use crate::cl::DeviceInfo;
 use crate::spirv::KernelInfo;
-use crate::spirv::conventions::note_variables;
+use crate::spirv::conventions::{has_our_warps, kernels_in_step, note_variables};
 use crate::spirv::rewrite::{self, RELAXED_PRINTF};
 
 const NON_UNIFORM: std::ops::RangeInclusive<u32> =
@@ -39,6 +39,7 @@ fn is_path(kernel: &str) -> bool {
 /// These change a kernel's name, arguments or subgroup size, or take variables away.
 pub(super) const NOTICEABLE: &[&str] = &[
     "metadata-variables",
+    "warps-in-step",
     SUBGROUP_SIZE,
     "plain-kernel-names",
     "path-kernel-names",
@@ -115,6 +116,17 @@ pub(super) static QUIRKS: &[Quirk] = &[
             apply: |it| {
                 always(|| it.draft.rename_extension(OLD_LONG_COMPOSITES, "SPV_INTEL_long_composites"))
             },
+        },
+    },
+    Quirk {
+        name: "warps-in-step",
+        drivers: "Intel",
+        reason: "it runs fewer than 32 threads in step, and HIP programs leave out barriers within a warp",
+        rewrite: "ask for subgroups of 32 in the kernels from spvload-hipcc that have shared memory",
+        is_for: |device| device.platform.contains("Intel") && device.subgroup_sizes.contains(&32),
+        effect: Effect::Rewrite {
+            concerns: |module| !kernels_in_step(module).is_empty(),
+            apply: |it| always(|| it.draft.require_subgroup_size(&kernels_in_step(it.module), 32)),
         },
     },
     Quirk {
@@ -400,6 +412,20 @@ pub(super) static QUIRKS: &[Quirk] = &[
         effect: Effect::RefuseKernels {
             concerned: |module| module.kernels_reaching(|node| node.calls_pointer),
             because: "it calls through a function pointer, which this driver computes wrongly; call the functions directly",
+        },
+    },
+    Quirk {
+        name: "branching-warps",
+        drivers: "PoCL",
+        reason: "its subgroup functions are barriers, so one that only some of a block reach computes wrongly",
+        rewrite: "nothing: HIP kernels that call a warp function inside a branch or a loop are refused at launch",
+        is_for: DeviceInfo::is_pocl,
+        effect: Effect::RefuseKernels {
+            // In OpenCL C, it is the author who must keep such calls uniform.
+            concerned: |module| {
+                if has_our_warps(module) { module.kernels_with_branching_subgroups() } else { Vec::new() }
+            },
+            because: "it calls a warp function inside a branch or a loop, which this driver may compute wrongly; use another driver",
         },
     },
     Quirk {

@@ -24,7 +24,9 @@ pub(crate) const DEVICE_HEAP: &str = "__chipspv_device_heap";
 const NARROWED: &[u8] = b".trunc";
 /// Clang gives each HIP translation unit a variable whose name starts so.
 const UNIT_ID: &str = "__hip_cuid_";
-/// Our compiler adds this function where kernels with a subgroup size can run a block as one row.
+/// Our compiler adds this function to every module.
+const WARPS_OF_32: &str = "__spvload_warps_of_32";
+/// It adds this one where kernels with a subgroup size can run a block as one row.
 const ONE_ROW: &str = "__spvload_block_size";
 /// Parts of the names of imported functions whose results depend on the subgroup size.
 const WARP_FUNCTIONS: &[&str] = &["sub_group", "Subgroup", "GroupNonUniform", "__chip_ballot"];
@@ -169,6 +171,26 @@ impl Conventions {
     }
 }
 
+/// Whether our compiler made the module, and gave it warp functions.
+pub(crate) fn has_our_warps(module: &Spirv<'_>) -> bool {
+    module.symbols(Linkage::Export).any(|name| name == ONE_ROW)
+}
+
+/// The kernels from our compiler that have no subgroup size, and may still count on the threads of
+/// a warp running in step: those with shared memory.
+pub(crate) fn kernels_in_step(module: &Spirv<'_>) -> Vec<usize> {
+    if !module.symbols(Linkage::Export).any(|name| name == WARPS_OF_32) {
+        return Vec::new();
+    }
+    let declares_some = module.kernels_reaching(|node| node.local);
+    let is_concerned = |&index: &usize| {
+        let kernel = &module.kernels()[index];
+        let takes_some = kernel.arguments().iter().any(|argument| argument.kind == ArgumentKind::Local);
+        kernel.subgroup_size().is_none() && (declares_some[index] || takes_some)
+    };
+    (0..module.kernels().len()).filter(is_concerned).collect()
+}
+
 fn is_from_hip(module: &Spirv<'_>) -> bool {
     let variables = module.nodes().iter().filter(|node| node.kind == NodeKind::Variable);
     variables.map(|node| module.name_of(node)).any(|name| name.starts_with(UNIT_ID) || name == ABORT_FLAG)
@@ -202,7 +224,7 @@ fn find_needs(module: &Spirv<'_>, notes: &Notes) -> Vec<Needs> {
             && WARP_FUNCTIONS.iter().any(|part| module.name_of(node).contains(part))
     };
     let subgroups = module.kernels_reaching(|node| node.uses_subgroups || is_warp_import(node));
-    let knows_rows = module.symbols(Linkage::Export).any(|name| name == ONE_ROW);
+    let knows_rows = has_our_warps(module);
     let needs = |kernel: usize| {
         let hidden = notes.hidden.get(&kernel).map_or(&[][..], Vec::as_slice);
         let takes = |variable: &str| hidden.iter().any(|name| name == variable);

@@ -67,6 +67,8 @@ impl Draft {
     }
 
     pub(crate) fn require_subgroup_size(&mut self, kernels: &[usize], size: u32) {
+        self.raise_version(1);
+        self.require_capability(Capability::SubgroupDispatch as u32);
         let entries: Vec<&Inst> = self.entry_points.iter().filter(|entry| is_kernel(entry)).collect();
         let mode = Literal(ExecutionMode::SubgroupSize as u32);
         let functions = kernels.iter().filter_map(|&kernel| Some(Id(entries.get(kernel)?.word(1))));

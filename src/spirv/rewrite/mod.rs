@@ -1,5 +1,6 @@
 //! Changes to a module: linking, slicing, hosting variables, and the edits behind quirks.
 
+mod divergence;
 mod draft;
 mod edits;
 mod emit;

@@ -108,7 +108,7 @@ impl Draft {
     }
 }
 
-fn is_branch(inst: &Inst) -> bool {
+pub(super) fn is_branch(inst: &Inst) -> bool {
     matches!(inst.op(), Op::Branch | Op::BranchConditional | Op::Switch)
 }
 

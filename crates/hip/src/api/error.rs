@@ -24,6 +24,7 @@ pub fn record(failure: &Failure) -> Status {
         | Status::NoBinaryForGpu
         | Status::NoDevice
         | Status::NotSupported
+        | Status::InvalidConfiguration
         | Status::LaunchOutOfResources
         | Status::NotInitialized
         | Status::LaunchFailure => {

@@ -15,6 +15,8 @@ const REPLACEMENTS: [(&str, &str); 2] = [
     ("@_Z32__spirv_BuiltInLocalInvocationIdi(", "@__spvload_index_in_block("),
     ("@_Z28__spirv_BuiltInWorkgroupSizei(", "@__spvload_block_size("),
 ];
+/// Tells the loader that the program counts on warps of 32, even where it calls no warp function.
+const MARKER: &str = "define spir_func void @__spvload_warps_of_32() { ret void }";
 const ONE_ROW: &str = include_str!("one_row.ll");
 
 type Graph<'a> = HashMap<&'a str, Vec<&'a str>>;
@@ -37,6 +39,7 @@ impl Module {
     /// Returns whether any code uses warp functions.
     pub fn set_up_warps(&mut self) -> bool {
         let lines = self.lines.clone();
+        self.lines.push(MARKER.to_owned());
         let (mut uses, mut users): (Graph<'_>, Graph<'_>) = Default::default();
         // For each line, the function or variable that it is part of.
         let mut owners: Vec<&str> = Vec::new();

@@ -1,0 +1,80 @@
+// Warp functions give what a warp of 32 gives, whatever the block's shape, or the launch is refused.
+#include "common.h"
+
+struct Seen { int index, lane, from, up, down, across, sum, any, all; double wide; unsigned long long ballot; };
+
+__device__ __noinline__ int in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
+
+__global__ void exchange(Seen *all) {
+  int own = in_block(), block = blockIdx.y * gridDim.x + blockIdx.x;
+  Seen &s = all[block * blockDim.x * blockDim.y * blockDim.z + own];
+  s.index = threadIdx.x + 100 * threadIdx.y + 10000 * threadIdx.z, s.lane = __lane_id();
+  s.from = __shfl(own, 11, 8), s.up = __shfl_up(own, 3), s.down = __shfl_down_sync(~0u, own, 5, 16);
+  s.across = __shfl_xor(own, 17), s.wide = __shfl_xor(own + 0.5, 1);
+  s.ballot = __ballot(own % 3 == 0), s.any = __any(own == 40), s.all = __all(own != 40);
+  int sum = own;
+  for (int step = warpSize / 2; step; step /= 2) sum += __shfl_xor(sum, step);
+  s.sum = sum;
+}
+
+// Only some of the second warp go on.
+__global__ void branch(unsigned long long *out) {
+  if (threadIdx.x < 36) return;
+  __syncwarp();
+  unsigned long long active = __activemask(), same = __match_any(threadIdx.x / 8), other = __shfl(threadIdx.x, 7);
+  if (threadIdx.x == 37) out[0] = active, out[1] = same, out[2] = other;
+}
+
+__global__ void plain(int *out) { out[in_block()] = threadIdx.y; }
+
+void shapes() {
+  hipDeviceProp_t properties;
+  OK(hipGetDeviceProperties(&properties, 0));
+  EQUAL(properties.warpSize, warpSize);
+  int *rows = zeros<int>(12);
+  plain<<<1, dim3(4, 3)>>>(rows);
+  EQUAL(fetch(rows + 11), 2);
+  for (dim3 shape : {dim3(96), dim3(4, 24), dim3(6, 2, 8), dim3(32, 3)}) {
+    Seen *all = zeros<Seen>(6 * 96);
+    exchange<<<dim3(2, 3), shape>>>(all);
+    if (!properties.arch.hasWarpShuffle) return EQUAL(hipGetLastError(), hipErrorNotSupported), void(puts("refused"));
+    LAUNCHED;
+    for (unsigned i = 0; i < 6 * 96; i++) {
+      Seen s = fetch(all + i);
+      unsigned own = i % 96, lane = own % 32, first = own - lane;
+      EQUAL(s.index, own % shape.x + 100 * (own / shape.x % shape.y) + 10000 * (own / shape.x / shape.y));
+      EQUAL(s.lane, lane), EQUAL(s.from, own / 8 * 8 + 3), EQUAL(s.up, lane < 3 ? own : own - 3);
+      EQUAL(s.down, own % 16 > 10 ? own : own + 5), EQUAL(s.across, own ^ 17), EQUAL(s.wide, (own ^ 1) + 0.5);
+      EQUAL(s.ballot, unsigned(0x9249249249ull << (3 - first % 3) % 3));
+      EQUAL(s.any, first == 32), EQUAL(s.all, first != 32), EQUAL(s.sum, 32 * first + 496);
+    }
+  }
+}
+
+// It calls no warp function, and has no barrier.
+__global__ void in_step(int *out) {
+  __shared__ volatile int cells[64];
+  cells[threadIdx.x] = 1000 + threadIdx.x;
+  out[threadIdx.x] = cells[threadIdx.x ^ 31];
+}
+
+void steps() {
+  int *out = zeros<int>(64);
+  in_step<<<1, 64>>>(out);
+  for (int i = 0; i < 64; i++) EQUAL(fetch(out + i), 1000 + (i ^ 31));
+}
+
+void branches() {
+  unsigned long long *out = zeros<unsigned long long>(3);
+  branch<<<1, 48>>>(out);
+  if (hipPeekAtLastError() == hipErrorNotSupported) return void(puts("refused"));
+  LAUNCHED;
+  EQUAL(fetch(out), 0xFFF0), EQUAL(fetch(out + 1), 0xF0), EQUAL(fetch(out + 2), 39);
+}
+
+int main(int, char **arguments) {
+  CASE(branches);
+  CASE(steps);
+  CASE(shapes);
+  return 2;
+}
