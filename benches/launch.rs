@@ -80,3 +80,13 @@ pub fn through_hip(bench: &Bench) -> Result<()> {
     }
     Ok(())
 }
+
+pub fn allocations(bench: &Bench) -> Result<()> {
+    let program = bench.folder.join("allocation");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/allocation.hip");
+    output_of(bench.hipcc().arg(source).arg("-o").arg(&program))?;
+    let [pair, query, crowded_pair, crowded_query] = numbers(&mut bench.command(program, "Intel"))?;
+    at_most("`hipMalloc` and `hipFree` beside 3,000 idle streams", [crowded_pair, pair], 1.5, ", with none");
+    at_most("`hipMemGetInfo` beside 100,000 allocations", [crowded_query, query], 1.5, ", with none");
+    Ok(())
+}

@@ -199,7 +199,7 @@ typedef struct spvload_allocator {
     // Passed to each callback.
     void *user_data;
     // Returns a device address, or 0. With `SPVLOAD_POINTER_DEVICE_ADDRESS`, it also sets
-    // `*buffer` to the buffer that starts there. With SVM, the alignment is at most 128, which
+    // `*buffer` to the buffer that starts there. With SVM or USM, the alignment is at most 128, which
     // is `clSVMAlloc`'s default.
     uint64_t (*allocate)(void *user_data,
                          struct _cl_device_id *device,

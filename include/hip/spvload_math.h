@@ -99,6 +99,9 @@ SPVLOAD_DERIVED(SPVLOAD_SAME, erfinv, SPVLOAD_ONE, copysign(spvload_hip::inverse
 SPVLOAD_DERIVED(SPVLOAD_SAME, erfcinv, SPVLOAD_ONE, copysign(spvload_hip::inverse_erf(fabs(1 - x), fmin(x, 2 - x)), 1 - x))
 SPVLOAD_DERIVED(SPVLOAD_SAME, normcdfinv, SPVLOAD_ONE, erfcinv(2 * x) * decltype(x)(-1.41421356237309504880))
 
+SPVLOAD_DEVICE double nan(const char *) { return __builtin_nan(""); }
+SPVLOAD_DEVICE float nanf(const char *) { return __builtin_nanf(""); }
+
 SPVLOAD_DEVICE int abs(int x) { return x < 0 ? -x : x; }
 SPVLOAD_DEVICE long abs(long x) { return x < 0 ? -x : x; }
 SPVLOAD_DEVICE long long abs(long long x) { return x < 0 ? -x : x; }

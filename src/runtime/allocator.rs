@@ -20,7 +20,7 @@ pub(super) const SVM_ALIGNMENT: usize = 128;
 /// # Safety
 /// An allocation must have the size and alignment asked for, and last until it is freed.
 pub unsafe trait Allocator: Send + Sync {
-    /// Allocates on a device, or returns `None` if there is no room. For SVM, the alignment is at
+    /// Allocates on a device, or returns `None` if there is no room. For SVM and USM, the alignment is at
     /// most 128, which is what `clSVMAlloc` gives by default.
     fn allocate(&self, device: cl_device_id, size: usize, alignment: usize) -> Option<Allocation>;
 

@@ -218,6 +218,13 @@ fn variables_work_on_a_device_that_has_only_buffers_unless_they_hold_addresses()
         module.reset_variables(&rig.device).unwrap();
         assert_eq!(run("accumulate", 1).unwrap(), [101, 11]);
 
+        let with_pointers = source
+            .replace("global ulong __chip_var_##name", "global uchar *global __chip_var_##name")
+            .replace("(ulong)storage", "storage");
+        let module = rig.loader.load(crate::support::compile::opencl_c(&with_pointers, 15, "-O0")).unwrap();
+        let found = rig.run::<u32, 2>(&module.kernel("accumulate").unwrap(), 1, &[Arg::value(&5u32)]);
+        assert_eq!(found.unwrap(), [105, 11]);
+
         let plain = "global uint calls = 100;
             kernel void count(global uint *out) { *out = ++calls; }
             kernel void peek(global uint *out) { *out = calls; }";

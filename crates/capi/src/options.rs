@@ -30,7 +30,7 @@ pub struct spvload_allocator {
     /// Passed to each callback.
     pub user_data: *mut c_void,
     /// Returns a device address, or 0. With `SPVLOAD_POINTER_DEVICE_ADDRESS`, it also sets
-    /// `*buffer` to the buffer that starts there. With SVM, the alignment is at most 128, which
+    /// `*buffer` to the buffer that starts there. With SVM or USM, the alignment is at most 128, which
     /// is `clSVMAlloc`'s default.
     pub allocate: Option<
         unsafe extern "C" fn(

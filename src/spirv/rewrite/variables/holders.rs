@@ -2,7 +2,7 @@
 //!
 //! A buffer has no lasting address. So a holder keeps a distance from itself, within one buffer.
 
-use rspirv::spirv::Op;
+use rspirv::spirv::{Op, StorageClass};
 
 use crate::spirv::rewrite::draft::Operand::Id;
 use crate::spirv::rewrite::draft::{Draft, Inst, function_id};
@@ -12,23 +12,38 @@ use crate::spirv::{HashSet, Spirv};
 
 impl Draft {
     pub(crate) fn make_holders_relative(&mut self, holders: &HashSet<u32>) -> Result<()> {
+        // chipStar 1.2 keeps a pointer in a holder, and later versions an integer.
+        let declarations = self.declarations();
+        let held_type = |holder: u32| Some(declarations.get(&declarations.get(&holder)?.ty?)?.word(1));
         let mut functions = std::mem::take(&mut self.functions);
         let mut emitter = Emitter::new(self);
         let integer = emitter.integer(64);
+        let as_integer = emitter.pointer(StorageClass::CrossWorkgroup, integer);
         for function in &mut functions {
-            for mut inst in std::mem::take(function) {
+            for inst in std::mem::take(function) {
+                if !inst.references().any(|id| holders.contains(&id)) {
+                    emitter.code.push(inst);
+                    continue;
+                }
                 let holder = inst.word(0);
+                let Some(held) = held_type(holder).filter(|_| holders.contains(&holder)) else {
+                    return refuse(format!("a variable's address is kept for {:?}", inst.op()));
+                };
+                let is_pointer = declarations.get(&held).is_some_and(|ty| ty.op() == Op::TypePointer);
+                let own = emitter.value(Op::ConvertPtrToU, integer, &[Id(holder)]);
+                let cell = emitter.value(Op::ConvertUToPtr, as_integer, &[Id(own)]);
                 match (inst.op(), inst.id) {
-                    _ if !inst.references().any(|id| holders.contains(&id)) => emitter.code.push(inst),
-                    (Op::Load, Some(address)) if inst.ty == Some(integer) => {
-                        let distance = emitter.value(Op::Load, integer, &inst.operands);
-                        let own = emitter.value(Op::ConvertPtrToU, integer, &[Id(holder)]);
-                        emitter.code.push(Inst::value(Op::IAdd, integer, address, [Id(own), Id(distance)]));
+                    (Op::Load, Some(result)) if is_pointer || held == integer => {
+                        let distance = emitter.value(Op::Load, integer, &[Id(cell)]);
+                        let address = emitter.value(Op::IAdd, integer, &[Id(own), Id(distance)]);
+                        let cast = if is_pointer { Op::ConvertUToPtr } else { Op::CopyObject };
+                        emitter.code.push(Inst::value(cast, held, result, [Id(address)]));
                     }
-                    (Op::Store, _) if holders.contains(&holder) && inst.operands.len() > 1 => {
-                        let own = emitter.value(Op::ConvertPtrToU, integer, &[Id(holder)]);
-                        inst.operands[1] = Id(emitter.value(Op::ISub, integer, &[Id(inst.word(1)), Id(own)]));
-                        emitter.code.push(inst);
+                    (Op::Store, _) if is_pointer || held == integer => {
+                        let cast = if is_pointer { Op::ConvertPtrToU } else { Op::CopyObject };
+                        let address = emitter.value(cast, integer, &[Id(inst.word(1))]);
+                        let distance = emitter.value(Op::ISub, integer, &[Id(address), Id(own)]);
+                        emitter.statement(Op::Store, &[Id(cell), Id(distance)]);
                     }
                     (other, _) => return refuse(format!("a variable's address is kept for {other:?}")),
                 }
