@@ -34,8 +34,7 @@ SPVLOAD_MATH(fma, SPVLOAD_THREE, (x, y, z))
 SPVLOAD_MATH(ldexp, SPVLOAD_SCALED, (x, y))
 
 #define SPVLOAD_FOR_REAL(T, f)                                                                 \
-  __device__ T __spirv_ocl_pown(T, int);                                                       \
-  SPVLOAD_DEVICE T pow(T x, int y) { return __spirv_ocl_pown(x, y); }                          \
+  SPVLOAD_DEVICE T pow(T x, int y) { return pow(x, T(y)); }                                    \
   SPVLOAD_DEVICE T abs(T x) { return fabs(x); }                                                \
   SPVLOAD_DEVICE void sincos##f(T x, T *sine, T *cosine) { *sine = sin(x), *cosine = cos(x); } \
   SPVLOAD_DEVICE void sincospi##f(T x, T *sine, T *cosine) { *sine = sinpi(x), *cosine = cospi(x); } \

@@ -2,7 +2,13 @@
 #ifndef SPVLOAD_HIP_PER_THREAD_H
 #define SPVLOAD_HIP_PER_THREAD_H
 
+#include "spvload_types.h"
+
 #ifdef HIP_API_PER_THREAD_DEFAULT_STREAM
+#ifdef __HIP__
+// Clang still calls this one if the macro is defined without the option.
+extern "C" hipError_t hipLaunchKernel(const void *, dim3, dim3, void **, size_t, hipStream_t);
+#endif
 #define hipLaunchKernel hipLaunchKernel_spt
 #define hipModuleLaunchKernel hipModuleLaunchKernel_spt
 #define hipMemcpy hipMemcpy_spt

@@ -8,6 +8,9 @@
 
 static constexpr int warpSize = 32;
 
+// Lanes that only receive often leave the value unset, which must not make their path undefined.
+#define SPVLOAD_SENT __attribute__((maybe_undef))
+
 namespace spvload_hip {
 using lanes = unsigned __attribute__((ext_vector_type(4)));
 }
@@ -20,7 +23,7 @@ SPVLOAD_DEVICE unsigned __lane_id() { return __spirv_BuiltInSubgroupLocalInvocat
 
 namespace spvload_hip {
 
-template <class T> SPVLOAD_DEVICE T from_lane(T value, unsigned lane) {
+template <class T> SPVLOAD_DEVICE T from_lane(SPVLOAD_SENT T value, unsigned lane) {
   constexpr int count = (sizeof(T) + 3) / 4;
   unsigned words[count] = {};
   __builtin_memcpy(words, &value, sizeof(T));
@@ -35,28 +38,31 @@ SPVLOAD_DEVICE unsigned within(int width) { return (width - 1) & (warpSize - 1);
 
 }  // namespace spvload_hip
 
-template <class T> SPVLOAD_DEVICE T __shfl(T value, int lane, int width = warpSize) {
+template <class T> SPVLOAD_DEVICE T __shfl(SPVLOAD_SENT T value, int lane, int width = warpSize) {
   unsigned mask = spvload_hip::within(width);
   return spvload_hip::from_lane(value, (__lane_id() & ~mask) | (lane & mask));
 }
 
-template <class T> SPVLOAD_DEVICE T __shfl_up(T value, unsigned distance, int width = warpSize) {
+template <class T> SPVLOAD_DEVICE T __shfl_up(SPVLOAD_SENT T value, unsigned distance, int width = warpSize) {
   unsigned own = __lane_id();
   return spvload_hip::from_lane(value, distance > (own & spvload_hip::within(width)) ? own : own - distance);
 }
 
-template <class T> SPVLOAD_DEVICE T __shfl_down(T value, unsigned distance, int width = warpSize) {
+template <class T> SPVLOAD_DEVICE T __shfl_down(SPVLOAD_SENT T value, unsigned distance, int width = warpSize) {
   unsigned own = __lane_id();
   return spvload_hip::from_lane(value, distance > (~own & spvload_hip::within(width)) ? own : own + distance);
 }
 
-template <class T> SPVLOAD_DEVICE T __shfl_xor(T value, int flipped, int width = warpSize) {
+template <class T> SPVLOAD_DEVICE T __shfl_xor(SPVLOAD_SENT T value, int flipped, int width = warpSize) {
   unsigned own = __lane_id(), other = own ^ flipped;
   return spvload_hip::from_lane(value, other > (own | spvload_hip::within(width)) ? own : other);
 }
 
 SPVLOAD_DEVICE unsigned long long __ballot(int predicate) {
-  return __spirv_GroupNonUniformBallot(spvload_hip::this_warp, predicate != 0).x;
+  // PoCL also sets bits for the lanes that a block's last warp lacks.
+  unsigned own = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+  unsigned lanes = min(blockDim.x * blockDim.y * blockDim.z - (own - __lane_id()), 32u);
+  return __spirv_GroupNonUniformBallot(spvload_hip::this_warp, predicate != 0).x & ~0u >> (32 - lanes);
 }
 SPVLOAD_DEVICE unsigned long long __activemask() { return __ballot(1); }
 SPVLOAD_DEVICE int __any(int predicate) { return __ballot(predicate) != 0; }
@@ -79,22 +85,23 @@ template <class T> SPVLOAD_DEVICE unsigned long long __match_all(T value, int *a
   return *are_same ? active : 0;
 }
 
-// A subgroup barrier must be reached by all lanes, and a ballot need not.
+// The ballot is what marks a kernel as having warp functions.
 SPVLOAD_DEVICE void __syncwarp(unsigned long long = ~0ull) {
-  __spirv_MemoryBarrier(spvload_hip::this_block, spvload_hip::acquire_release);
-  __ballot(1);
-  __spirv_MemoryBarrier(spvload_hip::this_block, spvload_hip::acquire_release);
+  __spirv_GroupNonUniformBallot(spvload_hip::this_warp, true);
+  __spirv_ControlBarrier(spvload_hip::this_warp, spvload_hip::this_block, spvload_hip::acquire_release);
 }
 
-#define SPVLOAD_MASKED(name, Operand)                                                                            \
-  template <class T> SPVLOAD_DEVICE T name##_sync(unsigned long long, T value, Operand by, int width = warpSize) { \
-    return name(value, by, width);                                                                               \
+#define SPVLOAD_MASKED(name, Operand)                                                                        \
+  template <class T>                                                                                         \
+  SPVLOAD_DEVICE T name##_sync(unsigned long long, SPVLOAD_SENT T value, Operand by, int width = warpSize) { \
+    return name(value, by, width);                                                                           \
   }
 SPVLOAD_MASKED(__shfl, int)
 SPVLOAD_MASKED(__shfl_up, unsigned)
 SPVLOAD_MASKED(__shfl_down, unsigned)
 SPVLOAD_MASKED(__shfl_xor, int)
 #undef SPVLOAD_MASKED
+#undef SPVLOAD_SENT
 
 SPVLOAD_DEVICE unsigned long long __ballot_sync(unsigned long long mask, int predicate) {
   return __ballot(predicate) & mask;
@@ -103,6 +110,10 @@ SPVLOAD_DEVICE int __any_sync(unsigned long long mask, int predicate) { return _
 SPVLOAD_DEVICE int __all_sync(unsigned long long mask, int predicate) { return !__any_sync(mask, !predicate); }
 template <class T> SPVLOAD_DEVICE unsigned long long __match_any_sync(unsigned long long mask, T value) {
   return __match_any(value) & mask;
+}
+template <class T> SPVLOAD_DEVICE unsigned long long __match_all_sync(unsigned long long mask, T value, int *are_same) {
+  *are_same = __match_any_sync(mask, value) == (mask & __activemask());
+  return *are_same ? mask : 0;
 }
 
 #endif

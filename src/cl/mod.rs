@@ -33,7 +33,7 @@ pub(crate) use memory::Place;
 pub use memory::{Blocking, Buffer, Grain, PointerKind};
 pub use program::Program;
 pub use queue::{Event, Queue};
-pub use usm::{Residence, USM};
+pub use usm::Residence;
 pub use vendors::{Unloadable, unloadable_drivers};
 pub(crate) use watch::Watch;
 

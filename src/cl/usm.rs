@@ -7,7 +7,7 @@ use opencl3::error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 
 use super::{ClError, ClResult, Context, Device, Queue, Raw, check};
 
-pub const USM: &str = "cl_intel_unified_shared_memory";
+pub(super) const USM: &str = "cl_intel_unified_shared_memory";
 
 /// Who may touch an allocation.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +44,15 @@ impl UsmCalls {
                 fill: device.extension(USM, c"clEnqueueMemFillINTEL")?,
             })
         }
+    }
+}
+
+impl Device {
+    /// Whether it can allocate both host and device USM. The extension alone does not promise that.
+    pub fn has_usm(&self) -> bool {
+        const HOST_AND_DEVICE_CAPABILITIES: [u32; 2] = [0x4190, 0x4191];
+        self.info.has(USM)
+            && HOST_AND_DEVICE_CAPABILITIES.iter().all(|&name| self.number(name).is_ok_and(|bits| bits != 0))
     }
 }
 

@@ -109,9 +109,9 @@ fn matches(selector: &str, index: usize, info: &DeviceInfo) -> bool {
 impl Device {
     fn new(index: usize, driver: Arc<cl::Device>, settings: &DeviceSettings) -> Self {
         let info = &driver.info;
-        let gains_from_usm = info.has(cl::USM) && info.has_svm() && !info.supports(Feature::SystemSvm);
-        let pointer_kind =
-            if settings.prefers_usm && gains_from_usm { PointerKind::Usm } else { settings.pointer_kind };
+        let uses_usm =
+            settings.prefers_usm && info.has_svm() && !info.supports(Feature::SystemSvm) && driver.has_usm();
+        let pointer_kind = if uses_usm { PointerKind::Usm } else { settings.pointer_kind };
         Self(Arc::new(Inner {
             index,
             driver,

@@ -73,7 +73,7 @@ void votes_and_atomics() {
   X(float(hsqrt(__half(9 * one))), 3) X(float(__hfma(__half(0x1.004p0f * one), __half(0x1.004p0f), __half(-1))), 0x1p-9) \
   X(__high2float(__hmul2(__floats2half2_rn(one, 3), __float2half2_rn(0.5f))), 1.5)                             \
   X(float(__float2bfloat16(257.0f * one) + __hip_bfloat16(2)), 258) X(frexpf(24.0f * one, &exponent), 0.75) X(exponent, 5) \
-  X(llrintf(3.5f * one), 4) X(fabs(erf(erfinv(0.3 * one)) - 0.3) < 1e-14, 1)                                   \
+  X(pow(2.0f * one, 1 + one), 4) X(llrintf(3.5f * one), 4) X(fabs(erf(erfinv(0.3 * one)) - 0.3) < 1e-14, 1)                                   \
   X(fabs(normcdf(normcdfinv(1e-9 * one)) / 1e-9 - 1) < 1e-12, 1) X(fabsf(erff(erfinvf(-0.9f * one)) + 0.9f) < 1e-6f, 1) \
   X(hipCimagf(hipCdivf(make_hipFloatComplex(0, 4 * one), make_hipFloatComplex(2, 0))), 2)
 

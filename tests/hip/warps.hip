@@ -51,6 +51,31 @@ void shapes() {
   }
 }
 
+// The block's last warp is partial.
+__global__ void hand_over(int *out) {
+  __shared__ int cells[64];
+  cells[threadIdx.x] = threadIdx.x;
+  __syncwarp();
+  out[threadIdx.x] = 100 * __popcll(__activemask()) + cells[threadIdx.x ^ 15];
+}
+
+#pragma clang diagnostic ignored "-Wsometimes-uninitialized"
+__global__ void reserve(int *counter, int *out) {
+  int first;
+  if (__lane_id() == 0) first = atomicAdd(counter, 32);
+  out[__shfl(first, 0) + __lane_id()] = 1;
+}
+
+void cooperation() {
+  int *out = zeros<int>(64), *counter = zeros<int>();
+  hand_over<<<1, 48>>>(out);
+  LAUNCHED;
+  for (int i = 0; i < 48; i++) EQUAL(fetch(out + i), (i < 32 ? 3200 : 1600) + (i ^ 15));
+  reserve<<<1, 64>>>(counter, out);
+  LAUNCHED;
+  TRUE(fetch(counter) == 64 && fetch(out + 63) == 1);
+}
+
 // It calls no warp function, and has no barrier.
 __global__ void in_step(int *out) {
   __shared__ volatile int cells[64];
@@ -74,6 +99,7 @@ void branches() {
 
 int main(int, char **arguments) {
   CASE(branches);
+  CASE(cooperation);
   CASE(steps);
   CASE(shapes);
   return 2;

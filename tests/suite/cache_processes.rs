@@ -197,11 +197,15 @@ fn two_hundred_killed_writers_leave_a_cache_that_works() {
         sandbox.entries().iter().filter(|_| random.bool()).for_each(|entry| fs::remove_file(entry).unwrap());
         let mut verify = sandbox.spvload("verify --json --jobs 2");
         with_file_faults(&sandbox, verify.args(&modules), &format!("kill {}", random.u32(0..9)));
-        let report = Ran::from(verify.output().unwrap()).json();
+        let (report, before) = (Ran::from(verify.output().unwrap()).json(), killed);
         for build in report["modules"].as_array().unwrap().iter().map(|module| &module["devices"][0]) {
             let was_killed = build["explanation"].to_string().contains("SIGKILL");
             assert!(was_killed || build["status"] == "verified", "{build}");
             killed += usize::from(was_killed);
+        }
+        // Nobody writes to a key that is barred.
+        if killed < before + 2 {
+            sandbox.spvload("cache prune").exits(0);
         }
     }
     // A writer that was killed as the driver read its binary has barred that key.

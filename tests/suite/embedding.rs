@@ -48,7 +48,17 @@ cases! {
     null_arguments_are_errors_and_structs_can_grow: "misuse",
     options_and_wait_lists_reach_the_core: "options",
     a_host_can_launch_by_itself_and_ask_about_an_abort_later: "own_launches",
-    ten_thousand_cycles_leak_nothing: "cycles",
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn ten_thousand_cycles_leak_nothing() {
+    furnish(Sandbox::new(&first_driver()))
+        .command(&*C_API)
+        .arg("cycles")
+        .exits(0)
+        .says("done")
+        .print_figures();
 }
 
 #[test]
@@ -127,7 +137,7 @@ fn the_headers_are_clean_as_c99_and_cpp17() {
 #[ignore = "needs scripts/test --all"]
 fn the_package_and_the_repository_each_install_a_working_command() {
     let sandbox = Sandbox::new(&first_driver()).with_files();
-    // Both share one folder of built dependencies.
+    // Both share one folder of built dependencies, as does `scripts/check-released`.
     let cargo = format!("CARGO_TARGET_DIR='{}/install' cargo -q", env!("CARGO_TARGET_TMPDIR"));
     let steps = [
         format!("mkdir repository && tar -C '{}' -c Cargo.toml Cargo.lock LICENSE README.md src spirv crates benches | tar -C repository -x", root().display()),

@@ -4,19 +4,22 @@ use crate::support::install::prefix;
 use crate::support::{Run, Sandbox, first_driver};
 
 const LIBRARY: &str = "extern __shared__ int cells[];
-    __device__ int offset = 30;
+    static __device__ int offset;
+    int start(int value) { return hipMemcpyToSymbol(offset, &value, 4); }
     __device__ int shifted(int i) { return cells[i] + offset; }";
 const PROGRAM: &str = r#"#include <hip/hip_runtime.h>
     extern __shared__ int cells[];
     #ifdef APART
     __device__ int shifted(int);
+    int start(int);
     #else
     __device__ int shifted(int i) { return cells[i] + 30; }
+    int start(int) { return 0; }
     #endif
     __global__ void fill(int *out) { cells[threadIdx.x] = 4 * threadIdx.x, __syncthreads(), *out = shifted(3); }
     int main() {
       int *out;
-      if (hipMallocManaged(&out, 4)) return 1;
+      if (start(30) || hipMallocManaged(&out, 4)) return 1;
       fill<<<1, 4, 16>>>(out);
       if (hipDeviceSynchronize()) return 1;
     #ifdef __OPTIMIZE__
@@ -37,8 +40,9 @@ fn with_sources() -> Sandbox {
 #[ignore = "needs scripts/test --all"]
 fn device_code_links_across_objects_and_static_libraries() {
     let sandbox = with_sources();
+    sandbox.write("inputs", "-lparts \"libparts.a\"");
     let line = "spvload-hipcc -fgpu-rdc -c library.hip && ar rc libparts.a library.o &&
-        spvload-hipcc -fgpu-rdc -DAPART --hip-link main.cpp -L. -lparts -lparts -lamdhip64 -o app && ./app && spvload verify app";
+        spvload-hipcc -fgpu-rdc -DAPART --hip-link main.cpp -L. @inputs -lamdhip64 -o app && ./app && spvload verify app";
     sandbox.shell(line).exits(0).says("optimised 42").says("1 verified");
 }
 
@@ -46,7 +50,7 @@ fn device_code_links_across_objects_and_static_libraries() {
 #[ignore = "needs scripts/test --all"]
 fn a_makefile_finds_hipcc_and_a_debug_build_stays_one() {
     let sandbox = with_sources();
-    sandbox.write("Makefile", "app:\n\thipcc --offload-arch=gfx90a -g main.cpp -o app\n");
+    sandbox.write("Makefile", "app:\n\thipcc --offload-arch=gfx90a -g main.cpp --std c++17 -DHIP_API_PER_THREAD_DEFAULT_STREAM -o app\n");
     let line = format!("PATH={}/libexec/spvload/bin:$PATH make && ./app", prefix().display());
     sandbox.shell(&line).exits(0).says("plain 42");
 }

@@ -13,7 +13,7 @@ const EXTENSIONS: u32 = 0x1030;
 const LARGEST_VARIABLE: u32 = 0x104D;
 const SVM_CAPABILITIES: u32 = 0x1053;
 const IL_VERSION: u32 = 0x105B;
-const USM: &str = "cl_intel_unified_shared_memory";
+const HOST_USM_CAPABILITIES: u32 = 0x4190;
 const PRINTF_CALLBACK_ARM: usize = 0x40B0;
 
 pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize {
@@ -23,10 +23,7 @@ pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize 
         IL_VERSION => faults::names("no-spirv", &ordinal(device).to_string()).then(String::new),
         EXTENSIONS => {
             let real = ask(|size, out, needed| driver::clGetDeviceInfo([device, name, size, out, needed]));
-            let is_hidden = |extension: &str| {
-                faults::names("no-extension", extension) || extension == USM && faults::is_on("coarse")
-            };
-            let kept = real.split(' ').filter(|extension| !is_hidden(extension));
+            let kept = real.split(' ').filter(|extension| !faults::names("no-extension", extension));
             Some(
                 kept.map(str::to_owned).chain(faults::values("extension")).collect::<Vec<String>>().join(" "),
             )
@@ -35,6 +32,7 @@ pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize 
             return answer(&1u64.to_ne_bytes(), [size, out, needed]);
         }
         SVM_CAPABILITIES if faults::is_on("no-svm") => return answer(&[0; 8], [size, out, needed]),
+        HOST_USM_CAPABILITIES if faults::is_on("coarse") => return answer(&[0; 8], [size, out, needed]),
         LARGEST_VARIABLE if faults::is_on("no-variables") => return answer(&[0; 8], [size, out, needed]),
         TYPE if faults::is_on("coarse") => return answer(&GPU.to_ne_bytes(), [size, out, needed]),
         _ => None,

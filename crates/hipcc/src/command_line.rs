@@ -34,6 +34,10 @@ impl Word {
 
     pub fn for_clang(&self) -> Vec<OsString> {
         match self {
+            // A response file may name objects, which must not get the language of the file before.
+            Self::Option(option) if option.as_bytes().starts_with(b"@") => {
+                vec!["-Wno-unused-command-line-argument".into(), "-xnone".into(), option.clone()]
+            }
             Self::Option(option) => vec![option.clone()],
             Self::Input(path, language) => vec!["-x".into(), language.clone(), path.into()],
             Self::Library(name) => vec!["-l".into(), name.clone()],
@@ -79,6 +83,8 @@ impl CommandLine {
                     line.words.extend([word.clone(), next()?].map(Word::Option))
                 }
                 _ if text.starts_with('-') && text != "-" => line.add_option(word),
+                // The value of an option that is not known here, or else for clang to complain of.
+                _ if text != "-" && !Path::new(word).exists() => line.words.push(Word::Option(word.clone())),
                 _ => line.add_input(word.into(), &language),
             }
         }
@@ -112,7 +118,7 @@ impl CommandLine {
         let is_shared_library = path.file_name().unwrap_or_default().to_string_lossy().contains(".so.");
         let language = if is_among(extension, HIP_EXTENSIONS) {
             OsStr::new("hip")
-        } else if is_among(extension, "o a so") || is_shared_library {
+        } else if is_among(extension, "o a so c") || is_shared_library {
             OsStr::new("none")
         } else if is_among(given_language, "cu cuda") {
             OsStr::new("hip")
@@ -130,6 +136,10 @@ impl CommandLine {
     }
 
     pub fn links(&self) -> bool {
-        !self.stops_early && self.words.iter().any(|word| !matches!(word, Word::Option(_)))
+        let is_input = |word: &Word| match word {
+            Word::Option(option) => option.as_bytes().starts_with(b"@"),
+            _ => true,
+        };
+        !self.stops_early && self.words.iter().any(is_input)
     }
 }

@@ -13,6 +13,7 @@ use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use crate::command_line::{CommandLine, Word};
+use crate::ir::Module;
 use crate::toolchain::{Toolchain, run};
 use crate::translate::translate;
 
@@ -35,7 +36,7 @@ pub fn link(
     scratch: &Path,
 ) -> Result<Option<PathBuf>> {
     let mut found = Found::default();
-    for path in words.iter().filter_map(|word| file_of(word, line)) {
+    for path in words.iter().flat_map(spelt_out).filter_map(|word| file_of(&word, line)) {
         // What cannot be read is for the linker to complain of.
         if let Ok(bytes) = std::fs::read(&path) {
             found.search(&bytes, &path);
@@ -50,7 +51,9 @@ pub fn link(
     for (index, bitcode) in found.bitcode.iter().enumerate() {
         let path = scratch.join(format!("{index}.bc"));
         std::fs::write(&path, bitcode).with_context(|| format!("{} cannot be written", path.display()))?;
-        linker.arg(path);
+        let mut module = Module::read(toolchain, &path)?;
+        module.join_static_variables();
+        linker.arg(module.write(&path.with_extension("ll"))?);
     }
     run(linker.arg("-o").arg(&linked))?;
     translate(toolchain, &linked, &spirv)?;
@@ -70,6 +73,22 @@ pub fn link(
     assembler.args(line.options().filter(|option| option.to_string_lossy().starts_with("--target=")));
     run(assembler.arg("-I").arg(scratch).arg("-c").arg(&assembly).arg("-o").arg(&object))?;
     Ok(Some(object))
+}
+
+/// A word as the linker gets it. A response file, or a list of linker options, may name inputs too.
+fn spelt_out(word: &Word) -> Vec<Word> {
+    let Word::Option(option) = word else { return vec![word.clone()] };
+    let option = option.to_string_lossy();
+    let text = match (option.strip_prefix('@'), option.strip_prefix("-Wl,")) {
+        (Some(file), _) => std::fs::read_to_string(file).unwrap_or_default(),
+        (_, Some(list)) => list.replace(',', " "),
+        _ => return Vec::new(),
+    };
+    let as_input = |part: &str| match part.strip_prefix("-l") {
+        Some(name) => Word::Library(name.into()),
+        None => Word::Input(part.trim_matches(['"', '\'']).into(), "none".into()),
+    };
+    text.split_whitespace().map(as_input).collect()
 }
 
 /// The file that the linker will read for a word, unless that is a shared library.

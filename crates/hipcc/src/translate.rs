@@ -31,15 +31,13 @@ pub fn translate(toolchain: &Toolchain, input: &Path, output: &Path) -> Result<(
         std::fs::write(path, bytes).with_context(|| format!("{} cannot be written", path.display()))
     };
 
-    run(toolchain.tool("llvm-dis")?.arg(input).arg("-o").arg(&text))?;
-    let mut module = Module::new(&std::fs::read_to_string(&text)?);
+    let mut module = Module::read(toolchain, input)?;
     let has_dynamic_shared_memory = module.give_shared_arrays_a_length();
     let has_warps = module.set_up_warps();
     if let Some(file) = std::env::var_os(LOWERED_NAMES_FILE) {
         write(file.as_ref(), module.take_lowered_names().as_bytes())?;
     }
-    write(&text, module.text().as_bytes())?;
-    run(toolchain.tool("llvm-as")?.arg(&text).arg("-o").arg(&bitcode))?;
+    run(toolchain.tool("llvm-as")?.arg(module.write(&text)?).arg("-o").arg(&bitcode))?;
 
     let translator = toolchain.translator()?;
     let version = if has_warps { "--spirv-max-version=1.3" } else { "--spirv-max-version=1.1" };

@@ -53,7 +53,8 @@ impl Program {
         command.args(
             options.iter().filter(|option| !option.to_string_lossy().starts_with("--gpu-architecture=")),
         );
-        command.arg(source).arg("-o").arg(&code).env(LOWERED_NAMES_FILE, &names);
+        // A program is linked with no other.
+        command.arg("-fno-gpu-rdc").arg(source).arg("-o").arg(&code).env(LOWERED_NAMES_FILE, &names);
         let started = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
         let mut child = started.map_err(|cause| {
             io::Error::other(format!(

@@ -79,7 +79,10 @@ impl Runtime {
             return unsafe { self.copy_through_host(device, to, from, size, ends) };
         }
         // The caller may reuse ordinary host memory as soon as this returns.
-        let blocking = if blocks || ends.iter().any(Option::is_none) { Blocking::Yes } else { Blocking::No };
+        let is_ordinary =
+            |end: usize, at: usize| ends[end].is_none() && self.registered.holding(at).is_none();
+        let blocking =
+            if blocks || is_ordinary(0, to) || is_ordinary(1, from) { Blocking::Yes } else { Blocking::No };
         if !device.core.has(spvload::Feature::Svm) {
             return Err(Failure::unsupported("the device has no shared virtual memory"));
         }

@@ -2,6 +2,12 @@
 
 mod warps;
 
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::toolchain::Toolchain;
+
 const LOWERED_NAME: &str = "@__spvload_lowered_";
 
 pub struct Module {
@@ -21,12 +27,44 @@ fn symbols(line: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Module {
-    pub fn new(text: &str) -> Self {
-        Self { lines: text.lines().map(str::to_owned).collect() }
+    pub fn read(toolchain: &Toolchain, bitcode: &Path) -> Result<Self> {
+        let output = toolchain
+            .tool("llvm-dis")?
+            .arg(bitcode)
+            .args(["-o", "-"])
+            .output()
+            .context("llvm-dis cannot be run")?;
+        ensure!(
+            output.status.success(),
+            "the device code cannot be read: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(Self { lines: String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect() })
     }
 
-    pub fn text(&self) -> String {
-        self.lines.join("\n") + "\n"
+    pub fn write(&self, path: &Path) -> Result<PathBuf> {
+        std::fs::write(path, self.lines.join("\n") + "\n")
+            .with_context(|| format!("{} cannot be written", path.display()))?;
+        Ok(path.to_owned())
+    }
+
+    /// Under `-fgpu-rdc`, clang 19 defines a static variable that the host names as `X.static.ID`,
+    /// and leaves the device code referring to `X`.
+    pub fn join_static_variables(&mut self) {
+        let variables =
+            self.lines.iter().filter(|line| line.starts_with('@')).filter_map(|line| symbols(line).next());
+        let renamed: Vec<(String, String)> = variables
+            .filter_map(|name| Some((name.split_once(".static.")?.0.to_owned(), name.to_owned())))
+            .collect();
+        for (old, new) in renamed {
+            self.lines.retain(|line| !line.starts_with(&format!("{old} = external ")));
+            for line in self.lines.iter_mut().filter(|line| !line.contains(" c\"")) {
+                let starts = line.match_indices('@').map(|(start, _)| start).zip(symbols(line));
+                let starts: Vec<usize> =
+                    starts.filter(|(_, name)| *name == old).map(|(start, _)| start).collect();
+                starts.into_iter().rev().for_each(|start| line.replace_range(start..start + old.len(), &new));
+            }
+        }
     }
 
     /// SPIR-V has no array of no elements, which is what `extern __shared__` declares. Any other
