@@ -61,8 +61,21 @@ SPVLOAD_DEVICE void __syncthreads() {
   __spirv_ControlBarrier(spvload_hip::this_block, spvload_hip::this_block, spvload_hip::acquire_release);
 }
 SPVLOAD_DEVICE void __threadfence_block() { __spirv_MemoryBarrier(spvload_hip::this_block, spvload_hip::sequential); }
-SPVLOAD_DEVICE void __threadfence() { __spirv_MemoryBarrier(spvload_hip::this_device, spvload_hip::sequential); }
-SPVLOAD_DEVICE void __threadfence_system() { __spirv_MemoryBarrier(spvload_hip::all_devices, spvload_hip::sequential); }
+
+namespace spvload_hip {
+
+// PoCL's fence lets a load pass an earlier store, and its atomics do not.
+template <int Scope> SPVLOAD_DEVICE void fence() {
+  __shared__ int cell;
+  __spirv_MemoryBarrier(Scope, sequential);
+  __atomic_fetch_add(&cell, 1, __ATOMIC_SEQ_CST);
+  __spirv_MemoryBarrier(Scope, acquire_release);
+}
+
+}  // namespace spvload_hip
+
+SPVLOAD_DEVICE void __threadfence() { spvload_hip::fence<spvload_hip::this_device>(); }
+SPVLOAD_DEVICE void __threadfence_system() { spvload_hip::fence<spvload_hip::all_devices>(); }
 
 // Not every driver has work-group reductions, so the count is kept in shared memory.
 SPVLOAD_DEVICE int __syncthreads_count(int predicate) {

@@ -59,10 +59,7 @@ template <class T> SPVLOAD_DEVICE T __shfl_xor(SPVLOAD_SENT T value, int flipped
 }
 
 SPVLOAD_DEVICE unsigned long long __ballot(int predicate) {
-  // PoCL also sets bits for the lanes that a block's last warp lacks.
-  unsigned own = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-  unsigned lanes = min(blockDim.x * blockDim.y * blockDim.z - (own - __lane_id()), 32u);
-  return __spirv_GroupNonUniformBallot(spvload_hip::this_warp, predicate != 0).x & ~0u >> (32 - lanes);
+  return __spirv_GroupNonUniformBallot(spvload_hip::this_warp, predicate != 0).x;
 }
 SPVLOAD_DEVICE unsigned long long __activemask() { return __ballot(1); }
 SPVLOAD_DEVICE int __any(int predicate) { return __ballot(predicate) != 0; }
@@ -85,7 +82,7 @@ template <class T> SPVLOAD_DEVICE unsigned long long __match_all(T value, int *a
   return *are_same ? active : 0;
 }
 
-// The ballot is what marks a kernel as having warp functions.
+// The ballot marks a kernel as having warp functions.
 SPVLOAD_DEVICE void __syncwarp(unsigned long long = ~0ull) {
   __spirv_GroupNonUniformBallot(spvload_hip::this_warp, true);
   __spirv_ControlBarrier(spvload_hip::this_warp, spvload_hip::this_block, spvload_hip::acquire_release);

@@ -336,12 +336,10 @@ fn warp_functions_are_right_or_refused() {
             passes(case(&sandbox, "warps", which, "").env("SPVLOAD_BUILD", mode)).stdout.contains("refused")
         };
         let found = [is_refused("shapes", "module"), is_refused("branches", "kernel")];
-        assert_eq!(found, [sandbox.driver == "rusticl", sandbox.driver != "intel"]);
-    }
-    for driver in ["intel", "pocl"] {
-        passes(&mut case(&Sandbox::new(driver), "warps", "cooperation", ""));
+        assert_eq!(found, [sandbox.driver != "intel"; 2]);
     }
     let intel = Sandbox::new("intel");
+    passes(&mut case(&intel, "warps", "cooperation", ""));
     passes(&mut case(&intel, "warps", "steps", ""));
     case(&intel, "warps", "steps", "").env("SPVLOAD_QUIRKS", "-warps-in-step").exits(1);
 }

@@ -57,15 +57,21 @@ fn a_makefile_finds_hipcc_and_a_debug_build_stays_one() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
-fn cmake_finds_hip_for_stock_clang() {
+fn cmake_finds_hip_for_stock_clang_and_for_ours() {
     let sandbox = with_sources();
     sandbox.write("host.c", "#include <hip/hip_runtime_api.h>\nint start(void) { return hipInit(0); }");
     let project = "cmake_minimum_required(VERSION 3.16)\nproject(app C CXX)\nfind_package(hip 6 REQUIRED)
         find_package(hiprtc REQUIRED)\nadd_library(host host.c)\ntarget_link_libraries(host hip::host hiprtc::hiprtc)
         add_executable(app main.cpp)\ntarget_link_libraries(app hip::device host)\n";
     sandbox.write("CMakeLists.txt", project);
-    let line = "cmake -B . -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Debug && make && ./app";
-    sandbox.shell(line).exits(0).says("plain 42");
+    for compiler in ["clang++-19", "spvload-hipcc"] {
+        let configure =
+            format!("cmake -B {compiler} -DCMAKE_CXX_COMPILER={compiler} -DCMAKE_BUILD_TYPE=Debug");
+        sandbox
+            .shell(&format!("{configure} && make -C {compiler} && {compiler}/app"))
+            .exits(0)
+            .says("plain 42");
+    }
 }
 
 #[test]

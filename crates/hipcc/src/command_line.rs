@@ -95,7 +95,7 @@ impl CommandLine {
         let text = option.to_string_lossy();
         match text.split('=').next().unwrap_or_default() {
             // There is one target, whatever a makefile for AMD's compiler asks for.
-            "--offload-arch" | "--amdgpu-target" | "-munsafe-fp-atomics" | "--hip-link" => {}
+            "--offload" | "--offload-arch" | "--amdgpu-target" | "-munsafe-fp-atomics" | "--hip-link" => {}
             "-fgpu-rdc" => self.is_relocatable = true,
             "-fno-gpu-rdc" => self.is_relocatable = false,
             "--genco" => {

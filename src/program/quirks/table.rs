@@ -415,17 +415,21 @@ pub(super) static QUIRKS: &[Quirk] = &[
         },
     },
     Quirk {
-        name: "branching-warps",
+        name: "unsound-warps",
         drivers: "PoCL",
-        reason: "its subgroup functions are barriers, so one that only some of a block reach computes wrongly",
-        rewrite: "nothing: HIP kernels that call a warp function inside a branch or a loop are refused at launch",
+        reason: "its subgroup functions compute wrongly in a branch, in a partial subgroup, and beside a barrier",
+        rewrite: "nothing: the kernels from spvload-hipcc that call a warp function are refused at launch",
         is_for: DeviceInfo::is_pocl,
         effect: Effect::RefuseKernels {
-            // In OpenCL C, it is the author who must keep such calls uniform.
+            // Other compilers' kernels were written and tried for the drivers that they run on.
             concerned: |module| {
-                if has_our_warps(module) { module.kernels_with_branching_subgroups() } else { Vec::new() }
+                if has_our_warps(module) {
+                    module.kernels_reaching(|node| node.uses_subgroups)
+                } else {
+                    Vec::new()
+                }
             },
-            because: "it calls a warp function inside a branch or a loop, which this driver may compute wrongly; use another driver",
+            because: "it calls a warp function, which this driver may compute wrongly; use another driver",
         },
     },
     Quirk {

@@ -1,6 +1,5 @@
 //! Changes to a module: linking, slicing, hosting variables, and the edits behind quirks.
 
-mod divergence;
 mod draft;
 mod edits;
 mod emit;

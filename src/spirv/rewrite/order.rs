@@ -108,7 +108,7 @@ impl Draft {
     }
 }
 
-pub(super) fn is_branch(inst: &Inst) -> bool {
+fn is_branch(inst: &Inst) -> bool {
     matches!(inst.op(), Op::Branch | Op::BranchConditional | Op::Switch)
 }
 

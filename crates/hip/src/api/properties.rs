@@ -88,7 +88,9 @@ pub(super) fn threads_per_block(device: &Device) -> Result<usize> {
 }
 
 fn has_warps(device: &Device) -> bool {
-    unstable::driver_device(&device.core).info.subgroup_sizes.contains(&WARP_SIZE)
+    let info = &unstable::driver_device(&device.core).info;
+    // PoCL has subgroups of any size, and the quirk `unsound-warps`.
+    info.subgroup_sizes.contains(&WARP_SIZE) && !info.is_pocl()
 }
 
 /// What OpenCL does not tell, and what we do not serve, is 0.

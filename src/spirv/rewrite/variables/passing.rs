@@ -43,7 +43,7 @@ impl Draft {
         Ok(users)
     }
 
-    pub(in crate::spirv::rewrite) fn functions_leading_to(&self, globals: &HashSet<u32>) -> HashSet<u32> {
+    pub(super) fn functions_leading_to(&self, globals: &HashSet<u32>) -> HashSet<u32> {
         let mut callers: HashMap<u32, Vec<u32>> = HashMap::default();
         let mut pending: Vec<u32> = Vec::new();
         for function in &self.functions {
