@@ -23,7 +23,7 @@ use crate::core::{Failure, Result, Runtime, Status};
 /// Runs an entry point's body, and keeps a failure for `hipGetLastError`.
 #[inline]
 fn call(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
-    call_even_at_exit(|_| body(Runtime::get()?))
+    status_of(|| body(Runtime::get()?))
 }
 
 /// For what a static destructor may call. At exit there is nothing left to do, and the driver may be gone.
@@ -34,7 +34,12 @@ fn call_unless_exiting(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Sta
 /// For a copy, which a static destructor may still make.
 #[inline]
 fn call_even_at_exit(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
-    match spvload_ffi::guard(|| body(Runtime::existing().map_or_else(Runtime::get, Ok)?)) {
+    status_of(|| body(Runtime::existing().map_or_else(Runtime::get, Ok)?))
+}
+
+#[inline]
+fn status_of(body: impl FnOnce() -> Result<()>) -> Status {
+    match spvload_ffi::guard(body) {
         Ok(()) => Status::Success,
         Err(failure) => error::record(&failure),
     }

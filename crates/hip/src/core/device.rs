@@ -144,6 +144,10 @@ impl Device {
         if stream.role == Role::Null {
             self.order(stream)?;
         }
+        self.finish_alone(stream)
+    }
+
+    fn finish_alone(&self, stream: &Stream) -> Result<()> {
         stream.finish().inspect(|()| self.forget_if_idle(stream))
     }
 
@@ -232,7 +236,6 @@ impl Device {
 
     /// One stream that fails must not leave the others running.
     pub fn synchronize(&self) -> Result<()> {
-        let finish = |stream: &Arc<Stream>| stream.finish().inspect(|()| self.forget_if_idle(stream));
-        self.busy_streams().iter().map(finish).fold(Ok(()), Result::and)
+        self.busy_streams().iter().map(|stream| self.finish_alone(stream)).fold(Ok(()), Result::and)
     }
 }

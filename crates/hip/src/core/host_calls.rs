@@ -1,7 +1,6 @@
 //! Host functions in a stream's order. They may block, so they run on a thread of the stream's
 //! own and not in a callback of the driver's.
 
-use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use spvload::unstable::cl::Event;
@@ -35,7 +34,7 @@ impl Device {
             absent => absent.insert(HostThread::start()?),
         };
         self.submit(stream, || {
-            let (before, returned) = (stream.queue.marker()?, Arc::new(Event::of_the_host(self.context()?)?));
+            let (before, returned) = (stream.queue.marker()?, Event::of_the_host(self.context()?)?);
             stream.queue.wait_for(&returned).or_else(|error| returned.complete().and(Err(error)))?;
             let job = move || {
                 function(if before.wait().is_ok() { Status::Success } else { Status::LaunchFailure });
