@@ -178,7 +178,7 @@ impl Plan {
             hosting = Hosting::Table(table);
         }
         let refused_kernels = settings.quirks.refused_kernels(&adapted, device);
-        for (&kernel, cause) in &refused_kernels {
+        for (&kernel, cause) in refused_kernels.iter().filter(|_| !settings.transparent) {
             let (kernel, module) =
                 (display_name(module.kernels()[kernel].name(), false), escape(&prepared.name));
             log::warn!("{kernel} in {module} cannot be launched on {}: {cause}", escape(&device.name));

@@ -61,8 +61,8 @@ impl Prepared {
         };
         Ok(Self {
             name,
+            conventions: Conventions::needs_only(&spirv),
             spirv,
-            conventions: Conventions::default(),
             is_linked: !libraries.is_empty(),
             link_log,
             options,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
-use crate::text::escape;
+use crate::text::{display_name, escape};
 
 const UNOPTIMISED: &str = "-cl-opt-disable";
 const LONG_BUILD: Duration = Duration::from_secs(10);
@@ -68,6 +68,53 @@ impl Programs {
             Made::Whole => (Piece::Whole, kernel),
         };
         Ok((self.get(piece, Purpose::Use, Builder::Here)?, position))
+    }
+
+    /// Fails with `NotSupported` for a kernel that the driver builds, and would run wrongly.
+    pub fn check_sound(&self, kernel: usize) -> Result<()> {
+        let plan = &self.plan;
+        if let Some(cause) = plan.refused_kernels.get(&kernel) {
+            return Err(Error::new(ErrorKind::NotSupported, cause));
+        }
+        let is_in_doubt = plan.doubts_subgroup_sizes && plan.prepared.conventions.needs(kernel).subgroups;
+        let Some(wanted) = plan.module.kernels()[kernel].subgroup_size().filter(|_| is_in_doubt) else {
+            return Ok(());
+        };
+        let (program, position) = self.of_kernel(kernel)?;
+        let object = program.kernel(position)?;
+        let found = match object.subgroup_size(object.max_group_size()?)? {
+            Some(size) if size == wanted as usize => return Ok(()),
+            Some(size) => format!("gives {size}"),
+            None => "does not say what it gives".to_owned(),
+        };
+        let message = format!(
+            "its warp functions need a subgroup size of {wanted}, and the device {found}; compile for the device's warp size"
+        );
+        Err(Error::new(ErrorKind::NotSupported, message))
+    }
+
+    /// Whether the module would kill the driver if it were handed over as the host gave it.
+    pub fn is_fatal_as_given(&self) -> bool {
+        self.pipeline.settings.quirks.check(&self.plan.prepared.spirv, self.target.info()).is_err()
+    }
+
+    /// For a host that launches by itself, so that no launch can be refused. It only warns, unless
+    /// wrong results would take the place of a crash that our rewrites have averted.
+    pub fn check_all_sound(&self) -> Result<()> {
+        let (module, device) = (&self.plan.module, self.target.info());
+        for (index, kernel) in module.kernels().iter().enumerate() {
+            let Some(error) = self.check_sound(index).err().filter(|it| it.kind() == ErrorKind::NotSupported)
+            else {
+                continue;
+            };
+            let error =
+                error.about(format_args!("{} on {}", display_name(kernel.name(), false), device.name));
+            if self.is_fatal_as_given() {
+                return Err(error);
+            }
+            log::warn!("a kernel may give wrong results: {error}");
+        }
+        Ok(())
     }
 
     /// The program of the fused helpers if this kernel is one of them, and its number there.

@@ -77,9 +77,7 @@ impl Ready {
     pub(super) fn new(instance: &Instance, index: usize) -> Result<Self> {
         let (program, position) = instance.programs.of_kernel(index)?;
         let (declared, needs) = (&instance.spirv().kernels()[index], instance.conventions().needs(index));
-        if let Some(cause) = instance.programs.plan.refused_kernels.get(&index) {
-            return Err(unsupported(cause));
-        }
+        instance.programs.check_sound(index)?;
         let kernel = program.kernel(position)?;
         let local_memory = kernel.local_memory()?;
         // Hosted variables and the heap are reached through addresses that are stored in memory.
@@ -93,12 +91,6 @@ impl Ready {
             max_dynamic_local_memory: instance.device.target.info().local_memory.saturating_sub(local_memory),
             private_memory: kernel.private_memory()?,
         };
-        if let Some(wanted) = declared.subgroup_size()
-            && needs.subgroups
-            && instance.programs.plan.doubts_subgroup_sizes
-        {
-            check_subgroup_size(&kernel, &attributes, wanted as usize)?;
-        }
         if needs.variables || instance.programs.plan.reaches_hosted_variables(index) {
             instance.variables()?;
         }
@@ -155,17 +147,6 @@ impl Ready {
         lock(&self.objects).push(object);
         outcome
     }
-}
-
-fn check_subgroup_size(kernel: &cl::Kernel, attributes: &Attributes, wanted: usize) -> Result<()> {
-    let found = match kernel.subgroup_size(attributes.max_work_group_size)? {
-        Some(size) if size == wanted => return Ok(()),
-        Some(size) => format!("gives {size}"),
-        None => "does not say what it gives".to_owned(),
-    };
-    Err(unsupported(format!(
-        "its warp functions need a subgroup size of {wanted}, and the device {found}; compile for the device's warp size"
-    )))
 }
 
 fn block_of(instance: &Instance, variable: &str) -> Result<Block> {

@@ -189,6 +189,47 @@ fn what_would_kill_the_driver_is_a_failure() {
     ran(&strict, "run -- host build state.spv").says("status -11").says("quirk mesa-");
 }
 
+/// A module whose kernel asks for subgroups of 64, and stores the `%value` that `body` computes.
+fn storing(declarations: &str, body: &str) -> Vec<u8> {
+    let mut module = assembly(
+        "OpCapability SubgroupDispatch OpCapability Groups",
+        &format!(
+            "OpEntryPoint Kernel %k \"k\" OpExecutionMode %k SubgroupSize 64
+            %int = OpTypeInt 32 0 %void = OpTypeVoid %pointer = OpTypePointer CrossWorkgroup %int
+            %type = OpTypeFunction %void %pointer %three = OpConstant %int 3 {declarations}
+            %k = OpFunction %void None %type %out = OpFunctionParameter %pointer %start = OpLabel
+            {body} OpStore %out %value OpReturn OpFunctionEnd"
+        ),
+    );
+    // SubgroupDispatch needs SPIR-V 1.1.
+    module[5] = 1;
+    module
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_strict_driver_takes_a_variable_that_nothing_reads_and_no_wrong_result_follows() {
+    let sandbox = Sandbox::new("rusticl");
+    let build = |module: Vec<u8>| {
+        sandbox.write("module.spv", module);
+        ran(&sandbox, "run -- host build module.spv")
+    };
+    // Each of chipStar's modules has such a variable.
+    let assigning = |value: &str| {
+        let variable = "%variable = OpVariable %pointer CrossWorkgroup %three";
+        build(storing(variable, &format!("OpStore %variable %three %value = {value}")))
+    };
+    let warp_sum = "OpGroupIAdd %int %three Reduce %three";
+    assigning("OpIAdd %int %three %three").says("result 6\n");
+    assigning("OpLoad %int %variable").says("status -11").says("it has a program-scope variable");
+    assigning("OpFAdd %int %three %three").says("status -11").says("the driver rejected the module");
+    assigning(warp_sum).says("status -11").says("need a subgroup size of 64");
+    // The driver builds this one without the layer too.
+    build(storing("", &format!("%value = {warp_sum}")))
+        .says("status 0")
+        .says("a kernel may give wrong results: k on");
+}
+
 #[test]
 #[ignore = "needs scripts/test --all"]
 fn no_change_to_a_header_gives_a_stale_hit() {

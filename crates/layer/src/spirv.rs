@@ -122,7 +122,10 @@ fn serve(
         is_as_given &= plan.is_as_given();
         let module = Programs::new(plan, target.clone(), pipeline.clone());
         if let Err(error) = module.build_all(Purpose::Use) {
-            return is_final(pipeline, &error, module.plan.is_as_given()).then_some(Err(error));
+            return is_final(pipeline, &error, &module).then_some(Err(error));
+        }
+        if let Err(error) = module.check_all_sound() {
+            return Some(Err(error));
         }
         let programs: Vec<Arc<Verified>> = module.in_use().cloned().collect();
         if programs.len() > 1 {
@@ -137,7 +140,7 @@ fn serve(
 }
 
 /// Whether a failure of our build is the host's too. If not, the driver has the last word.
-fn is_final(pipeline: &Pipeline, error: &Error, is_as_given: bool) -> bool {
+fn is_final(pipeline: &Pipeline, error: &Error, module: &Programs) -> bool {
     if !is_the_module_s(error) {
         log::warn!("{error}; it is left to the driver");
         return false;
@@ -146,7 +149,8 @@ fn is_final(pipeline: &Pipeline, error: &Error, is_as_given: bool) -> bool {
         None => true,
         // Unless an import explains it, a rewrite of ours may be what the driver refused.
         Some(CL_BUILD_PROGRAM_FAILURE) => {
-            is_as_given
+            module.plan.is_as_given()
+                || module.is_fatal_as_given()
                 || pipeline.settings.isolate
                 || error.diagnosis().is_some_and(|found| !found.unresolved().is_empty())
         }

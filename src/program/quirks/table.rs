@@ -293,6 +293,15 @@ pub(super) static QUIRKS: &[Quirk] = &[
         effect: mend(|it| it.host_variables_in_table()),
     },
     Quirk {
+        name: "unread-variables",
+        drivers: "those without program-scope variables",
+        reason: "chipStar resets a variable in every module that nothing reads, and the layer cannot pass a table",
+        rewrite: "drop the variables that are only assigned, with those stores",
+        is_for: |device| !device.global_variables,
+        // Not even when forced on: where there are such variables, a host may read them.
+        effect: mend(|it| Ok(!it.device.global_variables && it.draft.drop_unread_variables())),
+    },
+    Quirk {
         name: "unreached-code",
         drivers: STRICT,
         reason: "they check variables and imports that no kernel reaches, such as llvm.compiler.used",

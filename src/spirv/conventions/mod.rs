@@ -110,6 +110,11 @@ impl Conventions {
         Ok((conventions.restore_subgroup_sizes(module)?, conventions))
     }
 
+    /// For a host that passes the arguments and keeps the variables by itself.
+    pub fn needs_only(module: &Spirv<'_>) -> Self {
+        Self { needs: find_needs(module, &Notes::default()), ..Self::default() }
+    }
+
     /// chipStar gives every kernel one subgroup size, and then loses it on those that it spills.
     fn restore_subgroup_sizes(&self, module: Spirv<'static>) -> Result<Spirv<'static>> {
         let kernels = module.kernels();

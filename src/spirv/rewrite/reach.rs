@@ -41,16 +41,50 @@ impl Draft {
             return false;
         }
         let reached = self.reached([]);
-        let is_global = |inst: &&Inst| inst.is_variable() && inst.is_in(StorageClass::CrossWorkgroup);
-        let is_import =
-            |inst: &&Inst| inst.linkage().is_some_and(|(_, kind)| kind == Some(LinkageType::Import));
-        let variables = self.globals.iter().filter(is_global).filter_map(|inst| inst.id);
-        let imports = self.annotations.iter().filter(is_import).map(|inst| inst.word(0));
-        if variables.chain(imports).all(|id| reached.contains(&id)) {
+        if self.global_variables().chain(self.imports()).all(|id| reached.contains(&id)) {
             return false;
         }
         self.keep_only(&reached);
         true
+    }
+
+    /// Removes the global variables that are assigned and never used otherwise, with those stores.
+    pub(crate) fn drop_unread_variables(&mut self) -> bool {
+        if self.unknown_opcode.is_some() {
+            return false;
+        }
+        let (mut stored, mut used): (HashSet<u32>, HashSet<u32>) = Default::default();
+        for inst in self.code() {
+            let mut references = inst.references();
+            if inst.op() == Op::Store {
+                stored.extend(references.next());
+            }
+            used.extend(references);
+        }
+        // Without a definition the module is broken, and must still be found so.
+        used.extend(self.imports());
+        let unread: HashSet<u32> =
+            self.global_variables().filter(|id| stored.contains(id) && !used.contains(id)).collect();
+        if unread.is_empty() {
+            return false;
+        }
+        for function in &mut self.functions {
+            function.retain(|inst| inst.op() != Op::Store || !unread.contains(&inst.word(0)));
+        }
+        self.drop_debug_sets();
+        self.remove_definitions(&unread);
+        true
+    }
+
+    fn global_variables(&self) -> impl Iterator<Item = u32> {
+        let is_global = |inst: &&Inst| inst.is_variable() && inst.is_in(StorageClass::CrossWorkgroup);
+        self.globals.iter().filter(is_global).filter_map(|inst| inst.id)
+    }
+
+    fn imports(&self) -> impl Iterator<Item = u32> {
+        let is_import =
+            |inst: &&Inst| inst.linkage().is_some_and(|(_, kind)| kind == Some(LinkageType::Import));
+        self.annotations.iter().filter(is_import).map(|inst| inst.word(0))
     }
 
     pub(super) fn keep_only(&mut self, kept: &HashSet<u32>) {
