@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use crate::command_line::{CommandLine, Word};
 use crate::ir::Module;
-use crate::toolchain::{Toolchain, run};
+use crate::toolchain::{Toolchain, run, write};
 use crate::translate::translate;
 
 const DEVICE_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__hip-spirv64";
@@ -50,7 +50,7 @@ pub fn link(
     let mut linker = toolchain.tool("llvm-link")?;
     for (index, bitcode) in found.bitcode.iter().enumerate() {
         let path = scratch.join(format!("{index}.bc"));
-        std::fs::write(&path, bitcode).with_context(|| format!("{} cannot be written", path.display()))?;
+        write(&path, bitcode)?;
         let mut module = Module::read(toolchain, &path)?;
         module.join_static_variables();
         linker.arg(module.write(&path.with_extension("ll"))?);
@@ -67,8 +67,7 @@ pub fn link(
     bundler.args(line.options().any(|option| option == "--offload-compress").then_some("-compress"));
     run(bundler.args(["-input", "/dev/null", "-input"]).arg(&spirv).arg("-output").arg(&bundle))?;
 
-    std::fs::write(&assembly, found.assembly())
-        .with_context(|| format!("{} cannot be written", assembly.display()))?;
+    write(&assembly, found.assembly())?;
     let mut assembler = toolchain.clang();
     assembler.args(line.options().filter(|option| option.to_string_lossy().starts_with("--target=")));
     run(assembler.arg("-I").arg(scratch).arg("-c").arg(&assembly).arg("-o").arg(&object))?;

@@ -32,6 +32,10 @@ pub fn run(command: &mut Command) -> Result<()> {
     }
 }
 
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    std::fs::write(path, bytes).with_context(|| format!("{} cannot be written", path.display()))
+}
+
 pub struct Toolchain {
     clang: PathBuf,
     version: u32,

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use spvload::unstable::program::pass_dynamic_shared_memory;
 
 use crate::ir::Module;
-use crate::toolchain::{Toolchain, run};
+use crate::toolchain::{Toolchain, run, write};
 
 /// The runtime compiler names a file here, and gets a line in it for each name that it asked for.
 const LOWERED_NAMES_FILE: &str = "SPVLOAD_INTERNAL_LOWERED_NAMES";
@@ -27,9 +27,6 @@ pub fn translate(toolchain: &Toolchain, input: &Path, output: &Path) -> Result<(
     let scratch = tempfile::tempdir().context("no temporary folder can be made; check TMPDIR")?;
     let [text, bitcode, spirv] =
         ["device.ll", "device.bc", "device.spv"].map(|name| scratch.path().join(name));
-    let write = |path: &Path, bytes: &[u8]| {
-        std::fs::write(path, bytes).with_context(|| format!("{} cannot be written", path.display()))
-    };
 
     let mut module = Module::read(toolchain, input)?;
     let has_dynamic_shared_memory = module.give_shared_arrays_a_length();

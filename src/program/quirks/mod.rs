@@ -150,15 +150,15 @@ impl QuirkChoice {
         &self,
         device: &DeviceInfo,
         module: &Spirv<'_>,
-        also: Option<&str>,
+        also: Option<&'static str>,
     ) -> Vec<&'static Quirk> {
-        let is_wanted = |quirk: &&Quirk| also == Some(quirk.name) || self.is_on(quirk.name, device);
+        let on: Vec<&str> = self.on_for(device).map(Quirk::name).chain(also).collect();
+        let is_wanted = |quirk: &&Quirk| on.contains(&quirk.name);
         QUIRKS.iter().filter(is_wanted).filter(|quirk| quirk.concerns(module)).collect()
     }
 
     pub(super) fn is_on(&self, name: &str, device: &DeviceInfo) -> bool {
-        let found = QUIRKS.iter().zip(&self.0).find(|(quirk, _)| quirk.name == name);
-        found.is_some_and(|(quirk, forced)| forced.unwrap_or_else(|| (quirk.is_for)(device)))
+        self.on_for(device).any(|quirk| quirk.name == name)
     }
 
     /// Fails for a module that is known to kill the device's driver.

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use rspirv::spirv::{Op, StorageClass};
 
 use super::draft::{Draft, Inst, Operand, function_id};
+use super::reach::leading_to;
 use crate::spirv::{HashMap, HashSet};
 
 const VERSION_1_4: u32 = 0x0001_0400;
@@ -84,14 +85,8 @@ impl Draft {
 
 /// Without this, each kernel would walk through all the code that it shares with the others.
 fn drop_uses_that_miss(uses: &mut HashMap<u32, Vec<u32>>, wanted: &HashSet<u32>) {
-    let mut users: HashMap<u32, Vec<u32>> = HashMap::default();
-    for (&user, used) in uses.iter() {
-        used.iter().for_each(|&id| users.entry(id).or_default().push(user));
-    }
-    let (mut leading, mut pending) = (wanted.clone(), Vec::from_iter(wanted.iter().copied()));
-    while let Some(id) = pending.pop() {
-        pending.extend(users.get(&id).into_iter().flatten().filter(|&&user| leading.insert(user)));
-    }
+    let pairs = uses.iter().flat_map(|(&user, used)| used.iter().map(move |&id| (user, id)));
+    let leading = leading_to(wanted, pairs);
     uses.values_mut().for_each(|used| used.retain(|id| leading.contains(id)));
 }
 

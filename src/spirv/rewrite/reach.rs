@@ -5,6 +5,19 @@ use rspirv::spirv::{LinkageType, Op, StorageClass};
 use super::draft::{Draft, Inst, Operand, function_id};
 use crate::spirv::{HashMap, HashSet};
 
+/// The ids in `wanted`, and all that lead to one. Each of `uses` is a user, and what it uses.
+pub(super) fn leading_to(wanted: &HashSet<u32>, uses: impl Iterator<Item = (u32, u32)>) -> HashSet<u32> {
+    let mut users: HashMap<u32, Vec<u32>> = HashMap::default();
+    for (user, used) in uses {
+        users.entry(used).or_default().push(user);
+    }
+    let (mut leading, mut pending) = (wanted.clone(), Vec::from_iter(wanted.iter().copied()));
+    while let Some(id) = pending.pop() {
+        pending.extend(users.get(&id).into_iter().flatten().filter(|&&user| leading.insert(user)));
+    }
+    leading
+}
+
 impl Draft {
     /// The declarations and functions that the entry points, or `roots`, lead to.
     pub(super) fn reached(&self, roots: impl IntoIterator<Item = u32>) -> HashSet<u32> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::toolchain::Toolchain;
+use crate::toolchain::{Toolchain, write};
 
 const LOWERED_NAME: &str = "@__spvload_lowered_";
 
@@ -43,8 +43,7 @@ impl Module {
     }
 
     pub fn write(&self, path: &Path) -> Result<PathBuf> {
-        std::fs::write(path, self.lines.join("\n") + "\n")
-            .with_context(|| format!("{} cannot be written", path.display()))?;
+        write(path, self.lines.join("\n") + "\n")?;
         Ok(path.to_owned())
     }
 

@@ -3,11 +3,12 @@
 use rspirv::spirv::{FunctionControl, Op};
 
 use super::mover::Mover;
+use crate::spirv::HashSet;
 use crate::spirv::rewrite::draft::Operand::{Id, Literal};
 use crate::spirv::rewrite::draft::{Draft, Function, Inst, function_id};
 use crate::spirv::rewrite::emit::Emitter;
+use crate::spirv::rewrite::reach::leading_to;
 use crate::spirv::rewrite::{Result, refuse};
-use crate::spirv::{HashMap, HashSet};
 
 impl Draft {
     /// Gives the parameter to each function that leads to something `moving`, and returns those.
@@ -44,23 +45,17 @@ impl Draft {
     }
 
     pub(super) fn functions_leading_to(&self, globals: &HashSet<u32>) -> HashSet<u32> {
-        let mut callers: HashMap<u32, Vec<u32>> = HashMap::default();
-        let mut pending: Vec<u32> = Vec::new();
+        let mut calls: Vec<(u32, u32)> = Vec::new();
+        let mut direct: HashSet<u32> = HashSet::default();
         for function in &self.functions {
             for call in function.iter().filter(|inst| inst.op() == Op::FunctionCall) {
-                callers.entry(call.word(0)).or_default().push(function_id(function));
+                calls.push((function_id(function), call.word(0)));
             }
             if function.iter().flat_map(Inst::references).any(|id| globals.contains(&id)) {
-                pending.push(function_id(function));
+                direct.insert(function_id(function));
             }
         }
-        let mut found: HashSet<u32> = HashSet::default();
-        while let Some(function) = pending.pop() {
-            if found.insert(function) {
-                pending.extend(callers.get(&function).into_iter().flatten());
-            }
-        }
-        found
+        leading_to(&direct, calls.into_iter())
     }
 }
 
