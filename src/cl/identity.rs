@@ -1,8 +1,8 @@
 //! Identifies the code of a driver, which can change while its version string does not.
 //!
 //! The identity covers the driver's own library, the libraries that it links to, and the
-//! compilers that it is known to open later. It leaves out paths, times, and whatever the host
-//! program loaded, so that it is the same in every program and on identical nodes.
+//! compilers and settings files that it is known to open later. It leaves out paths, times, and
+//! whatever the host program loaded, so that it is the same in every program and on identical nodes.
 
 use std::fs::File;
 use std::io;
@@ -74,6 +74,20 @@ const OPENED_LATER: &[(&str, &str, &[&str])] = &[
     ("libPVROCL", ".", &["libufwriter", "libusc"]),
 ];
 
+/// How the lines start, without blanks, that Intel ships in `cl.cfg`. They leave its output as it is.
+const INTEL_DEFAULTS: &[&str] = &[
+    "CL_CONFIG_CPU_STREAMING_ALWAYS=False",
+    "CL_CONFIG_CPU_TARGET_ARCH=auto",
+    "CL_CONFIG_DUMP_BIN=False",
+    "CL_CONFIG_DUMP_DISASSEMBLY=False",
+    "CL_CONFIG_TBB_",
+    "CL_CONFIG_USE_FAST_RELAXED_MATH=False",
+    "CL_CONFIG_USE_ITT_API=False",
+    "CL_CONFIG_USE_TRAPPING=False",
+    "CL_CONFIG_USE_VECTORIZER=True",
+    "CL_CONFIG_USE_VTUNE=False",
+];
+
 /// Hashing a compiler whole would cost more than most builds. Any rebuild moves what is sampled.
 const SAMPLES: u64 = 16;
 const SAMPLE_SIZE: u64 = 1024;
@@ -109,7 +123,22 @@ pub(crate) fn driver_identity(device: &Device) -> io::Result<[u8; 32]> {
     for path in opened_later(root.path) {
         fingerprint(&File::open(path)?, &mut hash)?;
     }
+    if name_starts_with(root.path, &["libintelocl"]) {
+        hash.update(intel_settings(root.path).concat());
+    }
     Ok(hash.finalize().into())
+}
+
+/// The lines that are not defaults, in the settings file that Intel's CPU runtime reads.
+fn intel_settings(driver: &Path) -> Vec<String> {
+    let file = std::fs::read("cl.cfg").or_else(|_| std::fs::read(driver.with_file_name("cl.cfg")));
+    let text = String::from_utf8_lossy(&file.unwrap_or_default()).replace([' ', '\t'], "");
+    let matters = |line: &&str| {
+        !line.is_empty()
+            && !line.starts_with('#')
+            && !INTEL_DEFAULTS.iter().any(|start| line.starts_with(start))
+    };
+    text.lines().filter(matters).map(|line| format!("{line}\n")).collect()
 }
 
 /// Addresses that are likely to be in the driver's own library, best first.

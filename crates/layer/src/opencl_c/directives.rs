@@ -42,7 +42,8 @@ pub fn splice(text: &[u8]) -> Result<Vec<u8>, Doubt> {
 fn skip_blanks_and_comments(mut text: &[u8]) -> &[u8] {
     loop {
         text = match text {
-            [b' ' | b'\t' | b'\x0b' | b'\x0c' | 0, rest @ ..] => rest,
+            // Clang takes Unicode's spaces too.
+            [b' ' | b'\t' | b'\x0b' | b'\x0c' | 0 | 0x80.., rest @ ..] => rest,
             [b'/', b'*', rest @ ..] => memmem::find(rest, b"*/").map_or(&[], |end| &rest[end + 2..]),
             _ => return text,
         };
@@ -55,6 +56,9 @@ pub fn includes(text: &[u8]) -> Result<Vec<&[u8]>, Doubt> {
     let mut names: Vec<&[u8]> = Vec::new();
     for start in hashes.chain(memmem::find_iter(text, b"%:").map(|at| at + 2)) {
         let directive = skip_blanks_and_comments(&text[start..]);
+        if matches!(directive, [b'\\', b'u' | b'U' | b'N', ..]) {
+            return Err("a directive may start with an escaped space");
+        }
         let (word, rest) = directive.split_at(directive.iter().take_while(|byte| is_in_word(byte)).count());
         if !matches!(word, b"include" | b"include_next" | b"import" | b"embed" | b"__include_macros") {
             continue;
@@ -103,10 +107,12 @@ mod tests {
             " # /* */ include<a.h>",
             "%:inc\\ \r\nlude_next /*\n*/ <a.h>",
             "#import \"a.h\"",
+            "#\u{a0}include\u{2003}<a.h>",
         ] {
             assert_eq!(includes(&splice(text.as_bytes()).unwrap()).unwrap(), [b"a.h"], "{text}");
         }
         assert!(includes(b"#include NAME").is_err() && splice(b"??=include <a.h>").is_err());
+        assert!(includes(b"#\\u00a0include <a.h>").is_err());
         assert!(includes(b"#define included(x) #x").unwrap().is_empty());
     }
 
