@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use opencl3::kernel::{
     CL_KERNEL_FUNCTION_NAME, CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
-    CL_KERNEL_NUM_ARGS, CL_KERNEL_PRIVATE_MEM_SIZE, CL_KERNEL_WORK_GROUP_SIZE,
+    CL_KERNEL_NUM_ARGS, CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, CL_KERNEL_PRIVATE_MEM_SIZE,
+    CL_KERNEL_WORK_GROUP_SIZE,
 };
 
 use super::handle::{self, Owned, Plain, Query};
@@ -80,6 +81,10 @@ impl Kernel {
 
     pub fn max_group_size(&self) -> ClResult<usize> {
         self.on_device(CL_KERNEL_WORK_GROUP_SIZE)
+    }
+
+    pub fn group_multiple(&self) -> ClResult<usize> {
+        self.on_device(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE)
     }
 
     pub fn local_memory(&self) -> ClResult<u64> {

@@ -15,18 +15,20 @@ use serde::{Deserialize, Serialize};
 use crate::cl::{self, ClError, ClResult};
 
 /// The format and its version. It starts a payload, and is part of its key.
-pub(super) const FORMAT: &[u8] = b"spvload answers 1\n";
+pub(super) const FORMAT: &[u8] = b"spvload answers 2\n";
 
 /// A query's bytes, or its error code.
 pub type Answer = Result<Vec<u8>, i32>;
 
 /// By the query's number.
-type Queries = BTreeMap<u32, Answer>;
+pub type Queries = BTreeMap<u32, Answer>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Answers {
-    /// `clGetProgramInfo` and `clGetProgramBuildInfo`, whose numbers do not overlap.
+    /// `clGetProgramInfo`.
     pub program: Queries,
+    /// `clGetProgramBuildInfo`.
+    pub build: Queries,
     /// In the order of `clCreateKernelsInProgram`.
     pub kernels: Vec<KernelAnswers>,
 }
@@ -35,6 +37,8 @@ pub struct Answers {
 pub struct KernelAnswers {
     pub name: CString,
     pub attributes: Answer,
+    /// From a binary, PoCL gives 0 for a kernel that declares local memory.
+    pub group_multiple: Answer,
     pub arguments: Vec<Queries>,
     /// For an index that is too high.
     pub no_argument: Queries,
@@ -69,9 +73,9 @@ impl Answers {
             CL_PROGRAM_BINARY_TYPE,
             CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE,
         ];
-        queries.extend(ask_all(of_the_build, |name| program.ask_build(name))?);
+        let build = ask_all(of_the_build, |name| program.ask_build(name))?;
         let kernels = program.kernels()?.iter().map(KernelAnswers::of).collect::<ClResult<_>>()?;
-        Ok(Self { program: queries, kernels })
+        Ok(Self { program: queries, build, kernels })
     }
 
     pub(super) fn pack(&self, binary: &[u8]) -> ClResult<Vec<u8>> {
@@ -98,6 +102,7 @@ impl KernelAnswers {
         Ok(Self {
             name: kernel.symbol()?,
             attributes: lasting(kernel.ask(CL_KERNEL_ATTRIBUTES))?,
+            group_multiple: lasting(kernel.group_multiple().map(|size| size.to_ne_bytes().to_vec()))?,
             arguments: (0..count).map(argument).collect::<ClResult<_>>()?,
             no_argument: argument(count)?,
         })
@@ -110,11 +115,11 @@ mod tests {
 
     #[test]
     fn the_format_is_pinned() {
-        let json = r#"{"program":{"4455":{"Ok":[1,0]}},"kernels":[{"name":[107],"attributes":{"Err":-30},"arguments":[{"4506":{"Ok":[120,0]}}],"no_argument":{}}]}"#;
-        let golden = format!("spvload answers 1\n{json}\nco\nde").into_bytes();
+        let json = r#"{"program":{"4455":{"Ok":[1,0]}},"build":{},"kernels":[{"name":[107],"attributes":{"Err":-30},"group_multiple":{"Ok":[8]},"arguments":[{"4506":{"Ok":[120,0]}}],"no_argument":{}}]}"#;
+        let golden = format!("spvload answers 2\n{json}\nco\nde").into_bytes();
         let (answers, binary) = Answers::unpack(&golden).unwrap();
         assert_eq!((answers.kernels[0].name.as_c_str(), binary), (c"k", &b"co\nde"[..]));
         assert_eq!(answers.pack(binary).unwrap(), golden);
-        assert!(Answers::unpack(format!("spvload answers 2\n{json}\n").as_bytes()).is_none());
+        assert!(Answers::unpack(format!("spvload answers 3\n{json}\n").as_bytes()).is_none());
     }
 }

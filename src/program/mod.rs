@@ -33,7 +33,7 @@ mod target;
 mod verify;
 pub mod worker;
 
-pub use answers::{Answer, Answers, KernelAnswers};
+pub use answers::{Answer, Answers, KernelAnswers, Queries};
 pub use crew::default_jobs;
 pub(crate) use crew::share_out;
 pub use device_library::is_supplied;

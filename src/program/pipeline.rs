@@ -1,6 +1,7 @@
 //! Gets a verified program for a request: from memory, from disk, or from a build.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::quirks::Policy;
@@ -91,15 +92,26 @@ pub struct Pipeline {
     /// So that two modules with the same bytes do not both build.
     memory: Recent<Key, Arc<Verified>, Error>,
     counters: Mutex<Counters>,
+    has_skipped_a_store: AtomicBool,
 }
 
 impl Pipeline {
     pub fn new(settings: Settings) -> Self {
-        Self { memory: Recent::new(settings.programs_in_memory), settings, counters: Mutex::default() }
+        Self {
+            memory: Recent::new(settings.programs_in_memory),
+            settings,
+            counters: Mutex::default(),
+            has_skipped_a_store: AtomicBool::new(false),
+        }
     }
 
     pub fn counters(&self) -> Counters {
         *lock(&self.counters)
+    }
+
+    /// Whether a build was left out of the disk cache, because its binary is slow to fetch.
+    pub fn has_skipped_a_store(&self) -> bool {
+        self.has_skipped_a_store.load(Relaxed)
     }
 
     pub fn obtain(&self, request: &Request<'_>, purpose: Purpose) -> Result<Arc<Verified>> {
@@ -167,6 +179,7 @@ impl Pipeline {
             Lookup::Miss if is_worth_storing => self.build_and_store(request, &place, purpose),
             Lookup::Miss | Lookup::Barred => {
                 lock(&self.counters).disk_misses += 1;
+                self.has_skipped_a_store.fetch_or(!is_worth_storing, Relaxed);
                 self.build(request)
             }
         }

@@ -332,16 +332,22 @@ fn cut(
 }
 
 fn check_device(spirv: &Spirv<'_>, device: &DeviceInfo) -> Result<()> {
+    if device.spirv.is_some() {
+        return check_address_bits(spirv, device);
+    }
+    let refusal =
+        format!("the driver ({}) takes no SPIR-V; use another device, or a newer driver", device.platform);
+    Err(Error::new(ErrorKind::NoBinaryForGpu, refusal))
+}
+
+pub(super) fn check_address_bits(spirv: &Spirv<'_>, device: &DeviceInfo) -> Result<()> {
     let (module_bits, device_bits) = (spirv.address_bits(), device.address_bits);
-    let refusal = if device.spirv.is_none() {
-        format!("the driver ({}) takes no SPIR-V; use another device, or a newer driver", device.platform)
-    } else if module_bits != device_bits {
-        format!(
-            "this is a {module_bits}-bit module, and the device is {device_bits}-bit; compile for spirv{device_bits}"
-        )
-    } else {
+    if module_bits == device_bits {
         return Ok(());
-    };
+    }
+    let refusal = format!(
+        "this is a {module_bits}-bit module, and the device is {device_bits}-bit; compile for spirv{device_bits}"
+    );
     Err(Error::new(ErrorKind::NoBinaryForGpu, refusal))
 }
 

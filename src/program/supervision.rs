@@ -1,7 +1,7 @@
 //! The checks around a build that the host makes by itself, on a program of its own.
 
 use super::verify::verify;
-use super::{Pipeline, Target, explain};
+use super::{Pipeline, Target, explain, plan};
 use crate::cl;
 use crate::error::{Error, Result};
 use crate::spirv::Spirv;
@@ -16,7 +16,9 @@ pub struct Supervision<'a> {
 impl Supervision<'_> {
     /// Fails for a module that is known to kill the driver.
     pub fn before(&self) -> Result<()> {
-        let outcome = self.pipeline.settings.quirks.check(self.spirv, self.target.info());
+        let (spirv, device) = (self.spirv, self.target.info());
+        let outcome = plan::check_address_bits(spirv, device)
+            .and_then(|()| self.pipeline.settings.quirks.check(spirv, device));
         outcome.map_err(|error| self.explain(error))
     }
 

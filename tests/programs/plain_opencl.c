@@ -51,6 +51,9 @@ static void describe_program(cl_program program) {
   SHOW(clGetProgramInfo, program, CL_PROGRAM_IL);
   SHOW(clGetProgramInfo, program, CL_PROGRAM_NUM_KERNELS);
   SHOW(clGetProgramInfo, program, CL_PROGRAM_KERNEL_NAMES);
+  // Each function refuses the other's names.
+  SHOW(clGetProgramInfo, program, CL_PROGRAM_BUILD_OPTIONS);
+  SHOW(clGetProgramBuildInfo, program, devices[0], CL_PROGRAM_KERNEL_NAMES);
   for (cl_uint at = 0; at < device_count; at++) {
     SHOW(clGetProgramBuildInfo, program, devices[at], CL_PROGRAM_BUILD_STATUS);
     SHOW(clGetProgramBuildInfo, program, devices[at], CL_PROGRAM_BUILD_OPTIONS);
@@ -68,6 +71,9 @@ static void describe_kernel(cl_kernel kernel, cl_program program) {
   SHOW(clGetKernelInfo, kernel, CL_KERNEL_ATTRIBUTES);
   SHOW(clGetKernelWorkGroupInfo, kernel, devices[0], CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
   SHOW(clGetKernelWorkGroupInfo, kernel, devices[0], CL_KERNEL_LOCAL_MEM_SIZE);
+  SHOW(clGetKernelWorkGroupInfo, kernel, devices[0], CL_KERNEL_WORK_GROUP_SIZE);
+  SHOW(clGetKernelWorkGroupInfo, kernel, devices[0], CL_KERNEL_PRIVATE_MEM_SIZE);
+  SHOW(clGetKernelWorkGroupInfo, kernel, devices[0], CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE);
   OK(clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL));
   for (cl_uint index = 0; index <= count; index++)
     for (cl_uint name = CL_KERNEL_ARG_ADDRESS_QUALIFIER; name <= CL_KERNEL_ARG_NAME; name++)
@@ -164,6 +170,8 @@ static void linked(void) {
   examine(program, status);
 }
 
+static void linked_twice(void) { linked(), linked(); }
+
 static void rebuild(void) {
   cl_program program = create(files[0]);
   printf("bad options %d\n", clBuildProgram(create(files[0]), 1, devices, "-cl-std=CL9.9 -no-such-option", NULL, NULL));
@@ -196,9 +204,32 @@ static void several_devices(void) {
   EQUAL(device_count, 2);
   cl_program program = create(files[0]);
   cl_int status = clBuildProgram(program, 0, NULL, options, NULL, NULL);
-  if (!status) describe_program(program), describe_kernel(clCreateKernel(program, getenv("KERNEL"), NULL), program);
+  if (!status) describe_program(program), describe_kernel(clCreateKernel(program, "tiled", NULL), program);
   printf("status %d\n", status);
   for (int at = 0; at < 2; at++) printf("result %d\n", result(program, devices[at]));
+}
+
+static void sub_devices(void) {
+  OK(clCreateSubDevices(devices[0], (cl_device_partition_property[]){CL_DEVICE_PARTITION_BY_COUNTS, 1, 0, 0}, 1, devices, NULL));
+  context = clCreateContext(NULL, 1, devices, NULL, NULL, NULL);
+  cl_program program = create(files[0]);
+  OK(clBuildProgram(program, 1, devices, options, NULL, NULL));
+  describe_program(program);
+  describe_kernel(clCreateKernel(program, "tiled", NULL), program);
+  printf("result %d\n", result(program, devices[0]));
+}
+
+// The specification forbids both, and some drivers allow them.
+static void out_of_turn(void) {
+  cl_int status;
+  cl_program object = create(files[0]), built = create(files[0]);
+  OK(clCompileProgram(object, 1, devices, options, 0, NULL, NULL, NULL, NULL));
+  cl_program program = clLinkProgram(context, 0, NULL, NULL, 1, &object, NULL, NULL, &status);
+  printf("a link is built: %d\n", clBuildProgram(program, 1, devices, NULL, NULL, NULL));
+  printf("result %d\n", result(program, devices[0]));
+  OK(clBuildProgram(built, 1, devices, options, NULL, NULL));
+  clLinkProgram(context, 0, NULL, NULL, 1, &built, NULL, NULL, &status);
+  printf("a build is linked: %d\n", status);
 }
 
 static void called_back(cl_program program, void *seen) { __atomic_store_n((cl_program *)seen, program, __ATOMIC_SEQ_CST); }
@@ -240,10 +271,13 @@ int main(int count, char **arguments) {
   CASE(build);
   CASE(twice);
   CASE(linked);
+  CASE(linked_twice);
   CASE(rebuild);
   CASE(specialised);
   CASE(two_programs);
   CASE(several_devices);
+  CASE(sub_devices);
+  CASE(out_of_turn);
   CASE(threads);
   CASE(variable_address);
   return 2;

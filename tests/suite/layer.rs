@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use crate::support::compile::{assembly, opencl_c};
 use crate::support::install::scratch;
-use crate::support::{Ran, Run, SPVLOAD, Sandbox, assert_has, built, bytes, root, wait_until};
+use crate::support::{Ran, Run, SPVLOAD, Sandbox, built, bytes, root, wait_until};
 
 static HOST: LazyLock<PathBuf> = LazyLock::new(|| {
     let host = scratch("layer").join("plain_opencl");
@@ -26,6 +26,7 @@ const KERNELS: &str = "
     #endif
     kernel void zulu(global const float4 *restrict from, local int *scratch, ushort count) {}
     __attribute__((reqd_work_group_size(1, 1, 1))) kernel void k(global int *out) { *out = VALUE; }
+    kernel void tiled(global int *out) { local int tile[9]; tile[out[1]] = 1; *out = tile[2]; }
     kernel void alpha(constant int *table, global volatile int *out) { *out = *table; }";
 const USER: &str = "int helper(int); kernel void k(global int *out) { *out = helper(20); }";
 const HELPER: &str = "int helper(int x) { return 2u * x; } kernel void second(global int *out) { *out = 2; }";
@@ -152,6 +153,31 @@ fn a_program_for_several_devices_is_verified_and_cached_and_works_on_each() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
+fn sub_devices_and_calls_out_of_turn_behave_alike() {
+    for sandbox in Sandbox::each().map(with_sources) {
+        for file in ["kernels.cl", "kernels.spv"] {
+            cannot_tell(&sandbox, "", &format!("out_of_turn {file}")).says("result 40");
+            if sandbox.driver != "rusticl" {
+                cannot_tell(&sandbox, "", &format!("sub_devices {file}"))
+                    .says("result 40")
+                    .says("1 cache hit");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn a_link_that_the_driver_refuses_either_way_is_explained_and_remembered() {
+    // PoCL has no half-precision functions.
+    let sandbox = with_sources(Sandbox::new("pocl")).with_files();
+    let failed = ran(&sandbox, "run -- host linked_twice halves.spv helper.spv");
+    assert_eq!(failed.stderr.matches("the driver rejected the module").count(), 1, "{failed:?}");
+    failed.says("status -17").says("1 build, 0 cache hits, 1 other, 2 failures");
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
 fn a_lost_kernel_fails_the_build_or_the_link_and_is_remembered() {
     for sandbox in Sandbox::each().map(with_sources).map(Sandbox::with_files) {
         let fault = sandbox.faults("mali");
@@ -176,7 +202,7 @@ fn a_lost_kernel_fails_the_build_or_the_link_and_is_remembered() {
 #[test]
 #[ignore = "needs scripts/test --all"]
 fn what_would_kill_the_driver_is_a_failure() {
-    let sandbox = with_sources(Sandbox::new("intel"));
+    let sandbox = with_sources(Sandbox::new("intel")).with_files();
     ran(&sandbox, "SPVLOAD_ISOLATE=1 SPVFAULT=crash=k run -- host build kernels.spv")
         .says("status -11")
         .says("SIGSEGV");
@@ -184,6 +210,8 @@ fn what_would_kill_the_driver_is_a_failure() {
         .says("1 cache hit");
     sandbox.write("cut.spv", &bytes("basic")[..400]);
     ran(&sandbox, "run -- host build cut.spv").says("not created: -30").says("malformed SPIR-V");
+    ran(&sandbox, "run -- host build shader.spv").says("not created: -30").says("Vulkan");
+    ran(&sandbox, "run -- host build basic32.spv").says("status -11").says("a 32-bit module");
 
     let strict = Sandbox::new("rusticl").with_files();
     ran(&strict, "run -- host build state.spv").says("status -11").says("quirk mesa-");
@@ -256,9 +284,22 @@ fn no_change_to_a_header_gives_a_stale_hit() {
 
 #[test]
 #[ignore = "needs scripts/test --all"]
+fn no_setting_of_intel_s_compiler_gives_a_stale_hit() {
+    let sandbox = with_sources(Sandbox::new("intel"));
+    let build = "run -- host build kernels.cl";
+    ran(&sandbox, &format!("OPENCL_PROGRAM_COMPILE_OPTIONS=-DVALUE=5 {build}")).says("result 5");
+    ran(&sandbox, build).says("result 40");
+    for (setting, counts) in [("True", "0 cache hits"), ("False", "1 cache hit")] {
+        sandbox.write("cl.cfg", format!("# A comment\nCL_CONFIG_USE_FAST_RELAXED_MATH = {setting}\n"));
+        ran(&sandbox, build).says(counts);
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
 fn on_pocl_the_cache_is_filled_only_on_request_and_follows_its_flags() {
     let sandbox = with_sources(Sandbox::new("pocl"));
-    ran(&sandbox, "run -- host build kernels.cl");
+    ran(&sandbox, "run -- host build kernels.cl").says("--fill stores them");
     assert!(sandbox.entries().is_empty());
     ran(&sandbox, "run --fill -- host build kernels.cl");
     ran(&sandbox, "run -- host build kernels.cl").says("1 cache hit");
@@ -306,7 +347,9 @@ fn sixteen_copies_make_one_build() {
     let sandbox = with_sources(Sandbox::new("intel"));
     let copies = "for copy in $(seq 16); do host build kernels.cl >out$copy & done; wait";
     sandbox.write("copies", copies.replace("host ", "\"$HOST\" "));
-    ran(&sandbox, "run -- sh copies").says("16 programs").says("1 build, 15 cache hits");
+    // The outer one is told all that the inner one is.
+    let both = ran(&sandbox, "run -- run -- sh copies");
+    assert_eq!(both.stderr.matches("1 build, 15 cache hits").count(), 2, "{both:?}");
 }
 
 #[test]
@@ -348,9 +391,46 @@ fn run_ends_as_its_program_does() {
     sandbox.spvload("run -- no-such-program").exits(127).says("no-such-program cannot be started");
     run("true").env("SPVLOAD_CACHE_SIZE", "lots").exits(125).says("SPVLOAD_CACHE_SIZE");
 
-    let script = "trap 'echo caught; exit 7' TERM; touch ready; while :; do sleep 0.05; done";
-    let child = run(script).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    wait_until(|| sandbox.path("ready").exists());
-    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
-    assert_has(Ran::from(child.wait_with_output().unwrap()).exited(7).stdout, "caught");
+    sandbox.write("bare", "exit 9");
+    run("chmod +x bare").exits(0);
+    sandbox.spvload("run -- ./bare").exits(9);
+    let mut ignoring = sandbox.command("timeout");
+    ignoring.args([
+        "-sKILL",
+        "60",
+        "env",
+        "--ignore-signal=CHLD",
+        SPVLOAD,
+        "run",
+        "--",
+        "sh",
+        "-c",
+        "sleep 0.2; exit 3",
+    ]);
+    ignoring.exits(3);
+}
+
+#[test]
+fn run_passes_signals_on_and_leaves_no_program_behind() {
+    for (signal, status, output) in
+        [(libc::SIGTERM, Some(7), "caught\n"), (libc::SIGPWR, Some(7), "caught\n"), (libc::SIGKILL, None, "")]
+    {
+        let sandbox = Sandbox::new("none");
+        let script = format!(
+            "trap 'echo caught; exit 7' {} {}; touch ready; for step in $(seq 600); do sleep 0.05; done; echo left",
+            libc::SIGTERM,
+            libc::SIGPWR
+        );
+        let child = sandbox
+            .spvload("run -- sh -c")
+            .arg(script)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        wait_until(|| sandbox.path("ready").exists());
+        unsafe { libc::kill(child.id() as i32, signal) };
+        let ended = child.wait_with_output().unwrap();
+        assert_eq!((ended.status.code(), &ended.stdout[..]), (status, output.as_bytes()));
+    }
 }

@@ -123,7 +123,15 @@ pub unsafe fn build(
 ) -> Option<i32> {
     let (program, start) = (programs::find(front)?, Instant::now());
     // SAFETY: the arguments are the host's.
-    let call = unsafe { Call::new(program.devices()?, (count, devices), options, (notify, user)) }?;
+    let call = unsafe { Call::new(front, program.devices()?, (count, devices), options, (notify, user)) }?;
+    // The specification forbids it, but drivers let the result of a link be built, and do nothing.
+    if matches!((&program.origin, program.stage()), (Origin::StandIn(_), Stage::Served(_)))
+        && program.state().kernels == 0
+    {
+        // SAFETY: as above.
+        unsafe { call_back(notify, user, front, CL_SUCCESS) };
+        return Some(CL_SUCCESS);
+    }
     let mut turn = match Turn::take(&program, &call) {
         Ok(turn) => turn,
         Err(answer) => return answer,

@@ -4,8 +4,9 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, OnceLock};
 
+use spvload::opencl3::device::{CL_DEVICE_PARENT_DEVICE, CL_DEVICE_PLATFORM};
 use spvload::opencl3::error_codes::{CL_INVALID_VALUE, CL_SUCCESS};
-use spvload::opencl3::program::CL_PROGRAM_DEVICES;
+use spvload::opencl3::program::{CL_PROGRAM_BUILD_STATUS, CL_PROGRAM_DEVICES};
 use spvload::unstable::cl;
 use spvload::unstable::program::{Answer, Target};
 
@@ -150,10 +151,33 @@ pub fn devices_of_context(context: Handle) -> Option<Vec<Handle>> {
     Some(handles(&bytes?))
 }
 
-pub fn platform_of(device: Handle) -> Option<Handle> {
-    let (get, name) = (api()?.clGetDeviceInfo, spvload::opencl3::device::CL_DEVICE_PLATFORM);
+/// An answer of `clGetDeviceInfo` that is a handle.
+fn handle_of_device(device: Handle, name: u32) -> Option<Handle> {
+    let get = api()?.clGetDeviceInfo;
     // SAFETY: as above.
-    handles(&ask(|size, out, needed| unsafe { get(device.0 as cl::Raw, name, size, out, needed) })?).pop()
+    let bytes = ask(|size, out, needed| unsafe { get(device.0 as cl::Raw, name, size, out, needed) });
+    handles(&bytes?).pop().filter(|&found| found != Handle::NULL)
+}
+
+pub fn platform_of(device: Handle) -> Option<Handle> {
+    handle_of_device(device, CL_DEVICE_PLATFORM)
+}
+
+/// The one of a program's devices that `device` stands for. PoCL lists a parent in place of its
+/// sub-devices, and takes either.
+pub fn as_listed(program: Handle, device: Handle) -> Handle {
+    let listed = devices_of_program(program).unwrap_or_default();
+    // SAFETY: only the size is asked for.
+    let is_taken = || unsafe {
+        beneath::clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_STATUS, 0, null_mut(), &mut 0)
+            == CL_SUCCESS
+    };
+    if device == Handle::NULL || listed.contains(&device) || !is_taken() {
+        return device;
+    }
+    let mut ancestors =
+        std::iter::successors(Some(device), |&own| handle_of_device(own, CL_DEVICE_PARENT_DEVICE));
+    ancestors.find(|ancestor| listed.contains(ancestor)).unwrap_or(device)
 }
 
 /// The devices and the options of a build, a compile or a link. Its methods make that call, and
@@ -165,21 +189,32 @@ pub struct Call {
 }
 
 impl Call {
-    /// There is none for arguments that the driver must refuse.
+    /// There is none for arguments that the driver must refuse. `program` is one that the call takes.
     ///
     /// # Safety
     /// The pointers are the host's, for a call of this kind.
     pub unsafe fn new(
+        program: Handle,
         possible: Vec<Handle>,
         (count, devices): (u32, *const Handle),
         options: *const c_char,
         (notify, user): (Notify, *mut c_void),
     ) -> Option<Self> {
         // SAFETY: the caller vouches for both.
-        let (named, options) = unsafe { (list(count, devices)?, string(options)) };
+        let (given, options) = unsafe { (list(count, devices)?, string(options)) };
+        let mut named: Vec<Handle> = Vec::new();
+        for device in given.iter().map(|&device| as_listed(program, device)) {
+            if !named.contains(&device) {
+                named.push(device);
+            }
+        }
         let is_valid =
             named.iter().all(|device| possible.contains(device)) && (notify.is_some() || user.is_null());
-        is_valid.then(|| Self { devices: if named.is_empty() { possible } else { named.to_vec() }, options })
+        is_valid.then_some(Self { devices: if named.is_empty() { possible } else { named }, options })
+    }
+
+    pub fn position(&self, device: Handle) -> Option<usize> {
+        self.devices.iter().position(|&own| own == device)
     }
 
     pub fn options(&self) -> &CStr {

@@ -106,6 +106,7 @@ entry_points! {
     clRetainKernel(kernel: Handle) -> i32 = kernels::retain;
     clReleaseKernel(kernel: Handle) -> i32 = kernels::release;
     clGetKernelInfo(kernel: Handle, name: u32, size: usize, out: Out, needed: Size) -> i32 = queries::of_kernel;
+    clGetKernelWorkGroupInfo(kernel: Handle, device: Handle, name: u32, size: usize, out: Out, needed: Size) -> i32 = queries::of_work_group;
     clGetKernelArgInfo(kernel: Handle, index: u32, name: u32, size: usize, out: Out, needed: Size) -> i32 = queries::of_argument;
     clGetExtensionFunctionAddress(name: Text) -> Handle = extensions::address;
     clGetExtensionFunctionAddressForPlatform(platform: Handle, name: Text) -> Handle = extensions::address_for_platform;

@@ -6,12 +6,13 @@ use std::time::Instant;
 
 use spvload::opencl3::error_codes::{CL_LINK_PROGRAM_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_SUCCESS};
 use spvload::spirv::Spirv;
+use spvload::unstable::Report;
 use spvload::unstable::cache::Key;
 
 use crate::build::{Outcome, Turn, call_back};
 use crate::driver::{self, Call, Handle, Notify, list, put, string};
 use crate::programs::{self, Content, Object, Origin, Stage};
-use crate::{opencl_c, spirv};
+use crate::{opencl_c, setup, spirv};
 
 /// Options that every driver takes, and that leave the code made from SPIR-V as it is.
 const NEUTRAL: &[&str] = &[
@@ -55,7 +56,7 @@ pub unsafe fn compile(
     let (call, headers): (Call, Vec<(CString, Handle)>) = unsafe {
         let headers = list(header_count, names)?.iter().zip(list(header_count, headers)?);
         (
-            Call::new(program.devices()?, (count, devices), options, (notify, user))?,
+            Call::new(front, program.devices()?, (count, devices), options, (notify, user))?,
             headers.map(|(&name, &header)| Some((string(name)?, header))).collect::<Option<_>>()?,
         )
     };
@@ -106,7 +107,13 @@ pub unsafe fn link(
     let understood = objects(context, inputs).and_then(|objects| {
         // SAFETY: as above.
         let call = unsafe {
-            Call::new(driver::devices_of_context(context)?, (count, devices), options, (notify, user))
+            Call::new(
+                inputs[0],
+                driver::devices_of_context(context)?,
+                (count, devices),
+                options,
+                (notify, user),
+            )
         }?;
         let has_all =
             |object: &Arc<Object>| call.devices.iter().all(|device| object.call.devices.contains(device));
@@ -114,6 +121,7 @@ pub unsafe fn link(
     });
     let Some((call, objects)) = understood else {
         catch_up();
+        setup::report(start, Report { programs: 1, ..Report::default() });
         return None;
     };
     let by_driver = || {

@@ -15,6 +15,8 @@ use crate::entry::beneath;
 use crate::served::Served;
 use crate::setup::{self, lock};
 
+const SPIRV_MAGIC: [u8; 4] = 0x0723_0203_u32.to_ne_bytes();
+
 static PROGRAMS: Mutex<BTreeMap<Handle, Arc<Program>>> = Mutex::new(BTreeMap::new());
 
 pub struct Program {
@@ -124,18 +126,20 @@ impl Program {
         }
     }
 
-    /// Has the driver make the compile that was deferred, if there is one.
+    /// Has the driver make the compile or the build that it was spared, if there is one.
     pub fn catch_up(&self) {
         // A thread that needs the object must wait for it, so the lock is held.
         let mut state = self.state();
-        if let Stage::Compiled(object) = &state.stage
-            && object.is_deferred
-        {
-            let (call, content) = (object.call.clone(), object.content.clone());
-            state.stage = match call.compile(self.front, &[]) {
-                CL_SUCCESS => Stage::Compiled(Arc::new(Object { call, content, is_deferred: false })),
-                _ => Stage::Driver,
-            };
+        match (&state.stage, &self.origin) {
+            (Stage::Compiled(object), _) if object.is_deferred => {
+                let (call, content) = (object.call.clone(), object.content.clone());
+                state.stage = match call.compile(self.front, &[]) {
+                    CL_SUCCESS => Stage::Compiled(Arc::new(Object { call, content, is_deferred: false })),
+                    _ => Stage::Driver,
+                };
+            }
+            (Stage::Served(served), Origin::OpenClC | Origin::Spirv(_)) => _ = served.call.build(self.front),
+            _ => {}
         }
     }
 }
@@ -184,14 +188,16 @@ pub unsafe fn scan_and_create(
 ) -> Option<Handle> {
     setup::pipeline().filter(|_| !il.is_null() && length > 0)?;
     // SAFETY: the host vouches for the length.
-    match Spirv::parse(unsafe { std::slice::from_raw_parts(il, length) }.to_vec()) {
+    let il = unsafe { std::slice::from_raw_parts(il, length) };
+    match Spirv::parse(il.to_vec()) {
         Ok(module) => {
             let front = create();
             record(front, context, Origin::Spirv(Arc::new(module)), Stage::Driver);
             Some(front)
         }
-        Err(damage @ ScanError::Malformed { .. }) => {
-            log::error!("clCreateProgramWithIL: {damage}");
+        // Another kind of IL may be one that the driver knows.
+        Err(refusal) if il.starts_with(&SPIRV_MAGIC) && refusal != ScanError::TooLarge => {
+            log::error!("clCreateProgramWithIL: {refusal}");
             // SAFETY: the output is the host's.
             unsafe { put(status, CL_INVALID_VALUE) };
             Some(Handle::NULL)

@@ -1,11 +1,14 @@
 //! Answers about programs and kernels, as the driver would give them had it built the front.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 
 use spvload::opencl3::error_codes::{
     CL_INVALID_DEVICE, CL_INVALID_PROGRAM_EXECUTABLE, CL_INVALID_VALUE, CL_SUCCESS,
 };
-use spvload::opencl3::kernel::{CL_KERNEL_ATTRIBUTES, CL_KERNEL_FUNCTION_NAME, CL_KERNEL_PROGRAM};
+use spvload::opencl3::kernel::{
+    CL_KERNEL_ATTRIBUTES, CL_KERNEL_FUNCTION_NAME, CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
+    CL_KERNEL_PROGRAM,
+};
 use spvload::opencl3::program::*;
 use spvload::unstable::program::KernelAnswers;
 
@@ -110,7 +113,7 @@ pub unsafe fn of_build(
     // SAFETY: the arguments are the host's.
     let reply = unsafe { Reply::new(size, out, needed) };
     let is_stand_in = matches!(program.origin, Origin::StandIn(_));
-    let stage = program.stage();
+    let (stage, device) = (program.stage(), driver::as_listed(front, device));
     let (call, status, binary_type, log): (_, i32, u32, &[u8]) = match &stage {
         Stage::Driver => return None,
         Stage::Building => {
@@ -124,7 +127,7 @@ pub unsafe fn of_build(
         Stage::Failed(failure) => (&failure.call, CL_BUILD_ERROR, CL_PROGRAM_BINARY_TYPE_NONE, &failure.log),
         Stage::Served(served) => {
             // The program behind a stand-in was given its objects' options too.
-            if let Some(position) = served.call.devices.iter().position(|&own| own == device)
+            if let Some(position) = served.call.position(device)
                 && !(is_stand_in && name == CL_PROGRAM_BUILD_OPTIONS)
             {
                 return Some(reply.with_answer(&served.ask_build(position, name)));
@@ -142,10 +145,12 @@ pub unsafe fn of_build(
     }
 }
 
+fn name_of(kernel: Handle) -> Option<CString> {
+    Some(CStr::from_bytes_until_nul(&driver::ask_kernel(kernel, CL_KERNEL_FUNCTION_NAME)?).ok()?.to_owned())
+}
+
 fn answers_of(served: &Served, kernel: Handle) -> Option<&KernelAnswers> {
-    served.kernel_answers(
-        CStr::from_bytes_until_nul(&driver::ask_kernel(kernel, CL_KERNEL_FUNCTION_NAME)?).ok()?,
-    )
+    served.kernel_answers(&name_of(kernel)?)
 }
 
 pub unsafe fn of_kernel(
@@ -163,6 +168,28 @@ pub unsafe fn of_kernel(
         CL_KERNEL_ATTRIBUTES => Some(reply.with_answer(&answers_of(&served, handle)?.attributes)),
         _ => None,
     }
+}
+
+pub unsafe fn of_work_group(
+    handle: Handle,
+    device: Handle,
+    name: u32,
+    size: usize,
+    out: *mut c_void,
+    needed: *mut usize,
+) -> Option<i32> {
+    if name != CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE {
+        return None;
+    }
+    let kernel = kernels::find(handle)?;
+    let served = kernel.served?;
+    let position = match served.call.devices[..] {
+        [_] if device == Handle::NULL => 0,
+        _ => served.call.position(driver::as_listed(kernel.program.front, device))?,
+    };
+    let answer = served.group_multiple(position, &name_of(handle)?)?;
+    // SAFETY: the arguments are the host's.
+    Some(unsafe { Reply::new(size, out, needed) }.with_answer(&answer))
 }
 
 pub unsafe fn of_argument(

@@ -9,7 +9,9 @@ use spvload::opencl3::program::{
     CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, CL_PROGRAM_KERNEL_NAMES, CL_PROGRAM_NUM_KERNELS,
     CL_PROGRAM_REFERENCE_COUNT,
 };
-use spvload::unstable::program::{Answer, KernelAnswers, Programs, Verified, for_all_devices};
+use spvload::unstable::program::{
+    Answer, Answers, KernelAnswers, Programs, Queries, Verified, for_all_devices,
+};
 
 use crate::driver::{Call, Handle};
 
@@ -61,8 +63,9 @@ fn handle_of(program: &Verified) -> Handle {
     Handle::of(program.program().raw())
 }
 
-fn recorded(program: &Verified, name: u32) -> Option<Answer> {
-    program.answers.as_ref()?.program.get(&name).cloned()
+/// `kind` picks those of one function from the answers.
+fn recorded(program: &Verified, kind: fn(&Answers) -> &Queries, name: u32) -> Option<Answer> {
+    kind(program.answers.as_ref()?).get(&name).cloned()
 }
 
 impl Served {
@@ -119,9 +122,8 @@ impl Served {
                 let names: Vec<&[u8]> = names.iter().map(|name| name.to_bytes()).collect();
                 Ok([names.join(&b';'), vec![0]].concat())
             }
-            _ => {
-                recorded(first, name).unwrap_or_else(|| first.program().ask(name).map_err(|error| error.code))
-            }
+            _ => recorded(first, |all| &all.program, name)
+                .unwrap_or_else(|| first.program().ask(name).map_err(|error| error.code)),
         }
     }
 
@@ -131,13 +133,33 @@ impl Served {
             Backing::Parts(parts, _) if name != CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => &parts[0],
             _ => self.whole(device)?,
         };
-        recorded(program, name)
+        recorded(program, |all| &all.build, name)
             .unwrap_or_else(|| program.program().ask_build(name).map_err(|error| error.code))
     }
 
     pub fn kernel_answers(&self, name: &CStr) -> Option<&KernelAnswers> {
         let &(part, at) = self.places.get(name)?;
         self.backing.programs()[part].answers.as_ref()?.kernels.get(at)
+    }
+
+    /// A kernel's preferred multiple of work-group sizes, on the call's device at this position.
+    pub fn group_multiple(&self, device: usize, kernel: &CStr) -> Option<Answer> {
+        let Backing::Devices { builds, .. } = &self.backing else {
+            return Some(self.kernel_answers(kernel)?.group_multiple.clone());
+        };
+        match &builds[device].answers {
+            Some(answers) => {
+                Some(answers.kernels.iter().find(|own| *own.name == *kernel)?.group_multiple.clone())
+            }
+            None => Some(Ok(builds[device]
+                .program()
+                .kernel(kernel)
+                .ok()?
+                .group_multiple()
+                .ok()?
+                .to_ne_bytes()
+                .into())),
+        }
     }
 
     pub fn binaries(&self) -> &Result<Vec<Vec<u8>>, i32> {

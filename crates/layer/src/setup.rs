@@ -1,13 +1,12 @@
 //! The layer's one pipeline, and its reports to `spvload run`.
 
-use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use spvload::Loader;
 use spvload::unstable::program::Pipeline;
 use spvload::unstable::program::worker::IN_WORKER;
-use spvload::unstable::{REPORT_FILE, Report, transparent_pipeline};
+use spvload::unstable::{Report, transparent_pipeline};
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -33,7 +32,7 @@ pub fn pipeline() -> Option<&'static Arc<Pipeline>> {
 }
 
 pub fn report_use() {
-    send(&Report::default());
+    Report::default().send();
 }
 
 /// Reports a build or a link that began at `start`, with what the pipeline has counted since the last.
@@ -46,13 +45,6 @@ pub fn report(start: Instant, mut report: Report) {
     report.hits += hits - reported.1;
     report.seconds = start.elapsed().as_secs_f64();
     *reported = (builds, hits);
-    send(&report);
-}
-
-fn send(report: &Report) {
-    let open = |path| std::fs::File::options().append(true).open(path).ok();
-    if let Some(mut file) = std::env::var_os(REPORT_FILE).and_then(open) {
-        // One write, so that the lines of several processes do not mix.
-        let _ = file.write_all(report.line().as_bytes());
-    }
+    report.skipped_a_store = pipeline().is_some_and(|pipeline| pipeline.has_skipped_a_store());
+    report.send();
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
-use spvload::opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_SUCCESS};
+use spvload::opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE, CL_SUCCESS};
 use spvload::spirv::Spirv;
 use spvload::unstable::cache::KeyBuilder;
 use spvload::unstable::program::{
@@ -31,9 +31,17 @@ pub struct Job<'a> {
     pub options: &'a str,
 }
 
+/// How the core's build of a job ended.
+enum Attempt {
+    Served(Backing),
+    Failed(Error),
+    /// The driver has the last word. If it refused our build, that error is here.
+    LeftToDriver(Option<Error>),
+}
+
 /// Other errors are ours or the moment's, and must not fail the host's build.
 fn is_the_module_s(error: &Error) -> bool {
-    error.kind() == ErrorKind::SharedObjectInitFailed
+    matches!(error.kind(), ErrorKind::SharedObjectInitFailed | ErrorKind::NoBinaryForGpu)
 }
 
 impl Job<'_> {
@@ -47,10 +55,15 @@ impl Job<'_> {
         else {
             return Outcome::Driver(by_driver());
         };
-        let served = if may_serve { serve(pipeline, &targets, &prepared, self.options) } else { None };
-        let outcome = match served {
-            Some(served) => served.map(Outcome::Served),
-            None => self.supervise(pipeline, &targets, &prepared, by_driver),
+        let attempt = if may_serve {
+            serve(pipeline, &targets, &prepared, self.options)
+        } else {
+            Attempt::LeftToDriver(None)
+        };
+        let outcome = match attempt {
+            Attempt::Served(backing) => Ok(Outcome::Served(backing)),
+            Attempt::Failed(error) => Err(error),
+            Attempt::LeftToDriver(refusal) => supervise(pipeline, &targets, &prepared, by_driver, refusal),
         };
         outcome.unwrap_or_else(|error| {
             if lock(&FAILURES).insert(key, error.clone()).is_none() {
@@ -75,85 +88,92 @@ impl Job<'_> {
         let prepared = Prepared::plain(name, first.clone(), libraries, self.options.to_owned());
         prepared.inspect_err(|error| log::info!("the link is left to the driver: {error}")).ok().map(Arc::new)
     }
-
-    fn supervise(
-        &self,
-        pipeline: &Pipeline,
-        targets: &[Arc<Target>],
-        prepared: &Prepared,
-        by_driver: ByDriver<'_>,
-    ) -> Result<Outcome> {
-        let on_each_device = |check: &dyn Fn(Supervision<'_>) -> Result<()>| {
-            let (spirv, name) = (&*prepared.spirv, prepared.name.as_str());
-            let outcomes = targets.iter().map(|target| check(Supervision { pipeline, target, spirv, name }));
-            outcomes.filter_map(Result::err).find(is_the_module_s)
-        };
-        if let Some(error) = on_each_device(&|supervision| supervision.before()) {
-            return Err(error);
-        }
-        let (program, status) = by_driver();
-        if status == CL_SUCCESS
-            && let Some(error) = on_each_device(&|supervision| supervision.after(program.borrowed()))
-        {
-            if crate::programs::find(program).is_none() {
-                // SAFETY: this is a link's result, which the host has not seen.
-                unsafe { beneath::clReleaseProgram(program) };
-            }
-            return Err(error);
-        }
-        Ok(Outcome::Driver((program, status)))
-    }
 }
 
-/// Gives `None` where the driver should be given the host's own call.
+/// Has the driver make the host's own call. `refusal` explains it if that fails as our build did.
+fn supervise(
+    pipeline: &Pipeline,
+    targets: &[Arc<Target>],
+    prepared: &Prepared,
+    by_driver: ByDriver<'_>,
+    refusal: Option<Error>,
+) -> Result<Outcome> {
+    let on_each_device = |check: &dyn Fn(Supervision<'_>) -> Result<()>| {
+        let (spirv, name) = (&*prepared.spirv, prepared.name.as_str());
+        let outcomes = targets.iter().map(|target| check(Supervision { pipeline, target, spirv, name }));
+        outcomes.filter_map(Result::err).find(is_the_module_s)
+    };
+    if let Some(error) = on_each_device(&|supervision| supervision.before()) {
+        return Err(error);
+    }
+    let (program, status) = by_driver();
+    let failure = match status {
+        CL_SUCCESS => on_each_device(&|supervision| supervision.after(program.borrowed())),
+        CL_BUILD_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE => refusal,
+        _ => None,
+    };
+    let Some(error) = failure else { return Ok(Outcome::Driver((program, status))) };
+    if program != Handle::NULL && crate::programs::find(program).is_none() {
+        // SAFETY: this is a link's result, which the host has not seen.
+        unsafe { beneath::clReleaseProgram(program) };
+    }
+    Err(error)
+}
+
 fn serve(
     pipeline: &Arc<Pipeline>,
     targets: &[Arc<Target>],
     prepared: &Arc<Prepared>,
     options: &str,
-) -> Option<Result<Backing>> {
+) -> Attempt {
     // Parts cannot be combined across devices.
     let plan = if targets.len() == 1 { Plan::new } else { Plan::whole };
     let (mut builds, mut is_as_given): (Vec<Arc<Verified>>, bool) = (Vec::new(), true);
     for target in targets {
-        let plan = plan(prepared.clone(), target.info(), &pipeline.settings)
-            .inspect_err(|error| log::info!("{} is left to the driver: {error}", escape(&prepared.name)))
-            .ok()?;
-        is_as_given &= plan.is_as_given();
-        let module = Programs::new(plan, target.clone(), pipeline.clone());
+        let module = match plan(prepared.clone(), target.info(), &pipeline.settings) {
+            Ok(plan) => Programs::new(plan, target.clone(), pipeline.clone()),
+            Err(error) => {
+                log::info!("{} is not served: {error}", escape(&prepared.name));
+                return Attempt::LeftToDriver(None);
+            }
+        };
+        is_as_given &= module.plan.is_as_given();
         if let Err(error) = module.build_all(Purpose::Use) {
-            return is_final(pipeline, &error, &module).then_some(Err(error));
+            return judge(pipeline, &module, error);
         }
         if let Err(error) = module.check_all_sound() {
-            return Some(Err(error));
+            return Attempt::Failed(error);
         }
         let programs: Vec<Arc<Verified>> = module.in_use().cloned().collect();
         if programs.len() > 1 {
-            return Some(Ok(Backing::Parts(programs, Box::new(module))));
+            return Attempt::Served(Backing::Parts(programs, Box::new(module)));
         }
         builds.extend(programs);
     }
     if is_as_given && builds.len() > 1 && builds.iter().any(|build| pipeline.is_slow_to_fetch(build)) {
-        return None;
+        return Attempt::LeftToDriver(None);
     }
-    Backing::of_builds(builds, &CString::new(options).ok()?).map(Ok)
+    let backing = CString::new(options).ok().and_then(|options| Backing::of_builds(builds, &options));
+    backing.map_or(Attempt::LeftToDriver(None), Attempt::Served)
 }
 
-/// Whether a failure of our build is the host's too. If not, the driver has the last word.
-fn is_final(pipeline: &Pipeline, error: &Error, module: &Programs) -> bool {
-    if !is_the_module_s(error) {
+/// Decides whether a failure of our build is the host's too.
+fn judge(pipeline: &Pipeline, module: &Programs, error: Error) -> Attempt {
+    if !is_the_module_s(&error) {
         log::warn!("{error}; it is left to the driver");
-        return false;
+        return Attempt::LeftToDriver(None);
     }
-    match refusal_code(error) {
-        None => true,
-        // Unless an import explains it, a rewrite of ours may be what the driver refused.
-        Some(CL_BUILD_PROGRAM_FAILURE) => {
-            module.plan.is_as_given()
-                || module.is_fatal_as_given()
-                || pipeline.settings.isolate
-                || error.diagnosis().is_some_and(|found| !found.unresolved().is_empty())
-        }
-        Some(_) => false,
+    // Unless an import explains it, a rewrite of ours may be what the driver refused.
+    let is_final = || {
+        module.plan.is_as_given()
+            || module.is_fatal_as_given()
+            || pipeline.settings.isolate
+            || error.diagnosis().is_some_and(|found| !found.unresolved().is_empty())
+    };
+    match refusal_code(&error) {
+        None => Attempt::Failed(error),
+        Some(CL_BUILD_PROGRAM_FAILURE) if is_final() => Attempt::Failed(error),
+        Some(CL_BUILD_PROGRAM_FAILURE) => Attempt::LeftToDriver(Some(error)),
+        Some(_) => Attempt::LeftToDriver(None),
     }
 }

@@ -40,6 +40,9 @@ pub struct RunArgs {
     /// Fill the cache even where that is slow, as on PoCL
     #[arg(long)]
     pub fill: bool,
+    /// Become the program, as the child of this process
+    #[arg(long, hide = true)]
+    pub child_of: Option<i32>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub program: Vec<OsString>,

@@ -1,0 +1,49 @@
+//! Makes this process take signals, and end, as its child does.
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use nix::sys::signal::{self, SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+
+use super::OUR_FAULT;
+
+/// A shell stops and continues a whole job, and must see this process do both.
+const JOB_CONTROL: [Signal; 4] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU, Signal::SIGCONT];
+const FROM_A_TERMINAL: [Signal; 3] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGWINCH];
+
+/// Runs the command, and passes on the signals that were meant for it.
+pub fn stand_in_for(command: &mut Command) -> io::Result<ExitStatus> {
+    // Whoever started us may have left SIGCHLD ignored, which would discard the child's status.
+    signal_hook::flag::register(libc::SIGCHLD, Arc::new(AtomicBool::new(false)))?;
+    let mut child = command.spawn()?;
+    let signals: SigSet = Signal::iterator().filter(|signal| !JOB_CONTROL.contains(signal)).collect();
+    signals.thread_block()?;
+    let arrivals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        let Ok(Some(arrival)) = arrivals.read_signal() else { continue };
+        let signal = Signal::try_from(arrival.ssi_signo as i32)?;
+        // A terminal signals the whole group, so the child has had these already.
+        let is_from_terminal = arrival.ssi_code == libc::SI_KERNEL && FROM_A_TERMINAL.contains(&signal);
+        if signal != Signal::SIGCHLD && !is_from_terminal {
+            let _ = signal::kill(Pid::from_raw(child.id() as i32), signal);
+        }
+    }
+}
+
+pub fn end_like(status: ExitStatus) -> u8 {
+    let Some(number) = status.signal() else { return status.code().unwrap_or(OUR_FAULT.into()) as u8 };
+    // The program's core dump is the one that matters. A new image has the default action for
+    // every signal, which Rust's runtime changes for some.
+    let _ = SigSet::all().thread_unblock();
+    let die = format!("ulimit -c 0; kill -{number} $$; exit {}", 128 + number);
+    let _ = Command::new("/bin/sh").args(["-c", &die]).exec();
+    128 + number as u8
+}
