@@ -210,6 +210,9 @@ fn what_would_kill_the_driver_is_a_failure() {
         .says("1 cache hit");
     sandbox.write("cut.spv", &bytes("basic")[..400]);
     ran(&sandbox, "run -- host build cut.spv").says("not created: -30").says("malformed SPIR-V");
+    let strange = "OpExtension \"SPV_ACME_unknown\"";
+    sandbox.write("strange.spv", storing(strange, "", "%value = OpCopyObject %int %three"));
+    ran(&sandbox, "OPTIONS=-DX run -- host linked strange.spv").says("status -17").says("SPV_ACME_unknown");
     ran(&sandbox, "run -- host build shader.spv").says("not created: -30").says("Vulkan");
     ran(&sandbox, "run -- host build basic32.spv").says("status -11").says("a 32-bit module");
 
@@ -218,9 +221,9 @@ fn what_would_kill_the_driver_is_a_failure() {
 }
 
 /// A module whose kernel asks for subgroups of 64, and stores the `%value` that `body` computes.
-fn storing(declarations: &str, body: &str) -> Vec<u8> {
+fn storing(extensions: &str, declarations: &str, body: &str) -> Vec<u8> {
     let mut module = assembly(
-        "OpCapability SubgroupDispatch OpCapability Groups",
+        &format!("OpCapability SubgroupDispatch OpCapability Groups {extensions}"),
         &format!(
             "OpEntryPoint Kernel %k \"k\" OpExecutionMode %k SubgroupSize 64
             %int = OpTypeInt 32 0 %void = OpTypeVoid %pointer = OpTypePointer CrossWorkgroup %int
@@ -245,7 +248,7 @@ fn a_strict_driver_takes_a_variable_that_nothing_reads_and_no_wrong_result_follo
     // Each of chipStar's modules has such a variable.
     let assigning = |value: &str| {
         let variable = "%variable = OpVariable %pointer CrossWorkgroup %three";
-        build(storing(variable, &format!("OpStore %variable %three %value = {value}")))
+        build(storing("", variable, &format!("OpStore %variable %three %value = {value}")))
     };
     let warp_sum = "OpGroupIAdd %int %three Reduce %three";
     assigning("OpIAdd %int %three %three").says("result 6\n");
@@ -253,7 +256,7 @@ fn a_strict_driver_takes_a_variable_that_nothing_reads_and_no_wrong_result_follo
     assigning("OpFAdd %int %three %three").says("status -11").says("the driver rejected the module");
     assigning(warp_sum).says("status -11").says("need a subgroup size of 64");
     // The driver builds this one without the layer too.
-    build(storing("", &format!("%value = {warp_sum}")))
+    build(storing("", "", &format!("%value = {warp_sum}")))
         .says("status 0")
         .says("a kernel may give wrong results: k on");
 }

@@ -11,7 +11,8 @@ use spvload::opencl3::error_codes::{
 };
 use spvload::unstable::Report;
 
-use crate::driver::{Call, Handle, Notify};
+use crate::call::Call;
+use crate::driver::{Handle, Notify};
 use crate::programs::{self, Failure, Origin, Program, Stage};
 use crate::served::{Backing, Served};
 use crate::{opencl_c, setup, spirv};

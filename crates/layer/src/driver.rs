@@ -1,14 +1,14 @@
 //! OpenCL's shapes as Rust values, and the calls that the layer makes for itself.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::ptr::{null, null_mut};
-use std::sync::{Arc, OnceLock};
+use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 use spvload::opencl3::device::{CL_DEVICE_PARENT_DEVICE, CL_DEVICE_PLATFORM};
 use spvload::opencl3::error_codes::{CL_INVALID_VALUE, CL_SUCCESS};
 use spvload::opencl3::program::{CL_PROGRAM_BUILD_STATUS, CL_PROGRAM_DEVICES};
 use spvload::unstable::cl;
-use spvload::unstable::program::{Answer, Target};
+use spvload::unstable::program::Answer;
 
 use crate::entry::beneath;
 use crate::tables::{self, Table};
@@ -178,116 +178,4 @@ pub fn as_listed(program: Handle, device: Handle) -> Handle {
     let mut ancestors =
         std::iter::successors(Some(device), |&own| handle_of_device(own, CL_DEVICE_PARENT_DEVICE));
     ancestors.find(|ancestor| listed.contains(ancestor)).unwrap_or(device)
-}
-
-/// The devices and the options of a build, a compile or a link. Its methods make that call, and
-/// wait for it.
-#[derive(Clone)]
-pub struct Call {
-    pub devices: Vec<Handle>,
-    options: Option<CString>,
-}
-
-impl Call {
-    /// There is none for arguments that the driver must refuse. `program` is one that the call takes.
-    ///
-    /// # Safety
-    /// The pointers are the host's, for a call of this kind.
-    pub unsafe fn new(
-        program: Handle,
-        possible: Vec<Handle>,
-        (count, devices): (u32, *const Handle),
-        options: *const c_char,
-        (notify, user): (Notify, *mut c_void),
-    ) -> Option<Self> {
-        // SAFETY: the caller vouches for both.
-        let (given, options) = unsafe { (list(count, devices)?, string(options)) };
-        let mut named: Vec<Handle> = Vec::new();
-        for device in given.iter().map(|&device| as_listed(program, device)) {
-            if !named.contains(&device) {
-                named.push(device);
-            }
-        }
-        let is_valid =
-            named.iter().all(|device| possible.contains(device)) && (notify.is_some() || user.is_null());
-        is_valid.then_some(Self { devices: if named.is_empty() { possible } else { named }, options })
-    }
-
-    pub fn position(&self, device: Handle) -> Option<usize> {
-        self.devices.iter().position(|&own| own == device)
-    }
-
-    pub fn options(&self) -> &CStr {
-        self.options.as_deref().unwrap_or_default()
-    }
-
-    /// The options for a key. PoCL tells none from empty ones.
-    pub fn options_as_given(&self) -> &[u8] {
-        self.options.as_deref().map_or(&[], CStr::to_bytes_with_nul)
-    }
-
-    /// One for each device. There is at least one.
-    pub fn targets(&self, context: Handle) -> Option<Vec<Arc<Target>>> {
-        let target = |device: &Handle| {
-            let view = cl::Context::view(api()?, context.borrowed(), device.borrowed()).ok()?;
-            Some(Arc::new(Target::new(view, 0)))
-        };
-        self.devices.iter().map(target).collect::<Option<Vec<_>>>().filter(|targets| !targets.is_empty())
-    }
-
-    fn arguments(&self) -> (u32, *const Handle, *const c_char) {
-        (
-            self.devices.len() as u32,
-            self.devices.as_ptr(),
-            self.options.as_deref().map_or(null(), CStr::as_ptr),
-        )
-    }
-
-    pub fn build(&self, program: Handle) -> i32 {
-        let (count, devices, options) = self.arguments();
-        // SAFETY: the list and the string are ours.
-        unsafe { beneath::clBuildProgram(program, count, devices, options, None, null_mut()) }
-    }
-
-    pub fn compile(&self, program: Handle, headers: &[(CString, Handle)]) -> i32 {
-        let (count, devices, options) = self.arguments();
-        let (names, programs): (Vec<*const c_char>, Vec<Handle>) =
-            headers.iter().map(|(name, header)| (name.as_ptr(), *header)).unzip();
-        let (names, programs) =
-            if headers.is_empty() { (null(), null()) } else { (names.as_ptr(), programs.as_ptr()) };
-        // SAFETY: the lists and the strings are ours.
-        unsafe {
-            beneath::clCompileProgram(
-                program,
-                count,
-                devices,
-                options,
-                headers.len() as u32,
-                programs,
-                names,
-                None,
-                null_mut(),
-            )
-        }
-    }
-
-    /// A link that fails may still give a program, for its log.
-    pub fn link(&self, context: Handle, inputs: &[Handle]) -> (Handle, i32) {
-        let ((count, devices, options), mut status) = (self.arguments(), CL_SUCCESS);
-        // SAFETY: the lists and the string are ours.
-        let program = unsafe {
-            beneath::clLinkProgram(
-                context,
-                count,
-                devices,
-                options,
-                inputs.len() as u32,
-                inputs.as_ptr(),
-                None,
-                null_mut(),
-                &mut status,
-            )
-        };
-        (program, status)
-    }
 }

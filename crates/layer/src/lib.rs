@@ -5,6 +5,7 @@
 //! hook returns `None` for a call that the driver should answer as it is.
 
 mod build;
+mod call;
 mod driver;
 mod entry;
 mod extensions;

@@ -10,7 +10,8 @@ use spvload::unstable::Report;
 use spvload::unstable::cache::Key;
 
 use crate::build::{Outcome, Turn, call_back};
-use crate::driver::{self, Call, Handle, Notify, list, put, string};
+use crate::call::Call;
+use crate::driver::{self, Handle, Notify, list, put, string};
 use crate::programs::{self, Content, Object, Origin, Stage};
 use crate::{opencl_c, setup, spirv};
 
@@ -70,9 +71,13 @@ pub unsafe fn compile(
     };
     let mut content = read();
     // With options that no driver refuses, scanned SPIR-V has nothing to report before its link.
-    let is_deferred = turn.replaces_all
-        && matches!(content, Some(Content::Spirv(_)))
-        && words(&call).iter().all(|word| NEUTRAL.contains(word) || SHAPING.contains(word));
+    let is_standard = words(&call).iter().all(|word| NEUTRAL.contains(word) || SHAPING.contains(word));
+    let is_deferred = match &content {
+        Some(Content::Spirv(module)) if turn.replaces_all => {
+            is_standard || spirv::must_not_be_compiled(module, program.context, &call)
+        }
+        _ => false,
+    };
     let status = if is_deferred { CL_SUCCESS } else { call.compile(front, &headers) };
     // A header may have changed meanwhile.
     if let Some(Content::OpenClC(before)) = content {

@@ -10,7 +10,8 @@ use spvload::spirv::{ScanError, Spirv};
 use spvload::unstable::cache::Key;
 use spvload::unstable::program::specialise;
 
-use crate::driver::{self, Call, Handle, put};
+use crate::call::Call;
+use crate::driver::{self, Handle, put};
 use crate::entry::beneath;
 use crate::served::Served;
 use crate::setup::{self, lock};

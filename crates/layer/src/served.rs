@@ -13,7 +13,8 @@ use spvload::unstable::program::{
     Answer, Answers, KernelAnswers, Programs, Queries, Verified, for_all_devices,
 };
 
-use crate::driver::{Call, Handle};
+use crate::call::Call;
+use crate::driver::Handle;
 
 pub enum Backing {
     Whole(Arc<Verified>),

@@ -14,7 +14,8 @@ use spvload::unstable::text::{display_name, escape};
 use spvload::{Error, ErrorKind, Result};
 
 use crate::build::{ByDriver, Outcome};
-use crate::driver::{Call, Handle};
+use crate::call::Call;
+use crate::driver::Handle;
 use crate::entry::beneath;
 use crate::served::Backing;
 use crate::setup::{self, lock};
@@ -88,6 +89,13 @@ impl Job<'_> {
         let prepared = Prepared::plain(name, first.clone(), libraries, self.options.to_owned());
         prepared.inspect_err(|error| log::info!("the link is left to the driver: {error}")).ok().map(Arc::new)
     }
+}
+
+/// Whether a compile in this process would kill it, or would escape the isolation that was asked for.
+pub fn must_not_be_compiled(spirv: &Spirv<'_>, context: Handle, call: &Call) -> bool {
+    let Some(pipeline) = setup::pipeline() else { return false };
+    let is_fatal = |target: &Arc<Target>| Supervision { pipeline, target, spirv, name: "" }.before().is_err();
+    pipeline.settings.isolate || call.targets(context).unwrap_or_default().iter().any(is_fatal)
 }
 
 /// Has the driver make the host's own call. `refusal` explains it if that fails as our build did.

@@ -16,7 +16,8 @@ use spvload::unstable::program::{Input, Purpose, Request, Target, Verified, comp
 use spvload::{Error, ErrorKind};
 
 use crate::build::{ByDriver, Outcome};
-use crate::driver::{self, Call, Handle};
+use crate::call::Call;
+use crate::driver::{self, Handle};
 use crate::entry::beneath;
 use crate::programs::Program;
 use crate::served::Backing;
