@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 
+use opencl3::error_codes::CL_INVALID_PROGRAM_EXECUTABLE;
 use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_QUALIFIER, CL_KERNEL_ARG_NAME, CL_KERNEL_ATTRIBUTES};
 use opencl3::program::{
     CL_PROGRAM_BINARY_TYPE, CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, CL_PROGRAM_BUILD_LOG,
@@ -59,6 +60,18 @@ fn ask_all(
     names.into_iter().map(|name| Ok((name, lasting(ask(name))?))).collect()
 }
 
+/// Intel makes a program's kernels only by name, unless it is built for every device of its context.
+fn kernels_of(program: &cl::Program) -> ClResult<Vec<cl::Kernel>> {
+    match program.kernels() {
+        Err(error) if error.code == CL_INVALID_PROGRAM_EXECUTABLE => {
+            let list = program.ask(CL_PROGRAM_KERNEL_NAMES)?;
+            let names = list.split(|&byte| byte == b';' || byte == 0).filter(|name| !name.is_empty());
+            names.map(|name| program.kernel(&CString::new(name).unwrap_or_default())).collect()
+        }
+        kernels => kernels,
+    }
+}
+
 impl Answers {
     pub fn of(program: &cl::Program) -> ClResult<Self> {
         let mut queries =
@@ -74,7 +87,7 @@ impl Answers {
             CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE,
         ];
         let build = ask_all(of_the_build, |name| program.ask_build(name))?;
-        let kernels = program.kernels()?.iter().map(KernelAnswers::of).collect::<ClResult<_>>()?;
+        let kernels = kernels_of(program)?.iter().map(KernelAnswers::of).collect::<ClResult<_>>()?;
         Ok(Self { program: queries, build, kernels })
     }
 

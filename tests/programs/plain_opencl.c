@@ -194,6 +194,18 @@ static void specialised(void) {
   }
 }
 
+// The object must keep the constant that it was compiled with.
+static void library(void) {
+  cl_int status;
+  cl_program object = create(files[0]);
+  clSetProgramSpecializationConstant(object, 7, sizeof(int), &(int){1});
+  OK(clCompileProgram(object, 1, devices, options, 0, NULL, NULL, NULL, NULL));
+  clSetProgramSpecializationConstant(object, 7, sizeof(int), &(int){2});
+  cl_program made = clLinkProgram(context, 0, NULL, "-create-library", 1, &object, NULL, NULL, &status);
+  printf("status %d\n", status);
+  if (!status) printf("result %d\n", result(clLinkProgram(context, 0, NULL, NULL, 1, &made, NULL, NULL, NULL), devices[0]));
+}
+
 static void two_programs(void) {
   cl_program programs[] = {create(files[0]), create(files[0])};
   for (int at = 0; at < 2; at++) OK(clBuildProgram(programs[at], 1, devices, options, NULL, NULL));
@@ -210,8 +222,8 @@ static void several_devices(void) {
 }
 
 static void sub_devices(void) {
-  OK(clCreateSubDevices(devices[0], (cl_device_partition_property[]){CL_DEVICE_PARTITION_BY_COUNTS, 1, 0, 0}, 1, devices, NULL));
-  context = clCreateContext(NULL, 1, devices, NULL, NULL, NULL);
+  OK(clCreateSubDevices(devices[0], (cl_device_partition_property[]){CL_DEVICE_PARTITION_BY_COUNTS, 1, 1, 0, 0}, 2, devices, NULL));
+  context = clCreateContext(NULL, 2, devices, NULL, NULL, NULL);
   cl_program program = create(files[0]);
   OK(clBuildProgram(program, 1, devices, options, NULL, NULL));
   describe_program(program);
@@ -274,6 +286,7 @@ int main(int count, char **arguments) {
   CASE(linked_twice);
   CASE(rebuild);
   CASE(specialised);
+  CASE(library);
   CASE(two_programs);
   CASE(several_devices);
   CASE(sub_devices);

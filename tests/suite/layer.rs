@@ -1,6 +1,6 @@
 //! The drop-in layer and `spvload run`, under a host that knows nothing of them.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
@@ -109,6 +109,9 @@ fn rebuilds_threads_and_constants_behave_alike() {
         cannot_tell(&sandbox, "", "specialised constant.spv")
             .says("result 40\nresult 1\nresult 2\n")
             .says("3 cache hits");
+        if sandbox.driver != "rusticl" {
+            cannot_tell(&sandbox, "", "library constant.spv").says("result 1\n");
+        }
         sandbox.write("wrong.cl", "kernel void k() { oops; }");
         cannot_tell(&sandbox, "", "build wrong.cl").says("status -11").says("1 failure");
     }
@@ -212,7 +215,9 @@ fn what_would_kill_the_driver_is_a_failure() {
     ran(&sandbox, "run -- host build cut.spv").says("not created: -30").says("malformed SPIR-V");
     let strange = "OpExtension \"SPV_ACME_unknown\"";
     sandbox.write("strange.spv", storing(strange, "", "%value = OpCopyObject %int %three"));
-    ran(&sandbox, "OPTIONS=-DX run -- host linked strange.spv").says("status -17").says("SPV_ACME_unknown");
+    for line in ["OPTIONS=-DX run -- host linked strange.spv", "run -- host library strange.spv"] {
+        ran(&sandbox, line).says("status -17").says("SPV_ACME_unknown");
+    }
     ran(&sandbox, "run -- host build shader.spv").says("not created: -30").says("Vulkan");
     ran(&sandbox, "run -- host build basic32.spv").says("status -11").says("a 32-bit module");
 
@@ -387,11 +392,13 @@ fn run_ends_as_its_program_does() {
         command.arg(script);
         command
     };
-    run("exit 42").exits(42).says("sh never used the layer");
+    run("exit 127").exits(127).says("sh never used the layer");
     for signal in [libc::SIGSEGV, libc::SIGPIPE, libc::SIGKILL] {
         assert_eq!(run(&format!("kill -{signal} $$")).output().unwrap().status.signal(), Some(signal));
     }
-    sandbox.spvload("run -- no-such-program").exits(127).says("no-such-program cannot be started");
+    let absent =
+        sandbox.spvload("run -- no-such-program").exits(127).says("no-such-program cannot be started");
+    assert!(!absent.stderr.contains("never used"));
     run("true").env("SPVLOAD_CACHE_SIZE", "lots").exits(125).says("SPVLOAD_CACHE_SIZE");
 
     sandbox.write("bare", "exit 9");
@@ -436,4 +443,16 @@ fn run_passes_signals_on_and_leaves_no_program_behind() {
         let ended = child.wait_with_output().unwrap();
         assert_eq!((ended.status.code(), &ended.stdout[..]), (status, output.as_bytes()));
     }
+}
+
+#[test]
+fn run_stops_and_goes_on_with_its_program() {
+    let sandbox = Sandbox::new("none");
+    let mut command = sandbox.spvload("run -- sh -c");
+    // A group of its own, with a parent outside it, is what a shell gives a job.
+    let mut child =
+        command.arg("kill -TSTP $$; exit 5").process_group(0).stderr(Stdio::null()).spawn().unwrap();
+    wait_until(|| std::fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap().contains(") T "));
+    unsafe { libc::kill(child.id() as i32, libc::SIGCONT) };
+    assert_eq!(child.wait().unwrap().code(), Some(5));
 }

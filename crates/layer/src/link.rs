@@ -74,7 +74,9 @@ pub unsafe fn compile(
     let is_standard = words(&call).iter().all(|word| NEUTRAL.contains(word) || SHAPING.contains(word));
     let is_deferred = match &content {
         Some(Content::Spirv(module)) if turn.replaces_all => {
-            is_standard || spirv::must_not_be_compiled(module, program.context, &call)
+            // Nor may a compile kill this process.
+            let is_isolated = setup::pipeline().is_some_and(|pipeline| pipeline.settings.isolate);
+            is_standard || is_isolated || spirv::check(module, program.context, &call).is_err()
         }
         _ => false,
     };
@@ -107,8 +109,10 @@ pub unsafe fn link(
     let start = Instant::now();
     // SAFETY: the arguments are the host's.
     let inputs = unsafe { list(input_count, inputs) }.filter(|inputs| !inputs.is_empty())?;
-    let catch_up =
-        || inputs.iter().filter_map(|&input| programs::find(input)).for_each(|input| input.catch_up());
+    let catch_up = || {
+        let mut known = inputs.iter().filter_map(|&input| programs::find(input));
+        known.try_for_each(|input| input.catch_up()).inspect_err(|error| log::error!("{error}"))
+    };
     let understood = objects(context, inputs).and_then(|objects| {
         // SAFETY: as above.
         let call = unsafe {
@@ -125,13 +129,18 @@ pub unsafe fn link(
         (objects.iter().all(has_all) && !words(&call).contains(&"-create-library")).then_some((call, objects))
     });
     let Some((call, objects)) = understood else {
-        catch_up();
-        setup::report(start, Report { programs: 1, ..Report::default() });
-        return None;
+        let is_refused = catch_up().is_err();
+        setup::report(start, Report { programs: 1, failures: is_refused.into(), ..Report::default() });
+        if !is_refused {
+            return None;
+        }
+        // SAFETY: as above.
+        unsafe { put(status_out, CL_LINK_PROGRAM_FAILURE) };
+        return Some(Handle::NULL);
     };
-    let by_driver = || {
-        catch_up();
-        call.link(context, inputs)
+    let by_driver = || match catch_up() {
+        Ok(()) => call.link(context, inputs),
+        Err(_) => (Handle::NULL, CL_LINK_PROGRAM_FAILURE),
     };
     let outcome = match (modules(&objects), fingerprints(&objects)) {
         (Some(modules), _) => {

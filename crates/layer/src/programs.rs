@@ -15,6 +15,7 @@ use crate::driver::{self, Handle, put};
 use crate::entry::beneath;
 use crate::served::Served;
 use crate::setup::{self, lock};
+use crate::spirv;
 
 const SPIRV_MAGIC: [u8; 4] = 0x0723_0203_u32.to_ne_bytes();
 
@@ -127,21 +128,30 @@ impl Program {
         }
     }
 
-    /// Has the driver make the compile or the build that it was spared, if there is one.
-    pub fn catch_up(&self) {
+    /// Has the driver make the compile or the build that it was spared, unless that would kill it.
+    pub fn catch_up(&self) -> spvload::Result<()> {
+        let check = |call: &Call| match &self.origin {
+            Origin::Spirv(module) => spirv::check(module, self.context, call),
+            _ => Ok(()),
+        };
         // A thread that needs the object must wait for it, so the lock is held.
         let mut state = self.state();
         match (&state.stage, &self.origin) {
             (Stage::Compiled(object), _) if object.is_deferred => {
+                check(&object.call)?;
                 let (call, content) = (object.call.clone(), object.content.clone());
                 state.stage = match call.compile(self.front, &[]) {
                     CL_SUCCESS => Stage::Compiled(Arc::new(Object { call, content, is_deferred: false })),
                     _ => Stage::Driver,
                 };
             }
-            (Stage::Served(served), Origin::OpenClC | Origin::Spirv(_)) => _ = served.call.build(self.front),
+            (Stage::Served(served), Origin::OpenClC | Origin::Spirv(_)) => {
+                check(&served.call)?;
+                served.call.build(self.front);
+            }
             _ => {}
         }
+        Ok(())
     }
 }
 
@@ -209,6 +219,10 @@ pub unsafe fn scan_and_create(
 
 pub unsafe fn set_constant(front: Handle, id: u32, size: usize, value: *const u8) -> Option<i32> {
     let program = find(front)?;
+    // A compile that was deferred must have the values that were set before it.
+    if matches!(program.stage(), Stage::Compiled(_)) {
+        let _ = program.catch_up();
+    }
     // SAFETY: the arguments are the host's.
     let status = unsafe { beneath::clSetProgramSpecializationConstant(front, id, size, value) };
     if status == CL_SUCCESS && !value.is_null() {

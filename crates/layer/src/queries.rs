@@ -1,6 +1,7 @@
 //! Answers about programs and kernels, as the driver would give them had it built the front.
 
 use std::ffi::{CStr, CString, c_void};
+use std::ptr::null_mut;
 
 use spvload::opencl3::error_codes::{
     CL_INVALID_DEVICE, CL_INVALID_PROGRAM_EXECUTABLE, CL_INVALID_VALUE, CL_SUCCESS,
@@ -13,6 +14,7 @@ use spvload::opencl3::program::*;
 use spvload::unstable::program::KernelAnswers;
 
 use crate::driver::{self, Handle, Reply};
+use crate::entry::beneath;
 use crate::kernels;
 use crate::programs::{self, Origin, Program, Stage};
 use crate::served::Served;
@@ -32,7 +34,7 @@ pub unsafe fn of_program(
         (Stage::Driver | Stage::Building, _) => None,
         (Stage::Compiled(_), _) => {
             if is_about_binaries {
-                program.catch_up();
+                let _ = program.catch_up();
             }
             None
         }
@@ -183,8 +185,11 @@ pub unsafe fn of_work_group(
     }
     let kernel = kernels::find(handle)?;
     let served = kernel.served?;
-    let position = match served.call.devices[..] {
-        [_] if device == Handle::NULL => 0,
+    // SAFETY: only the size is asked for.
+    let status = unsafe { beneath::clGetKernelWorkGroupInfo(handle, device, name, 0, null_mut(), &mut 0) };
+    let position = match device {
+        _ if status != CL_SUCCESS => return None,
+        Handle::NULL => 0,
         _ => served.call.position(driver::as_listed(kernel.program.front, device))?,
     };
     let answer = served.group_multiple(position, &name_of(handle)?)?;

@@ -91,11 +91,10 @@ impl Job<'_> {
     }
 }
 
-/// Whether a compile in this process would kill it, or would escape the isolation that was asked for.
-pub fn must_not_be_compiled(spirv: &Spirv<'_>, context: Handle, call: &Call) -> bool {
-    let Some(pipeline) = setup::pipeline() else { return false };
-    let is_fatal = |target: &Arc<Target>| Supervision { pipeline, target, spirv, name: "" }.before().is_err();
-    pipeline.settings.isolate || call.targets(context).unwrap_or_default().iter().any(is_fatal)
+/// Fails for a module that is known to kill the driver of one of the call's devices.
+pub fn check(spirv: &Spirv<'_>, context: Handle, call: &Call) -> Result<()> {
+    let (Some(pipeline), Some(targets)) = (setup::pipeline(), call.targets(context)) else { return Ok(()) };
+    targets.iter().try_for_each(|target| Supervision { pipeline, target, spirv, name: "an object" }.before())
 }
 
 /// Has the driver make the host's own call. `refusal` explains it if that fails as our build did.

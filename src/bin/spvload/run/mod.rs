@@ -26,7 +26,12 @@ type Stop = (u8, String);
 
 pub fn run(args: &RunArgs) -> u8 {
     let outcome = match args.child_of {
-        Some(parent) => Err(launch::become_program(args, parent)),
+        Some(parent) => {
+            let stop = launch::become_program(args, parent);
+            // The parent need not add that the layer was never used.
+            Report::default().send();
+            Err(stop)
+        }
         None => supervise(args),
     };
     match outcome {
@@ -65,8 +70,6 @@ fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
     };
     let status = start_and_wait().map_err(|cause| (OUR_FAULT, format!("{name} cannot be run: {cause}")))?;
 
-    let has_not_run =
-        [OUR_FAULT, CANNOT_START, NOT_FOUND].iter().any(|&own| status.code() == Some(own.into()));
     match reports.and_then(|file| std::fs::read_to_string(file).ok()).map(|lines| Report::total(&lines)) {
         Some(Some(total)) => {
             // This may itself be under another `run`.
@@ -75,7 +78,7 @@ fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
                 summarise(&total);
             }
         }
-        Some(None) if !has_not_run => log::warn!(
+        Some(None) => log::warn!(
             "{name} never used the layer: it made no OpenCL call, cleared its environment, or opened a vendor's library by itself"
         ),
         _ => {}

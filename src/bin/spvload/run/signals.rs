@@ -9,31 +9,40 @@ use std::sync::atomic::AtomicBool;
 use nix::sys::signal::{self, SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
+use rustix::process::{WaitOptions, waitpid};
 
 use super::OUR_FAULT;
 
-/// A shell stops and continues a whole job, and must see this process do both.
-const JOB_CONTROL: [Signal; 4] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU, Signal::SIGCONT];
+const STOPS: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 const FROM_A_TERMINAL: [Signal; 3] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGWINCH];
 
-/// Runs the command, and passes on the signals that were meant for it.
+/// Runs the command, passes on the signals that were meant for it, and stops when it does.
 pub fn stand_in_for(command: &mut Command) -> io::Result<ExitStatus> {
     // Whoever started us may have left SIGCHLD ignored, which would discard the child's status.
     signal_hook::flag::register(libc::SIGCHLD, Arc::new(AtomicBool::new(false)))?;
-    let mut child = command.spawn()?;
-    let signals: SigSet = Signal::iterator().filter(|signal| !JOB_CONTROL.contains(signal)).collect();
+    let child = rustix::process::Pid::from_child(&command.spawn()?);
+    let signals: SigSet = Signal::iterator().collect();
     signals.thread_block()?;
     let arrivals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?;
+    let mut was_asked_to_stop = false;
     loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
+        if let Some((_, status)) = waitpid(Some(child), WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
+            match status.stopping_signal() {
+                None => return Ok(ExitStatus::from_raw(status.as_raw())),
+                // Whoever stopped only the child will continue only the child.
+                Some(libc::SIGSTOP) if !was_asked_to_stop => {}
+                Some(_) => signal::raise(Signal::SIGSTOP)?,
+            }
+            was_asked_to_stop = false;
         }
         let Ok(Some(arrival)) = arrivals.read_signal() else { continue };
         let signal = Signal::try_from(arrival.ssi_signo as i32)?;
+        was_asked_to_stop |= STOPS.contains(&signal);
         // A terminal signals the whole group, so the child has had these already.
-        let is_from_terminal = arrival.ssi_code == libc::SI_KERNEL && FROM_A_TERMINAL.contains(&signal);
+        let is_from_terminal = arrival.ssi_code == libc::SI_KERNEL
+            && (FROM_A_TERMINAL.contains(&signal) || STOPS.contains(&signal));
         if signal != Signal::SIGCHLD && !is_from_terminal {
-            let _ = signal::kill(Pid::from_raw(child.id() as i32), signal);
+            let _ = signal::kill(Pid::from_raw(child.as_raw_pid()), signal);
         }
     }
 }
