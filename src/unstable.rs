@@ -75,6 +75,11 @@ pub fn survey(source: program::Source, visit: impl FnMut(String, Result<crate::s
     source.survey(visit);
 }
 
+/// Whether bytes start as SPIR-V does, in either byte order.
+pub fn has_spirv_magic(bytes: &[u8]) -> bool {
+    crate::spirv::has_magic(bytes)
+}
+
 /// [`Spirv::unresolved`](crate::spirv::Spirv::unresolved), for the symbols that are `wanted`.
 pub fn unresolved_where(
     module: &crate::spirv::Spirv<'_>,

@@ -216,7 +216,11 @@ static void several_devices(void) {
   EQUAL(device_count, 2);
   cl_program program = create(files[0]);
   cl_int status = clBuildProgram(program, 0, NULL, options, NULL, NULL);
-  if (!status) describe_program(program), describe_kernel(clCreateKernel(program, "tiled", NULL), program);
+  if (!status) {
+    describe_program(program);
+    describe_kernel(clCreateKernel(program, getenv("KERNEL"), NULL), program);
+    describe_kernel(clCreateKernel(program, "tiled", NULL), program);
+  }
   printf("status %d\n", status);
   for (int at = 0; at < 2; at++) printf("result %d\n", result(program, devices[at]));
 }

@@ -210,8 +210,12 @@ fn what_would_kill_the_driver_is_a_failure() {
         .says("SIGSEGV");
     cannot_tell(&sandbox, &format!("SPVLOAD_ISOLATE=1 {ARGUMENT_INFO}"), "build kernels.spv")
         .says("1 cache hit");
-    sandbox.write("cut.spv", &bytes("basic")[..400]);
-    ran(&sandbox, "run -- host build cut.spv").says("not created: -30").says("malformed SPIR-V");
+    let cut = bytes("basic")[..400].to_vec();
+    let swapped = cut.chunks(4).flat_map(|word| word.iter().rev().copied()).collect();
+    for module in [cut, swapped] {
+        sandbox.write("cut.spv", module);
+        ran(&sandbox, "run -- host build cut.spv").says("not created: -30").says("malformed SPIR-V");
+    }
     let strange = "OpExtension \"SPV_ACME_unknown\"";
     sandbox.write("strange.spv", storing(strange, "", "%value = OpCopyObject %int %three"));
     for line in ["OPTIONS=-DX run -- host linked strange.spv", "run -- host library strange.spv"] {
@@ -356,7 +360,9 @@ fn sixteen_copies_make_one_build() {
     sandbox.write("copies", copies.replace("host ", "\"$HOST\" "));
     // The outer one is told all that the inner one is.
     let both = ran(&sandbox, "run -- run -- sh copies");
-    assert_eq!(both.stderr.matches("1 build, 15 cache hits").count(), 2, "{both:?}");
+    for counts in ["16 programs", "1 build, 15 cache hits"] {
+        assert_eq!(both.stderr.matches(counts).count(), 2, "{both:?}");
+    }
 }
 
 #[test]

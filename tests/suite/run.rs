@@ -13,6 +13,7 @@ fn run_ends_as_its_program_does() {
         command.arg(script);
         command
     };
+    run("exit 42").exits(42).says("sh never used the layer");
     run("exit 127").exits(127).says("sh never used the layer");
     for signal in [libc::SIGSEGV, libc::SIGPIPE, libc::SIGKILL] {
         assert_eq!(run(&format!("kill -{signal} $$")).output().unwrap().status.signal(), Some(signal));

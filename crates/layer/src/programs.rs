@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use spvload::opencl3::error_codes::{CL_INVALID_VALUE, CL_SUCCESS};
 use spvload::spirv::{ScanError, Spirv};
 use spvload::unstable::cache::Key;
+use spvload::unstable::has_spirv_magic;
 use spvload::unstable::program::specialise;
 
 use crate::call::Call;
@@ -16,8 +17,6 @@ use crate::entry::beneath;
 use crate::served::Served;
 use crate::setup::{self, lock};
 use crate::spirv;
-
-const SPIRV_MAGIC: [u8; 4] = 0x0723_0203_u32.to_ne_bytes();
 
 static PROGRAMS: Mutex<BTreeMap<Handle, Arc<Program>>> = Mutex::new(BTreeMap::new());
 
@@ -207,7 +206,7 @@ pub unsafe fn scan_and_create(
             Some(front)
         }
         // Another kind of IL may be one that the driver knows.
-        Err(refusal) if il.starts_with(&SPIRV_MAGIC) && refusal != ScanError::TooLarge => {
+        Err(refusal) if has_spirv_magic(il) && refusal != ScanError::TooLarge => {
             log::error!("clCreateProgramWithIL: {refusal}");
             // SAFETY: the output is the host's.
             unsafe { put(status, CL_INVALID_VALUE) };
