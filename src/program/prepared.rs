@@ -61,7 +61,7 @@ impl Prepared {
         };
         Ok(Self {
             name,
-            conventions: Conventions::needs_only(&spirv),
+            conventions: Conventions::subgroups_only(&spirv),
             spirv,
             is_linked: !libraries.is_empty(),
             link_log,

@@ -1,5 +1,6 @@
 //! A module's programs on one device: one for each part of its plan, built when it is needed.
 
+use std::cell::LazyCell;
 use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Once};
@@ -102,6 +103,7 @@ impl Programs {
     /// wrong results would take the place of a crash that our rewrites have averted.
     pub fn check_all_sound(&self) -> Result<()> {
         let (module, device) = (&self.plan.module, self.target.info());
+        let is_fatal = LazyCell::new(|| self.is_fatal_as_given());
         for (index, kernel) in module.kernels().iter().enumerate() {
             let Some(error) = self.check_sound(index).err().filter(|it| it.kind() == ErrorKind::NotSupported)
             else {
@@ -109,7 +111,7 @@ impl Programs {
             };
             let error =
                 error.about(format_args!("{} on {}", display_name(kernel.name(), false), device.name));
-            if self.is_fatal_as_given() {
+            if *is_fatal {
                 return Err(error);
             }
             log::warn!("a kernel may give wrong results: {error}");

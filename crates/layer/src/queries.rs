@@ -115,7 +115,7 @@ pub unsafe fn of_build(
     // SAFETY: the arguments are the host's.
     let reply = unsafe { Reply::new(size, out, needed) };
     let is_stand_in = matches!(program.origin, Origin::StandIn(_));
-    let (stage, device) = (program.stage(), driver::as_listed(front, device));
+    let stage = program.stage();
     let (call, status, binary_type, log): (_, i32, u32, &[u8]) = match &stage {
         Stage::Driver => return None,
         Stage::Building => {
@@ -127,18 +127,18 @@ pub unsafe fn of_build(
             (&object.call, CL_BUILD_SUCCESS, CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT, b"\0")
         }
         Stage::Failed(failure) => (&failure.call, CL_BUILD_ERROR, CL_PROGRAM_BINARY_TYPE_NONE, &failure.log),
-        Stage::Served(served) => {
-            // The program behind a stand-in was given its objects' options too.
-            if let Some(position) = served.call.position(device)
-                && !(is_stand_in && name == CL_PROGRAM_BUILD_OPTIONS)
-            {
-                return Some(reply.with_answer(&served.ask_build(position, name)));
-            }
-            (&served.call, CL_BUILD_SUCCESS, CL_PROGRAM_BINARY_TYPE_EXECUTABLE, b"\0")
-        }
+        Stage::Served(served) => (&served.call, CL_BUILD_SUCCESS, CL_PROGRAM_BINARY_TYPE_EXECUTABLE, b"\0"),
     };
+    let Some(position) = call.position(driver::as_listed(front, device)) else {
+        return is_stand_in.then_some(CL_INVALID_DEVICE);
+    };
+    // The program behind a stand-in was given its objects' options too.
+    if let Stage::Served(served) = &stage
+        && !(is_stand_in && name == CL_PROGRAM_BUILD_OPTIONS)
+    {
+        return Some(reply.with_answer(&served.ask_build(position, name)));
+    }
     match name {
-        _ if !call.devices.contains(&device) => is_stand_in.then_some(CL_INVALID_DEVICE),
         CL_PROGRAM_BUILD_STATUS => Some(reply.with(&status.to_ne_bytes())),
         CL_PROGRAM_BINARY_TYPE => Some(reply.with(&binary_type.to_ne_bytes())),
         CL_PROGRAM_BUILD_OPTIONS => Some(reply.with(call.options().to_bytes_with_nul())),

@@ -111,8 +111,12 @@ impl Conventions {
     }
 
     /// For a host that passes the arguments and keeps the variables by itself.
-    pub fn needs_only(module: &Spirv<'_>) -> Self {
-        Self { needs: find_needs(module, &Notes::default()), ..Self::default() }
+    pub fn subgroups_only(module: &Spirv<'_>) -> Self {
+        let needs = |subgroups: bool| Needs { subgroups, ..Needs::default() };
+        Self {
+            needs: kernels_with_warp_functions(module).into_iter().map(needs).collect(),
+            ..Self::default()
+        }
     }
 
     /// chipStar gives every kernel one subgroup size, and then loses it on those that it spills.
@@ -212,6 +216,14 @@ pub(crate) fn is_metadata(name: &str) -> bool {
     name.starts_with(UNIT_ID) || name.starts_with("llvm.") || name == DEVICE_HEAP || notes::is_note(name)
 }
 
+fn kernels_with_warp_functions(module: &Spirv<'_>) -> Vec<bool> {
+    let is_warp_import = |node: &Node| {
+        node.linkage == Linkage::Import
+            && WARP_FUNCTIONS.iter().any(|part| module.name_of(node).contains(part))
+    };
+    module.kernels_reaching(|node| node.uses_subgroups || is_warp_import(node))
+}
+
 fn find_needs(module: &Spirv<'_>, notes: &Notes) -> Vec<Needs> {
     let reaching = |variable: &str| {
         module.kernels_reaching(|node| {
@@ -224,11 +236,7 @@ fn find_needs(module: &Spirv<'_>, notes: &Notes) -> Vec<Needs> {
     };
     let (aborts, uses_heap) = (reaching(ABORT_FLAG), reaching(DEVICE_HEAP));
     let has_state = module.kernels_reaching(|node| node.writable);
-    let is_warp_import = |node: &Node| {
-        node.linkage == Linkage::Import
-            && WARP_FUNCTIONS.iter().any(|part| module.name_of(node).contains(part))
-    };
-    let subgroups = module.kernels_reaching(|node| node.uses_subgroups || is_warp_import(node));
+    let subgroups = kernels_with_warp_functions(module);
     let knows_rows = has_our_warps(module);
     let needs = |kernel: usize| {
         let hidden = notes.hidden.get(&kernel).map_or(&[][..], Vec::as_slice);
