@@ -47,12 +47,6 @@ pub fn open_device(device: &Device) -> Result<&Arc<runtime::OpenDevice>> {
     device.open()
 }
 
-/// A pipeline whose programs its host [cannot tell](program::Settings::transparent) from its own.
-pub fn transparent_pipeline(mut builder: LoaderBuilder) -> Result<Arc<program::Pipeline>> {
-    builder.transparent = true;
-    Ok(builder.build()?.pipeline().clone())
-}
-
 /// Has each device that lacks system SVM use USM, if it has that.
 pub fn preferring_usm(mut builder: LoaderBuilder) -> LoaderBuilder {
     builder.prefers_usm = true;
@@ -95,5 +89,8 @@ pub fn prepared(module: &Module) -> Result<&Arc<program::Prepared>> {
 
 /// [`Kernel::driver_arguments`](crate::Kernel::driver_arguments) on a device that needs no table of variables.
 pub fn driver_arguments(prepared: &program::Prepared, kernel: usize) -> Vec<crate::loader::DriverArgument> {
-    crate::loader::driver_argument::of_kernel(prepared, kernel, false)
+    crate::loader::driver_argument::of_kernel(
+        &prepared.spirv.kernels()[kernel],
+        prepared.conventions.parameters(&prepared.spirv, kernel),
+    )
 }

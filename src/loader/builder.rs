@@ -39,7 +39,6 @@ pub struct LoaderBuilder {
     worker: Option<PathBuf>,
     worker_timeout: Option<Duration>,
     jobs: Option<usize>,
-    pub(crate) transparent: bool,
     dump_dir: Option<PathBuf>,
     pointer_kind: PointerKind,
     pub(crate) prefers_usm: bool,
@@ -182,7 +181,7 @@ impl LoaderBuilder {
         let mode = given_or(self.mode, environment::build_mode)?.unwrap_or_default();
         let quirks_origin = if self.quirks.is_some() { "the list of quirks" } else { "SPVLOAD_QUIRKS" };
         let worker = self.worker.unwrap_or_else(|| "spvload".into());
-        let mut settings = Settings {
+        let settings = Settings {
             cache: cache(self.cache_dir, self.cache_size, self.trust_cache)?,
             programs_in_memory: self.programs_in_memory.unwrap_or(if mode != BuildMode::Module {
                 1024
@@ -197,12 +196,8 @@ impl LoaderBuilder {
             workers: Workers::new(worker, Host::Library, self.worker_timeout.unwrap_or(WORKER_TIMEOUT)),
             dump_dir: self.dump_dir.or_else(|| environment::path("SPVLOAD_DUMP_DIR")).and_then(absolute),
             jobs: given_or(self.jobs, environment::jobs)?,
-            transparent: self.transparent,
             has_own_pointers: self.allocator.is_some() && self.pointer_kind != PointerKind::Svm,
         };
-        if settings.transparent {
-            settings.quirks.keep_unnoticeable();
-        }
         let selectors = match self.devices {
             Some(selectors) => selectors,
             None => environment::text("SPVLOAD_DEVICE")?.into_iter().collect(),

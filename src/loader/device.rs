@@ -221,7 +221,7 @@ impl Device {
 impl Quirk {
     /// Whether it is on for a device unless it is switched off.
     pub fn is_default_for(&self, device: &Device) -> bool {
-        (self.is_for)(device.info())
+        self.is_for(device.info())
     }
 }
 

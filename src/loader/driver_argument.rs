@@ -1,8 +1,7 @@
 //! A kernel's arguments as its driver sees them.
 
-use crate::program::Prepared;
 use crate::spirv::conventions::Parameter;
-use crate::spirv::{Argument, ArgumentKind};
+use crate::spirv::{Argument, ArgumentKind, KernelInfo};
 
 /// One argument of `clSetKernelArg`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,28 +30,18 @@ pub enum Passing {
     VariableTable,
 }
 
-pub(crate) fn of_kernel(prepared: &Prepared, kernel: usize, takes_table: bool) -> Vec<DriverArgument> {
-    let describe = |(&layout, parameter): (&Argument, Parameter)| {
+pub(crate) fn of_kernel(kernel: &KernelInfo, parameters: Vec<Parameter>) -> Vec<DriverArgument> {
+    let describe = |(layout, parameter): (Argument, Parameter)| {
         let passing = match parameter {
             Parameter::Direct(_) => Passing::Direct,
             Parameter::Widened(value) => Passing::Widened(value.size),
             Parameter::Spilled { value, .. } => Passing::Spilled(value.size),
             Parameter::Hidden(name) => Passing::Variable(name),
+            Parameter::Table => Passing::VariableTable,
         };
         DriverArgument { layout, passing }
     };
-    let declared = prepared.spirv.kernels()[kernel].arguments().iter();
-    let mut arguments: Vec<DriverArgument> =
-        declared.zip(prepared.conventions.parameters(&prepared.spirv, kernel)).map(describe).collect();
-    if takes_table {
-        let layout = Argument {
-            kind: ArgumentKind::Pointer,
-            size: 8,
-            alignment: 8,
-            pointee: None,
-            is_unsized_value: false,
-        };
-        arguments.push(DriverArgument { layout, passing: Passing::VariableTable });
-    }
-    arguments
+    // What the loader adds to the declared arguments are pointers.
+    let added = std::iter::repeat(Argument::new(ArgumentKind::Pointer, 8, 8));
+    kernel.arguments().iter().copied().chain(added).zip(parameters).map(describe).collect()
 }

@@ -92,7 +92,10 @@ impl Kernel {
     /// The arguments of its kernel objects on a device, for a host that launches by itself. This builds nothing.
     pub fn driver_arguments(&self, device: &Device) -> Result<Vec<DriverArgument>> {
         let (instance, index) = (self.module().0.on(device)?, self.index()?);
-        Ok(driver_argument::of_kernel(self.module().prepared()?, index, instance.takes_table(index)))
+        Ok(driver_argument::of_kernel(
+            &self.module().spirv()?.kernels()[index],
+            instance.programs.layout(index).parameters,
+        ))
     }
 
     /// Builds and verifies what this kernel needs. No kernel runs.

@@ -7,7 +7,7 @@ use opencl3::types::cl_program;
 
 use super::{Device, Kernel, Shared};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
-use crate::program::{Plan, Prepared, Programs, Purpose, Remembered, Source};
+use crate::program::{Answer, Input, Prepared, Purpose, Remembered, Request, Source};
 use crate::runtime::{Instance, Variable};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::is_helper_kernel;
@@ -120,10 +120,12 @@ impl ModuleState {
     #[cold]
     fn instantiate(&self, prepared: &Arc<Prepared>, device: &Device) -> Result<Instance> {
         self.shared.collect();
-        let pipeline = &self.shared.pipeline;
-        let plan = Plan::new(prepared.clone(), device.info(), &pipeline.settings)?;
         let open = device.open()?;
-        Ok(Instance::new(Programs::new(plan, open.target.clone(), pipeline.clone()), open.clone()))
+        let request = Request { input: Input::Module(prepared), targets: std::slice::from_ref(&open.target) };
+        match self.shared.pipeline.ask(request)? {
+            Answer::Module(programs) => Ok(Instance::new(*programs, open.clone())),
+            _ => Err(Error::new(ErrorKind::NotSupported, "only the driver itself can build it")),
+        }
     }
 }
 

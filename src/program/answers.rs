@@ -19,10 +19,10 @@ use crate::cl::{self, ClError, ClResult};
 pub(super) const FORMAT: &[u8] = b"spvload answers 2\n";
 
 /// A query's bytes, or its error code.
-pub type Answer = Result<Vec<u8>, i32>;
+pub type Reply = Result<Vec<u8>, i32>;
 
 /// By the query's number.
-pub type Queries = BTreeMap<u32, Answer>;
+pub type Queries = BTreeMap<u32, Reply>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Answers {
@@ -37,16 +37,16 @@ pub struct Answers {
 #[derive(Serialize, Deserialize)]
 pub struct KernelAnswers {
     pub name: CString,
-    pub attributes: Answer,
+    pub attributes: Reply,
     /// From a binary, PoCL gives 0 for a kernel that declares local memory.
-    pub group_multiple: Answer,
+    pub group_multiple: Reply,
     pub arguments: Vec<Queries>,
     /// For an index that is too high.
     pub no_argument: Queries,
 }
 
 /// A lack of memory is the moment's answer, and not the program's.
-fn lasting(answer: ClResult<Vec<u8>>) -> ClResult<Answer> {
+fn lasting(answer: ClResult<Vec<u8>>) -> ClResult<Reply> {
     match answer {
         Err(error) if error.is_out_of_memory() => Err(error),
         other => Ok(other.map_err(|error| error.code)),

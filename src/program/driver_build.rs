@@ -39,7 +39,7 @@ pub(super) fn from_payload(
 }
 
 /// One program for the devices of all these, which are builds of one input in one context.
-pub fn for_all_devices(builds: &[Arc<Verified>], options: &CStr) -> Result<Verified> {
+pub(super) fn for_all_devices(builds: &[Arc<Verified>], options: &CStr) -> Result<Verified> {
     let payloads: Vec<Vec<u8>> = builds.iter().map(|build| build.payload(true)).collect::<ClResult<_>>()?;
     let (answers, binaries): (Vec<Answers>, Vec<&[u8]>) =
         payloads.iter().filter_map(|payload| Answers::unpack(payload)).unzip();

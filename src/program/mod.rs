@@ -7,7 +7,8 @@
 //! | Apply quirks, and cut into parts | [`Plan`] | a device's abilities |
 //! | Load or build each part, verify it, and remember the outcome | [`Programs`] | a [`Target`] |
 //!
-//! The [`Pipeline`] holds what all modules share: the settings, both caches and the workers.
+//! The [`Pipeline`] holds what all modules share: the settings, both caches and the workers. Every
+//! caller comes in through [`Pipeline::ask`].
 #![allow(missing_docs)]
 
 mod answers;
@@ -15,9 +16,13 @@ mod crew;
 mod device_library;
 mod driver_build;
 mod dump;
+mod entrance;
+mod entry;
 mod explain;
 mod file;
+mod layout;
 mod needs;
+mod opencl_c;
 mod pipeline;
 mod plan;
 mod prepared;
@@ -27,28 +32,29 @@ mod quirks;
 mod recent;
 mod remembered;
 mod request;
+mod settings;
 mod source;
 mod supervision;
 mod target;
 mod verify;
 pub mod worker;
 
-pub use answers::{Answer, Answers, KernelAnswers, Queries};
+pub use answers::{Answers, KernelAnswers, Queries, Reply};
 pub use crew::default_jobs;
 pub(crate) use crew::share_out;
 pub use device_library::is_supplied;
-pub use driver_build::for_all_devices;
 pub(crate) use driver_build::suspect_descriptors;
-pub use pipeline::{Counters, Pipeline, Purpose, Settings};
-pub(crate) use plan::Hosting;
-pub use plan::{BuildMode, Plan, is_worth_cutting, slices};
+pub(crate) use layout::{KernelLayout, VariableLayout};
+pub use opencl_c::OpenClC;
+pub use pipeline::{Counters, Pipeline, Purpose};
+pub use plan::{Plan, is_worth_cutting, slices};
 pub use prepared::{Prepared, pass_dynamic_shared_memory, specialise};
 pub use profile::{Lack, Profile};
 pub use programs::{Programs, SLICES_FOR_WORKERS};
-pub use quirks::{Quirk, QuirkChoice, with_every_quirk};
+pub use quirks::{Quirk, QuirkChoice, rewrite_alone, with_every_quirk};
 pub use remembered::Remembered;
-pub use request::{Builder, Input, Request};
+pub use request::{Answer, DriverCall, Input, Objects, Request};
+pub use settings::{BuildMode, Settings};
 pub use source::{Source, image_length};
-pub use supervision::{Supervision, refusal_code};
-pub use target::{Target, compiler_variables};
+pub use target::Target;
 pub use verify::Verified;

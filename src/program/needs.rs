@@ -6,7 +6,7 @@ use rspirv::spirv::Capability;
 
 use crate::cl::{DeviceInfo, Feature};
 use crate::spirv::Spirv;
-use crate::spirv::rewrite::Usage;
+use crate::spirv::analysis::usage::Usage;
 
 const FEATURES: &[(Capability, Feature, &str)] = &[
     (Capability::Float64, Feature::Doubles, "cl_khr_fp64"),

@@ -1,15 +1,15 @@
-//! Gets a verified program for a request: from memory, from disk, or from a build.
+//! Gets one verified program: from memory, from disk, or from a build.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::entry::Entry;
 use super::quirks::Policy;
 use super::recent::Recent;
-use super::worker::Workers;
-use super::{BuildMode, Builder, Input, QuirkChoice, Request, Verified, answers, driver_build, verify};
+use super::settings::Settings;
+use super::verify::Verified;
 use crate::cache::{Cache, Key};
-use crate::cl::DeviceInfo;
 use crate::error::{Error, Result};
 use crate::sync::lock;
 use crate::text::escape;
@@ -32,32 +32,6 @@ pub struct Counters {
     pub failures: u64,
 }
 
-pub struct Settings {
-    pub cache: Option<Cache>,
-    pub programs_in_memory: usize,
-    pub mode: BuildMode,
-    pub options: String,
-    pub quirks: QuirkChoice,
-    pub retry_unoptimised: bool,
-    /// Whether every build runs in a worker.
-    pub isolate: bool,
-    pub workers: Workers,
-    /// How many parts are built at once. The default is found when it is needed.
-    pub jobs: Option<usize>,
-    pub dump_dir: Option<PathBuf>,
-    /// Whether the host must not be able to tell our programs from its own, as under the layer.
-    /// Then nothing that it could notice is done to a module, and entries hold [`Answers`](super::Answers).
-    pub transparent: bool,
-    /// Whether the host allocates memory that has addresses, and is not SVM.
-    pub has_own_pointers: bool,
-}
-
-impl Settings {
-    pub(super) fn has_only_buffers(&self, device: &DeviceInfo) -> bool {
-        !device.has_svm() && !self.has_own_pointers
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Use,
@@ -65,7 +39,7 @@ pub enum Purpose {
     WarmUp,
 }
 
-/// Where a request's entry is, or would be.
+/// Where an entry is, or would be.
 struct Place<'a> {
     cache: &'a Cache,
     key: Key,
@@ -87,10 +61,15 @@ enum Fetch {
     Reloaded(Verified),
 }
 
+/// Builds an entry's program, when no cache has it.
+type Build<'a> = &'a mut dyn FnMut() -> Result<Verified>;
+
 pub struct Pipeline {
     pub settings: Settings,
     /// So that two modules with the same bytes do not both build.
     memory: Recent<Key, Arc<Verified>, Error>,
+    /// The failures of unchanged programs' builds. A loader's module keeps its own.
+    pub(super) failures: Mutex<HashMap<Key, Error>>,
     counters: Mutex<Counters>,
     has_skipped_a_store: AtomicBool,
 }
@@ -100,6 +79,7 @@ impl Pipeline {
         Self {
             memory: Recent::new(settings.programs_in_memory),
             settings,
+            failures: Mutex::default(),
             counters: Mutex::default(),
             has_skipped_a_store: AtomicBool::new(false),
         }
@@ -114,112 +94,112 @@ impl Pipeline {
         self.has_skipped_a_store.load(Relaxed)
     }
 
-    pub fn obtain(&self, request: &Request<'_>, purpose: Purpose) -> Result<Arc<Verified>> {
-        let load_or_build = || self.load_or_build(request, purpose).map(Arc::new);
+    pub(super) fn obtain(
+        &self,
+        entry: &Entry<'_>,
+        purpose: Purpose,
+        build: Build<'_>,
+    ) -> Result<Arc<Verified>> {
         // A program holds its variables, so sharing one would share them.
-        if request.has_state() {
-            return load_or_build();
+        if entry.has_state() {
+            return self.load_or_build(entry, purpose, build).map(Arc::new);
         }
         let mut is_shared = true;
-        let program = self.memory.get_or_try(request.key(request.target.memory_key()).finish(), || {
+        let program = self.memory.get_or_try(entry.memory_key(), || {
             is_shared = false;
-            load_or_build()
+            self.load_or_build(entry, purpose, build).map(Arc::new)
         })?;
         if is_shared {
             lock(&self.counters).memory_hits += 1;
             if purpose == Purpose::WarmUp {
-                self.warm(request, &program);
+                self.warm(entry, &program, build);
             }
         }
         Ok(program)
     }
 
     /// Stores a program that is already in use.
-    pub(super) fn warm(&self, request: &Request<'_>, program: &Verified) {
-        let Some(place) = self.place(request) else { return };
-        if !self.fetching_spoils(request) {
-            self.store(request, &place, program, Purpose::WarmUp);
+    pub(super) fn warm(&self, entry: &Entry<'_>, program: &Verified, build: Build<'_>) {
+        let Some(place) = self.place(entry) else { return };
+        if !self.fetching_spoils(entry) {
+            self.store(entry, &place, program, Purpose::WarmUp);
         } else if place.cache.load(&place.key).is_none() && !place.cache.is_barred(&place.key) {
             // This program must stay sound, so another is built to give the binary.
-            let _ = self.load_or_build(request, Purpose::WarmUp);
+            let _ = self.load_or_build(entry, Purpose::WarmUp, build);
         }
     }
 
-    fn place(&self, request: &Request<'_>) -> Option<Place<'_>> {
-        let cache = self.settings.cache.as_ref()?;
-        let mut key = request.key(request.target.disk_key()?);
-        if self.settings.transparent {
-            key = key.field(answers::FORMAT);
-        }
-        Some(Place { cache, key: key.finish() })
+    fn place(&self, entry: &Entry<'_>) -> Option<Place<'_>> {
+        Some(Place { cache: self.settings.cache.as_ref()?, key: entry.disk_key()? })
     }
 
-    fn follows(&self, policy: Policy, request: &Request<'_>) -> bool {
-        self.settings.quirks.follows(policy, request.target.info())
+    fn follows(&self, policy: Policy, entry: &Entry<'_>) -> bool {
+        self.settings.quirks.follows(policy, entry.target.info())
     }
 
     /// Whether to fetch this program's binary would cost far more than its build did.
-    pub fn is_slow_to_fetch(&self, program: &Verified) -> bool {
+    pub(super) fn is_slow_to_fetch(&self, program: &Verified) -> bool {
         let device = &program.program().context().device.info;
         program.answers.is_none() && self.settings.quirks.follows(Policy::StoreOnlyToWarm, device)
     }
 
-    fn fetching_spoils(&self, request: &Request<'_>) -> bool {
-        self.follows(Policy::ReloadAfterFetch, request) && request.has_state()
+    fn fetching_spoils(&self, entry: &Entry<'_>) -> bool {
+        self.follows(Policy::ReloadAfterFetch, entry) && entry.has_state()
     }
 
-    fn load_or_build(&self, request: &Request<'_>, purpose: Purpose) -> Result<Verified> {
-        let Some(place) = self.place(request) else { return self.build(request) };
+    fn load_or_build(&self, entry: &Entry<'_>, purpose: Purpose, build: Build<'_>) -> Result<Verified> {
+        let Some(place) = self.place(entry) else { return build() };
         // A worker fetches the binary in any case.
         let is_worth_storing = purpose == Purpose::WarmUp
-            || matches!(request.input, Input::Spirv { builder: Builder::Worker { .. }, .. })
-            || !self.follows(Policy::StoreOnlyToWarm, request);
-        match self.load(request, &place) {
+            || entry.is_from_worker
+            || !self.follows(Policy::StoreOnlyToWarm, entry);
+        match self.load(entry, &place) {
             Lookup::Hit(program) => Ok(program),
-            Lookup::Miss if is_worth_storing => self.build_and_store(request, &place, purpose),
+            Lookup::Miss if is_worth_storing => self.build_and_store(entry, &place, purpose, build),
             Lookup::Miss | Lookup::Barred => {
                 lock(&self.counters).disk_misses += 1;
                 self.has_skipped_a_store.fetch_or(!is_worth_storing, Relaxed);
-                self.build(request)
+                build()
             }
         }
     }
 
     fn build_and_store(
         &self,
-        request: &Request<'_>,
+        entry: &Entry<'_>,
         place: &Place<'_>,
         purpose: Purpose,
+        build: Build<'_>,
     ) -> Result<Verified> {
         let _turn = place.cache.lock(&place.key);
         // Another process may have stored it while this one waited for its turn.
-        if let Lookup::Hit(program) = self.load(request, place) {
+        if let Lookup::Hit(program) = self.load(entry, place) {
             return Ok(program);
         }
         lock(&self.counters).disk_misses += 1;
-        let program = self.build(request)?;
-        let fetch = self.store(request, place, &program, purpose);
-        if !self.fetching_spoils(request) {
+        let program = build()?;
+        let fetch = self.store(entry, place, &program, purpose);
+        if !self.fetching_spoils(entry) {
             return Ok(program);
         }
         match fetch {
             Fetch::Skipped => Ok(program),
             Fetch::Reloaded(sound) => Ok(sound),
-            Fetch::Done => self.build(request),
+            Fetch::Done => build(),
         }
     }
 
     /// A hit is verified like a build, and an entry that fails is dropped.
-    fn load(&self, request: &Request<'_>, place: &Place<'_>) -> Lookup {
+    fn load(&self, entry: &Entry<'_>, place: &Place<'_>) -> Lookup {
         if place.cache.is_barred(&place.key) {
             return Lookup::Barred;
         }
         let Some(payload) = place.cache.load(&place.key) else { return Lookup::Miss };
         let _mark = place.cache.mark(&place.key);
-        match request.program_from(&payload) {
+        match entry.program_from(&payload) {
             Ok(program) => {
                 lock(&self.counters).disk_hits += 1;
-                log::info!("{} is loaded from the cache", escape(request.label));
+                log::info!("{} is loaded from the cache", escape(entry.label));
                 Lookup::Hit(program)
             }
             Err(error) => {
@@ -228,7 +208,7 @@ impl Pipeline {
                 }
                 log::info!(
                     "the cached program for {} did not pass, so it is built again",
-                    escape(request.label)
+                    escape(entry.label)
                 );
                 Lookup::Miss
             }
@@ -236,9 +216,13 @@ impl Pipeline {
     }
 
     /// The program's kernels exist by now. Before they do, Mali's binary holds no compiled code.
-    fn store(&self, request: &Request<'_>, place: &Place<'_>, program: &Verified, purpose: Purpose) -> Fetch {
-        let Some(entry) = place.cache.new_entry(&place.key) else { return Fetch::Skipped };
-        let payload = match program.payload(self.settings.transparent) {
+    fn store(&self, entry: &Entry<'_>, place: &Place<'_>, program: &Verified, purpose: Purpose) -> Fetch {
+        if !entry.is_current() {
+            log::info!("{} is not cached, because its inputs changed during its build", escape(entry.label));
+            return Fetch::Skipped;
+        }
+        let Some(file) = place.cache.new_entry(&place.key) else { return Fetch::Skipped };
+        let payload = match program.payload(entry.has_answers) {
             Ok(payload) => payload,
             Err(error) => {
                 log::debug!("no binary to cache: {error}");
@@ -246,40 +230,29 @@ impl Pipeline {
             }
         };
         let finish = || {
-            let is_stored = entry.finish(request.label, &payload);
+            let is_stored = file.finish(entry.label, &payload);
             lock(&self.counters).disk_stores += u64::from(is_stored);
         };
-        if purpose == Purpose::Use && !self.fetching_spoils(request) {
+        if purpose == Purpose::Use && !self.fetching_spoils(entry) {
             finish();
             return Fetch::Done;
         }
         // A warm-up has the time to learn whether the driver can read its own binary.
         let mark = place.cache.mark(&place.key);
-        let Ok(reloaded) = request.program_from(&payload) else { return Fetch::Done };
+        let Ok(reloaded) = entry.program_from(&payload) else { return Fetch::Done };
         drop(mark);
         finish();
         Fetch::Reloaded(reloaded)
     }
 
-    fn build(&self, request: &Request<'_>) -> Result<Verified> {
-        if let Input::Spirv { spirv, .. } = request.input {
-            self.settings.quirks.check(spirv, request.target.info())?;
-        }
+    /// Counts a build, and its failure.
+    pub(super) fn count(
+        &self,
+        entry: &Entry<'_>,
+        build: impl FnOnce() -> Result<Verified>,
+    ) -> Result<Verified> {
         lock(&self.counters).builds += 1;
-        log::debug!("building {} with options {:?}", escape(request.label), request.options);
-        let outcome = match request.input {
-            Input::Spirv { spirv, builder: Builder::Worker { stop }, .. } => {
-                let payload = self.settings.workers.build(request, spirv, &self.settings, stop);
-                payload.and_then(|payload| request.program_from(&payload))
-            }
-            Input::Spirv { spirv, .. } => {
-                driver_build::from_spirv(&request.target.context, spirv, request.options)
-            }
-            Input::Opaque { build, .. } => build().and_then(verify::original),
-        };
-        if outcome.as_ref().is_err_and(|error| error.diagnosis().is_some()) {
-            lock(&self.counters).failures += 1;
-        }
-        outcome
+        log::debug!("building {} with options {:?}", escape(entry.label), entry.options);
+        build().inspect_err(|error| lock(&self.counters).failures += u64::from(error.diagnosis().is_some()))
     }
 }

@@ -4,40 +4,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Prepared, Settings, device_library, prepared, quirks};
+use super::prepared::{self, Caller, Prepared};
+use super::settings::{BuildMode, Settings};
+use super::{device_library, quirks};
 use crate::cl::DeviceInfo;
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::Spirv;
-use crate::spirv::conventions::{Exposure, is_helper_kernel, is_metadata};
-use crate::spirv::rewrite::{self, Draft, HostedVariable, RewriteError, Route, Slicer, Table, Wanted};
+use crate::spirv::conventions::{Exposure, is_helper_kernel};
+use crate::spirv::ir::RewriteError;
+use crate::spirv::passes::pass::{Facts, Pass};
+use crate::spirv::passes::{subgroup_size, variable_table};
+use crate::spirv::tools::Slicer;
+use crate::spirv::variables::{Route, Table};
 use crate::text::{display_name, escape};
-
-/// How much is built when a kernel is first used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum BuildMode {
-    /// The whole module. If any kernel fails, all do.
-    #[default]
-    Module,
-    /// Only what the kernel reaches. It fails only with kernels that it shares variables with.
-    Kernel,
-    /// The whole module, in parts that worker processes build side by side. If any kernel fails, all do.
-    Parallel,
-}
-
-/// Where a module's program-scope variables are kept.
-pub(crate) enum Hosting {
-    /// In the program, where the host cannot reach them.
-    None,
-    /// The same, because the rewrite that would move them failed.
-    Unmovable(RewriteError),
-    Slots {
-        variables: Vec<HostedVariable>,
-        /// For each kernel, whether it reaches a slot.
-        users: Vec<bool>,
-    },
-    Table(Table),
-}
 
 /// What one program is built from.
 #[derive(Clone, Copy)]
@@ -64,19 +43,15 @@ impl FusedHelpers {
     }
 }
 
-/// Kernels keep their positions through every rewrite.
+/// Kernels keep their positions through every rewrite. One that a pass adds comes last.
 pub struct Plan {
     pub prepared: Arc<Prepared>,
-    /// The prepared module, with the kernel that binds its slots if it has any. Its kernels have
-    /// the names that the host knows.
-    pub module: Arc<Spirv<'static>>,
-    pub(crate) hosting: Hosting,
+    /// The variables that were moved into the host's memory, or why they could not be.
+    pub(super) table: Option<Result<Table, RewriteError>>,
     /// The kernels that must not be launched on this device, each with the cause.
-    pub(crate) refused_kernels: HashMap<usize, &'static str>,
+    pub(super) refused_kernels: HashMap<usize, &'static str>,
     /// Whether kernels may run at another subgroup size than they ask for.
-    pub(crate) doubts_subgroup_sizes: bool,
-    /// Whether a local argument of no bytes gets plenty.
-    pub(crate) fills_empty_local: bool,
+    pub(super) doubts_subgroup_sizes: bool,
     /// How this module is built, which is whole if it cannot be cut or would not gain.
     pub mode: BuildMode,
     pub(super) adapted: Arc<Spirv<'static>>,
@@ -103,89 +78,79 @@ impl Plan {
             BuildMode::Parallel if !gains_from_parallel(&prepared.spirv, device, settings) => {
                 BuildMode::Module
             }
-            BuildMode::Kernel if settings.transparent => BuildMode::Module,
+            BuildMode::Kernel if prepared.caller == Caller::Unchanged => BuildMode::Module,
             mode => mode,
         };
-        // Kernels that share a variable can part only if they are told where it is.
-        if mode != BuildMode::Module && !matches!(prepared.conventions.exposure, Exposure::None) {
-            let parted = Self::adapt(prepared.clone(), device, settings, mode, Some(Route::Argument));
-            if let Ok(plan) = parted
-                && plan.is_sliced()
-                && (matches!(&plan.hosting, Hosting::Table(table) if table.users.contains(&true))
-                    || !has_global_variables(&prepared.spirv))
-            {
-                return Ok(plan);
-            }
+        // Kernels that share a variable can be built apart only if they are told where it is.
+        if mode != BuildMode::Module
+            && !matches!(prepared.conventions.exposure, Exposure::None)
+            && let Ok(plan) = Self::adapt(prepared.clone(), device, settings, mode, Some(Route::Argument))
+            && plan.is_sliced()
+            && !matches!(plan.table, Some(Err(_)))
+        {
+            return Ok(plan);
         }
         Self::adapt(prepared, device, settings, mode, None)
     }
 
     /// The whole module with this plan's table of variables, but with no hidden argument. There
     /// is none on a device without program-scope variables, or without pointers.
-    pub(crate) fn with_table_in_slot(
+    pub(super) fn with_table_in_slot(
         &self,
         device: &DeviceInfo,
         settings: &Settings,
     ) -> Option<Result<Self>> {
         let adapt =
             || Self::adapt(self.prepared.clone(), device, settings, BuildMode::Module, Some(Route::Slot));
-        (!settings.quirks.is_on(quirks::VARIABLE_TABLE, device) && !settings.has_only_buffers(device))
-            .then(adapt)
+        can_use_slot(device, settings).then(adapt)
     }
 
-    /// `table` asks for a table of variables, whether or not the device needs one.
+    /// `route` asks for a table of variables, whether or not the module or the device needs one.
     fn adapt(
         prepared: Arc<Prepared>,
         device: &DeviceInfo,
         settings: &Settings,
         mode: BuildMode,
-        table: Option<Route>,
+        route: Option<Route>,
     ) -> Result<Self> {
         check_device(&prepared.spirv, device)?;
-        // Without pointers, kernels reach the host's memory only through an argument.
-        let needs_table =
-            settings.has_only_buffers(device) && !matches!(prepared.conventions.exposure, Exposure::None);
-        let table = table.or(needs_table.then_some(Route::Argument));
-        let mut link_log = prepared.link_log.clone();
-        let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
-        let (module, mut hosting) =
-            if exposes_variables && table.is_none() && !settings.quirks.is_on(quirks::VARIABLE_TABLE, device)
-            {
-                host_in_slots(&prepared.spirv)
-            } else {
-                (prepared.spirv.clone(), Hosting::None)
-            };
+        let (is_ours, has_only_buffers) =
+            (prepared.caller == Caller::Loader, settings.has_only_buffers(device));
+        let route = route.or(match prepared.conventions.exposure {
+            Exposure::ByMoving if can_use_slot(device, settings) => Some(Route::Slot),
+            // Without pointers, kernels reach the host's memory only through an argument.
+            Exposure::ByMoving | Exposure::Helpers(_) if has_only_buffers => Some(Route::Argument),
+            _ => None,
+        });
 
-        let mut adapted = module.clone();
+        let (mut adapted, mut link_log) = (prepared.spirv.clone(), prepared.link_log.clone());
         let supplied = device_library::parts_needed(&adapted, device);
-        if !supplied.is_empty() && !settings.transparent {
+        if !supplied.is_empty() && is_ours {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
         }
-        let rewrites = settings.quirks.rewrites_for(device, &adapted, table.map(|_| quirks::VARIABLE_TABLE));
-        let (route, is_in_buffer) = (table.unwrap_or(Route::Argument), settings.has_only_buffers(device));
-        let mut mended = quirks::mend(
-            &rewrites,
-            &adapted,
-            device,
-            quirks::TableStyle { exposes_variables, route, is_in_buffer },
-        )?;
-        // A slice that the extra rewrite leaves as it was keeps its key.
-        mended.applied.retain(|name| settings.quirks.is_on(name, device));
-        if let Some(spirv) = mended.spirv {
-            adapted = Arc::new(spirv);
-        }
-        if let Some(table) = mended.table {
-            hosting = Hosting::Table(table);
-        }
+        let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
+        let facts = Facts {
+            exposes_variables,
+            route: route.unwrap_or_default(),
+            has_only_buffers,
+            ..quirks::facts_of(device)
+        };
+        let is_wanted = |pass: &Pass, is_on: bool| {
+            (is_on || route.is_some() && pass.name == variable_table::PASS.name)
+                && (is_ours || !pass.is_noticeable)
+        };
+        let rewritten = settings.quirks.rewrite(&adapted, device, &facts, is_wanted)?;
+        let adapted = rewritten.spirv.map_or(adapted, Arc::new);
         let refused_kernels = settings.quirks.refused_kernels(&adapted, device);
-        for (&kernel, cause) in refused_kernels.iter().filter(|_| !settings.transparent) {
-            let (kernel, module) =
-                (display_name(module.kernels()[kernel].name(), false), escape(&prepared.name));
-            log::warn!("{kernel} in {module} cannot be launched on {}: {cause}", escape(&device.name));
+        for (index, kernel) in prepared.spirv.kernels().iter().enumerate().filter(|_| is_ours) {
+            if let Some(cause) = refused_kernels.get(&index) {
+                let (kernel, module) = (display_name(kernel.name(), false), escape(&prepared.name));
+                log::warn!("{kernel} in {module} cannot be launched on {}: {cause}", escape(&device.name));
+            }
         }
 
         let count = adapted.kernels().len();
-        let (slicer, parts) = cut(&adapted, &prepared.name, mode, settings).unzip();
+        let (slicer, parts) = cut(&adapted, &prepared, mode).unzip();
         let parts = parts.unwrap_or_else(|| vec![(0..count).collect()]);
         let mut places = vec![(0, 0); count];
         for (part, kernels) in parts.iter().enumerate() {
@@ -196,35 +161,24 @@ impl Plan {
         let fusing = slicer.as_ref().filter(|_| mode == BuildMode::Kernel);
         Ok(Self {
             fused_helpers: fusing.and_then(|slicer| FusedHelpers::new(&adapted, slicer, &parts)),
-            module,
-            hosting,
+            table: rewritten.table,
             refused_kernels,
-            doubts_subgroup_sizes: mended.applied.contains(&quirks::SUBGROUP_SIZE)
+            doubts_subgroup_sizes: rewritten.applied.contains(&subgroup_size::PASS.name)
                 || settings.quirks.follows(quirks::Policy::CheckSubgroupSize, device),
-            fills_empty_local: settings.quirks.follows(quirks::Policy::FillEmptyLocal, device),
             mode: if slicer.is_some() { mode } else { BuildMode::Module },
             adapted,
             parts,
             places,
             slicer,
-            quirks: mended.applied,
-            options: if settings.transparent {
-                prepared.options.clone()
-            } else {
+            quirks: rewritten.applied,
+            options: if is_ours {
                 options(device, &[&settings.options, &prepared.options])
+            } else {
+                prepared.options.clone()
             },
             link_log,
             prepared,
         })
-    }
-
-    /// Whether a kernel needs the variables to be set up because they were moved.
-    pub(crate) fn reaches_hosted_variables(&self, kernel: usize) -> bool {
-        match &self.hosting {
-            Hosting::Slots { users, .. } => users[kernel],
-            Hosting::Table(table) => table.users[kernel],
-            Hosting::None | Hosting::Unmovable(_) => false,
-        }
     }
 
     /// Whether the driver gets the very bytes that the host gave.
@@ -242,7 +196,7 @@ impl Plan {
             (Piece::Part(part), _) | (Piece::FusedHelpers, &Some(FusedHelpers { part, .. })) => {
                 self.parts[part].clone()
             }
-            _ => (0..self.module.kernels().len()).collect(),
+            _ => (0..self.places.len()).collect(),
         }
     }
 
@@ -263,8 +217,8 @@ impl Plan {
     }
 }
 
-fn has_global_variables(module: &Spirv<'_>) -> bool {
-    module.nodes().iter().any(|node| node.global)
+fn can_use_slot(device: &DeviceInfo, settings: &Settings) -> bool {
+    !settings.quirks.is_on(variable_table::PASS.name, device) && !settings.has_only_buffers(device)
 }
 
 /// Whether a module has code enough for a parallel build.
@@ -276,50 +230,21 @@ pub(super) fn gains_from_parallel(module: &Spirv<'_>, device: &DeviceInfo, setti
     !settings.quirks.follows(quirks::Policy::BuildWhole, device) && is_worth_cutting(module)
 }
 
-/// A slot for each variable makes the bind kernel grow with their number, and keeps each one twice.
-fn host_behind_one_slot(module: &Spirv<'_>) -> Option<(Arc<Spirv<'static>>, Hosting)> {
-    const MANY: usize = 64;
-    const LARGE: usize = 1 << 20;
-    let sizes =
-        || module.nodes().iter().filter(|node| node.global).filter_map(|node| Some(node.layout?.size));
-    if sizes().count() <= MANY && sizes().all(|size| size <= LARGE) {
-        return None;
-    }
-    let wanted = Wanted { is_exposed: |name| !is_metadata(name), constants: false, route: Route::Slot };
-    let mut draft = Draft::new(module).ok()?;
-    let table = draft.host_in_table(module, wanted).ok()??;
-    Some((Arc::new(draft.finish().ok()?), Hosting::Table(table)))
-}
-
-fn host_in_slots(module: &Arc<Spirv<'static>>) -> (Arc<Spirv<'static>>, Hosting) {
-    if let Some(hosted) = host_behind_one_slot(module) {
-        return hosted;
-    }
-    match rewrite::host_in_slots(module, is_metadata) {
-        Ok(Some((hosted, variables))) => {
-            let users = hosted.kernels_reaching(|node| node.writable);
-            (Arc::new(hosted), Hosting::Slots { variables, users })
-        }
-        Ok(None) => (module.clone(), Hosting::None),
-        Err(why) => (module.clone(), Hosting::Unmovable(why)),
-    }
-}
-
 /// The kernels of each part, or `None` where the module is built whole.
-fn cut(
-    module: &Spirv<'_>,
-    name: &str,
-    mode: BuildMode,
-    settings: &Settings,
-) -> Option<(Slicer, Vec<Vec<usize>>)> {
+fn cut(module: &Spirv<'_>, prepared: &Prepared, mode: BuildMode) -> Option<(Slicer, Vec<Vec<usize>>)> {
     if mode == BuildMode::Module {
         return None;
     }
     let slicer = Slicer::new(module).and_then(|mut slicer| {
-        if settings.transparent { slicer.keep_descriptions(module).map(|()| slicer) } else { Ok(slicer) }
+        if prepared.caller == Caller::Unchanged {
+            slicer.keep_descriptions(module).map(|()| slicer)
+        } else {
+            Ok(slicer)
+        }
     });
-    let slicer =
-        slicer.inspect_err(|why| log::info!("{} is built whole, because {why}", escape(name))).ok()?;
+    let slicer = slicer
+        .inspect_err(|why| log::info!("{} is built whole, because {why}", escape(&prepared.name)))
+        .ok()?;
     let mut groups = module.kernel_groups();
     if mode == BuildMode::Parallel {
         return Some((slicer, module.balanced_parts(groups))).filter(|(_, parts)| parts.len() > 1);

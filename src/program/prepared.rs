@@ -4,16 +4,28 @@ use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Source;
+use super::source::Source;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::{Conventions, prepare_for_linking};
-use crate::spirv::rewrite::{self, RewriteError};
+use crate::spirv::ir::RewriteError;
+use crate::spirv::tools;
+
+/// Who launches a module's kernels, and so what may be done to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Caller {
+    /// Our own runtime, which is told of renamed kernels, hidden arguments and refused kernels.
+    Loader,
+    /// An OpenCL program that does not know of us. Its options go to the driver as they are, no
+    /// noticeable pass runs, and its cache entries hold the driver's [`Answers`](super::Answers).
+    Unchanged,
+}
 
 pub struct Prepared {
     pub name: String,
     pub spirv: Arc<Spirv<'static>>,
     pub(crate) conventions: Conventions,
+    pub(super) caller: Caller,
     pub(super) is_linked: bool,
     pub(super) link_log: String,
     pub(super) options: String,
@@ -39,14 +51,15 @@ impl Prepared {
             name,
             spirv: Arc::new(spirv),
             conventions,
+            caller: Caller::Loader,
             is_linked: !libraries.is_empty(),
             link_log,
             options,
         })
     }
 
-    /// For a host that follows its compiler's conventions by itself. The modules are only linked.
-    pub fn plain(
+    /// For a program that follows its compiler's conventions by itself. The modules are only linked.
+    pub(super) fn unchanged(
         name: String,
         module: Arc<Spirv<'static>>,
         libraries: &[Arc<Spirv<'static>>],
@@ -63,6 +76,7 @@ impl Prepared {
             name,
             conventions: Conventions::subgroups_only(&spirv),
             spirv,
+            caller: Caller::Unchanged,
             is_linked: !libraries.is_empty(),
             link_log,
             options,
@@ -72,13 +86,13 @@ impl Prepared {
 
 /// The module with these values, by `SpecId`, as the defaults of its specialisation constants.
 pub fn specialise(module: &Spirv<'_>, values: &BTreeMap<u32, Vec<u8>>) -> Result<Spirv<'static>> {
-    rewrite::specialise(module, values).map_err(|why| Error::new(ErrorKind::NotSupported, why))
+    tools::specialise(module, values).map_err(|why| Error::new(ErrorKind::NotSupported, why))
 }
 
 /// For the HIP compiler: the module with its `extern __shared__` arrays as a last argument.
 pub fn pass_dynamic_shared_memory(bytes: Vec<u8>) -> Result<Spirv<'static>> {
     let module = Spirv::parse(bytes).map_err(|why| Error::new(ErrorKind::InvalidImage, why))?;
-    rewrite::pass_dynamic_shared_memory(&module).map_err(|why| {
+    tools::pass_dynamic_shared_memory(&module).map_err(|why| {
         Error::new(
             ErrorKind::NotSupported,
             format!("extern __shared__ memory cannot be passed on, because {why}"),
@@ -97,7 +111,7 @@ pub(super) fn link(
     let mut drafts = prepare_for_linking(&modules);
     let mut draft = drafts.remove(0).map_err(|error| link_failed("the module", &error, log))?;
     for ((name, _), library) in libraries.iter().zip(drafts) {
-        let lines = library.and_then(|library| rewrite::link(&mut draft, library));
+        let lines = library.and_then(|library| tools::link(&mut draft, library));
         for line in lines.map_err(|error| link_failed(name, &error, log))? {
             log.push_str(&format!("link {name}: {line}\n"));
         }

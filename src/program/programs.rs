@@ -6,11 +6,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use super::plan::Piece;
-use super::{
-    BuildMode, Builder, Input, Pipeline, Plan, Purpose, Remembered, Request, Target, Verified, crew, dump,
-    explain, plan, worker,
-};
+use super::entry::{Content, Entry};
+use super::layout::{KernelLayout, VariableLayout};
+use super::pipeline::{Pipeline, Purpose};
+use super::plan::{self, Piece, Plan};
+use super::prepared::Caller;
+use super::remembered::Remembered;
+use super::settings::BuildMode;
+use super::target::Target;
+use super::verify::Verified;
+use super::{crew, driver_build, dump, explain, worker};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::text::{display_name, escape};
@@ -26,7 +31,8 @@ pub struct Programs {
     fused_helpers: Remembered<Built>,
     /// The verdict on a parallel build.
     made: Remembered<Made>,
-    pub plan: Plan,
+    pub(super) plan: Plan,
+    pub(crate) variables: VariableLayout,
     /// The module and the device, for errors and logs.
     pub label: String,
     target: Arc<Target>,
@@ -40,13 +46,23 @@ enum Made {
     Whole,
 }
 
+/// Who builds a piece, if it has to be built.
+#[derive(Clone, Copy)]
+enum Builder<'a> {
+    Here,
+    /// It is ended once `stop` is set.
+    Worker {
+        stop: &'a AtomicBool,
+    },
+}
+
 struct Built {
     program: Arc<Verified>,
     options: CString,
 }
 
 impl Programs {
-    pub fn new(plan: Plan, target: Arc<Target>, pipeline: Arc<Pipeline>) -> Self {
+    pub(super) fn new(plan: Plan, target: Arc<Target>, pipeline: Arc<Pipeline>) -> Self {
         let parts = (0..plan.parts.len()).map(|_| Remembered::default()).collect();
         let label = format!("{} on {}", plan.prepared.name, target.info().name);
         Self {
@@ -54,11 +70,33 @@ impl Programs {
             whole: Remembered::default(),
             fused_helpers: Remembered::default(),
             made: Remembered::default(),
+            variables: VariableLayout::of(&plan, target.info(), &pipeline.settings),
             plan,
             label,
             target,
             pipeline,
         }
+    }
+
+    /// The module as the host gave it, with its libraries linked in.
+    pub fn spirv(&self) -> &Spirv<'static> {
+        &self.plan.prepared.spirv
+    }
+
+    /// How a kernel takes its arguments. This builds nothing.
+    pub(crate) fn layout(&self, kernel: usize) -> KernelLayout {
+        KernelLayout::of(&self.plan, kernel, self.target.info(), &self.pipeline.settings)
+    }
+
+    /// Builds all that a kernel's failure would fail with it: the whole module, unless it is built kernel by kernel.
+    pub(crate) fn build_unless_per_kernel(&self) -> Result<()> {
+        if self.plan.mode == BuildMode::Kernel { Ok(()) } else { self.build_all(Purpose::Use) }
+    }
+
+    /// A new object of the kernel that stores the table's address in its slot.
+    pub(crate) fn bind_kernel(&self) -> Result<crate::cl::Kernel> {
+        let (program, position) = self.of_kernel(self.spirv().kernels().len())?;
+        Ok(program.kernel(position)?)
     }
 
     /// The program that has a kernel, and the kernel's position in it.
@@ -72,13 +110,14 @@ impl Programs {
     }
 
     /// Fails with `NotSupported` for a kernel that the driver builds, and would run wrongly.
-    pub fn check_sound(&self, kernel: usize) -> Result<()> {
+    pub(crate) fn check_sound(&self, kernel: usize) -> Result<()> {
         let plan = &self.plan;
         if let Some(cause) = plan.refused_kernels.get(&kernel) {
             return Err(Error::new(ErrorKind::NotSupported, cause));
         }
         let is_in_doubt = plan.doubts_subgroup_sizes && plan.prepared.conventions.needs(kernel).subgroups;
-        let Some(wanted) = plan.module.kernels()[kernel].subgroup_size().filter(|_| is_in_doubt) else {
+        let Some(wanted) = plan.prepared.spirv.kernels()[kernel].subgroup_size().filter(|_| is_in_doubt)
+        else {
             return Ok(());
         };
         let (program, position) = self.of_kernel(kernel)?;
@@ -95,14 +134,14 @@ impl Programs {
     }
 
     /// Whether the module would kill the driver if it were handed over as the host gave it.
-    pub fn is_fatal_as_given(&self) -> bool {
+    pub(super) fn is_fatal_as_given(&self) -> bool {
         self.pipeline.settings.quirks.check(&self.plan.prepared.spirv, self.target.info()).is_err()
     }
 
     /// For a host that launches by itself, so that no launch can be refused. It only warns, unless
     /// wrong results would take the place of a crash that our rewrites have averted.
-    pub fn check_all_sound(&self) -> Result<()> {
-        let (module, device) = (&self.plan.module, self.target.info());
+    pub(super) fn check_all_sound(&self) -> Result<()> {
+        let (module, device) = (&self.plan.prepared.spirv, self.target.info());
         let is_fatal = LazyCell::new(|| self.is_fatal_as_given());
         for (index, kernel) in module.kernels().iter().enumerate() {
             let Some(error) = self.check_sound(index).err().filter(|it| it.kind() == ErrorKind::NotSupported)
@@ -128,10 +167,16 @@ impl Programs {
         Ok(Some((self.get(Piece::FusedHelpers, Purpose::Use, Builder::Here)?, number)))
     }
 
-    /// See [`Plan::with_table_in_slot`].
-    pub(crate) fn with_table_in_slot(&self) -> Option<Result<Self>> {
-        let plan = self.plan.with_table_in_slot(self.target.info(), &self.pipeline.settings)?;
-        Some(plan.map(|plan| Self::new(plan, self.target.clone(), self.pipeline.clone())))
+    /// The module again, as one program whose kernels do not take the table of variables as an argument.
+    pub(crate) fn with_table_in_slot(&self) -> Result<Self> {
+        if self.plan.mode == BuildMode::Kernel {
+            self.whole()?;
+        }
+        self.build_all(Purpose::Use)?;
+        let message = "on this device its kernels take their variables as a hidden argument; make a kernel object, which has it set";
+        let plan = self.plan.with_table_in_slot(self.target.info(), &self.pipeline.settings);
+        let plan = plan.ok_or_else(|| Error::new(ErrorKind::NotSupported, message))??;
+        Ok(Self::new(plan, self.target.clone(), self.pipeline.clone()))
     }
 
     /// Builds every part, and returns the first failure. Slices go on after one.
@@ -245,7 +290,9 @@ impl Programs {
         // It may have been built earlier without being stored.
         if purpose == Purpose::WarmUp && !is_new {
             let spirv = self.plan.spirv_of(piece)?;
-            self.pipeline.warm(&self.request(&spirv, &built.options, Builder::Here), &built.program);
+            self.with_entry((&spirv, &built.options), Builder::Here, |entry, build| {
+                self.pipeline.warm(entry, &built.program, build)
+            });
         }
         Ok(&built.program)
     }
@@ -263,19 +310,35 @@ impl Programs {
         }
     }
 
-    fn request<'a>(
-        &'a self,
-        spirv: &'a Spirv<'a>,
-        options: &'a CString,
-        builder: Builder<'a>,
-    ) -> Request<'a> {
-        static NEVER: AtomicBool = AtomicBool::new(false);
-        let builder = match builder {
-            Builder::Here if self.pipeline.settings.isolate => Builder::Worker { stop: &NEVER },
-            other => other,
+    /// Calls `work` with the entry of some SPIR-V, and with the function that builds it.
+    fn with_entry<T>(
+        &self,
+        (spirv, options): (&Spirv<'_>, &CString),
+        builder: Builder<'_>,
+        work: impl FnOnce(&Entry<'_>, &mut dyn FnMut() -> Result<Verified>) -> T,
+    ) -> T {
+        let (settings, never) = (&self.pipeline.settings, AtomicBool::new(false));
+        let stop = match builder {
+            Builder::Worker { stop } => Some(stop),
+            Builder::Here => settings.isolate.then_some(&never),
         };
-        let input = Input::Spirv { spirv, quirks: &self.plan.quirks, builder };
-        Request { target: &self.target, input, options, label: &self.label }
+        let entry = Entry {
+            target: &self.target,
+            content: Content::Spirv { spirv, quirks: &self.plan.quirks },
+            options,
+            label: &self.label,
+            has_answers: self.plan.prepared.caller == Caller::Unchanged,
+            is_from_worker: stop.is_some(),
+        };
+        work(&entry, &mut || {
+            settings.quirks.check(spirv, self.target.info())?;
+            self.pipeline.count(&entry, || match stop {
+                Some(stop) => {
+                    entry.program_from(&settings.workers.build(&entry, spirv, settings.isolate, stop)?)
+                }
+                None => driver_build::from_spirv(&self.target.context, spirv, options),
+            })
+        })
     }
 
     fn build(&self, piece: Piece, purpose: Purpose, builder: Builder<'_>) -> Result<Built> {
@@ -284,7 +347,9 @@ impl Programs {
             let Ok(options) = CString::new(options) else {
                 return Err(Error::new(ErrorKind::InvalidValue, "the build options hold a NUL"));
             };
-            match self.pipeline.obtain(&self.request(&spirv, &options, builder), purpose) {
+            match self.with_entry((&spirv, &options), builder, |entry, build| {
+                self.pipeline.obtain(entry, purpose, build)
+            }) {
                 Ok(program) => Ok(Built { program, options }),
                 Err(error) => Err(error.amend(|diagnosis| self.explain(diagnosis, piece, &spirv))),
             }
@@ -316,14 +381,15 @@ impl Programs {
 
     /// Puts the driver's findings about `built` in the host's terms, and adds the likely cause.
     fn explain(&self, diagnosis: &mut Diagnosis, piece: Piece, built: &Spirv<'_>) {
-        let whole = &self.plan.module;
+        let whole = &self.plan.prepared.spirv;
         let kernels = self.plan.kernels_of(piece).into_iter();
-        let kernels: Vec<&str> = kernels.map(|kernel| whole.kernels()[kernel].name()).collect();
+        let kernels: Vec<&str> =
+            kernels.filter_map(|kernel| Some(whole.kernels().get(kernel)?.name())).collect();
         // A quirk may have renamed them for the driver.
         let miscounted = diagnosis.miscounted.iter_mut().map(|(name, ..)| name);
         for name in diagnosis.missing.iter_mut().chain(miscounted) {
-            if let Some(position) = built.kernel_index(name) {
-                kernels[position].clone_into(name);
+            if let Some(original) = built.kernel_index(name).and_then(|position| kernels.get(position)) {
+                (*original).clone_into(name);
             }
         }
         diagnosis.log.splice(..0, self.plan.link_log.bytes());

@@ -1,71 +1,60 @@
-//! One program to get.
+//! The one question that the library, the command and the layer ask, and its answer.
 
 use std::ffi::CStr;
-use std::sync::atomic::AtomicBool;
+use std::sync::Arc;
 
-use super::{Target, Verified, driver_build};
-use crate::cache::{Key, KeyBuilder};
+use super::opencl_c::OpenClC;
+use super::prepared::Prepared;
+use super::programs::Programs;
+use super::target::Target;
+use super::verify::Verified;
+use crate::cache::Key;
 use crate::cl;
-use crate::error::Result;
 use crate::spirv::Spirv;
 
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    pub target: &'a Target,
+pub struct Request<'a, 't> {
     pub input: Input<'a>,
-    pub options: &'a CStr,
-    pub label: &'a str,
+    /// The devices to build for, of one context. There is at least one.
+    pub targets: &'t [Arc<Target>],
 }
 
-#[derive(Clone, Copy)]
+/// An input that comes with a [`DriverCall`] is from a program that does not know of us. It is built
+/// at once, and nothing is done to it that the program could notice.
 pub enum Input<'a> {
-    Spirv {
-        /// After every rewrite, so its hash covers whatever was linked in or changed.
-        spirv: &'a Spirv<'a>,
-        quirks: &'a [&'static str],
-        builder: Builder<'a>,
-    },
-    /// What only the driver understands, such as OpenCL C.
-    Opaque {
-        /// A hash of all that `build` depends on, apart from the target and the options.
-        fingerprint: Key,
-        build: &'a dyn Fn() -> Result<cl::Program>,
-    },
+    /// A loader's module, for one device. Its parts are built when they are first needed.
+    Module(&'a Arc<Prepared>),
+    Spirv(Objects<'a>, &'a mut dyn DriverCall),
+    OpenClC(&'a OpenClC, &'a mut dyn DriverCall),
+    /// A link of compiled OpenCL C: the objects' fingerprints, and the link's options.
+    CompiledOpenClC(&'a [Key], Option<&'a CStr>, &'a mut dyn DriverCall),
 }
 
-/// Who builds a module, if it has to be built.
+/// The SPIR-V of a build or a link.
 #[derive(Clone, Copy)]
-pub enum Builder<'a> {
-    Here,
-    /// It is ended once `stop` is set.
-    Worker {
-        stop: &'a AtomicBool,
-    },
+pub struct Objects<'a> {
+    pub modules: &'a [Arc<Spirv<'static>>],
+    /// The options with which one build of the modules does what the program asked for. Where there
+    /// are none, the driver makes the program's own call, and the result is only verified.
+    pub options: Option<&'a str>,
+    /// The program's earlier builds for other devices, which its kernels must work on too.
+    pub kept: &'a [Arc<Verified>],
 }
 
-impl Request<'_> {
-    pub(super) fn key(&self, start: KeyBuilder) -> KeyBuilder {
-        match self.input {
-            Input::Spirv { spirv, quirks, .. } => {
-                start.field(spirv.sha256()).field(self.options.to_bytes()).field(quirks.join(","))
-            }
-            Input::Opaque { fingerprint, .. } => start.field(fingerprint.0).field(self.options.to_bytes()),
-        }
-    }
+/// The program's own `clBuildProgram` or `clLinkProgram`.
+pub trait DriverCall {
+    /// The built program, or the driver's error code. The call is made if it has not been yet.
+    fn result(&mut self) -> Result<cl::Borrowed<'_>, i32>;
 
-    fn spirv(&self) -> Option<&Spirv<'_>> {
-        match self.input {
-            Input::Spirv { spirv, .. } => Some(spirv),
-            Input::Opaque { .. } => None,
-        }
-    }
+    /// Makes the next [`result`](Self::result) come from a new call.
+    fn forget(&mut self);
+}
 
-    /// Whether the program may have variables that its kernels write.
-    pub(super) fn has_state(&self) -> bool {
-        self.spirv().is_none_or(Spirv::has_state)
-    }
-
-    pub(super) fn program_from(&self, payload: &[u8]) -> Result<Verified> {
-        driver_build::from_payload(&self.target.context, payload, self.spirv(), self.options)
-    }
+/// A failure is not among these: it is the request's error.
+pub enum Answer {
+    /// SPIR-V on one device.
+    Module(Box<Programs>),
+    /// One program for all the devices, and each device's own build: the request's, then the kept ones.
+    Combined { program: Arc<Verified>, builds: Vec<Arc<Verified>> },
+    /// The result of the [`DriverCall`] stands. The log has the reason.
+    LeftToDriver,
 }

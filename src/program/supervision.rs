@@ -1,43 +1,84 @@
-//! The checks around a build that the host makes by itself, on a program of its own.
+//! The checks around a build that an unchanged program makes by itself.
 
+use std::sync::Arc;
+
+use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE};
+
+use super::pipeline::Pipeline;
+use super::request::DriverCall;
+use super::target::Target;
 use super::verify::verify;
-use super::{Pipeline, Target, explain, plan};
+use super::{explain, plan};
 use crate::cl;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::Spirv;
+use crate::text::display_name;
 
-pub struct Supervision<'a> {
-    pub pipeline: &'a Pipeline,
-    pub target: &'a Target,
-    pub spirv: &'a Spirv<'a>,
-    pub name: &'a str,
+/// Other errors are ours or the moment's, and must not fail the program's build.
+pub(super) fn is_caused_by_module(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::SharedObjectInitFailed | ErrorKind::NoBinaryForGpu)
 }
 
-impl Supervision<'_> {
-    /// Fails for a module that is known to kill the driver.
-    pub fn before(&self) -> Result<()> {
-        let (spirv, device) = (self.spirv, self.target.info());
-        let outcome = plan::check_address_bits(spirv, device)
-            .and_then(|()| self.pipeline.settings.quirks.check(spirv, device));
-        outcome.map_err(|error| self.explain(error))
+/// Such a program's modules have no names, so they go by a kernel's. Without kernels there is none.
+pub(super) fn name_of(modules: &[Arc<Spirv<'static>>]) -> Option<String> {
+    let kernels = || modules.iter().flat_map(|module| module.kernels());
+    let kernel = kernels().find(|kernel| !kernel.name().starts_with("__")).or(kernels().next())?;
+    Some(format!("the module of {}", display_name(kernel.name(), false)))
+}
+
+impl Pipeline {
+    /// Fails if one of the modules, as it is, is known to crash the driver of one of the targets.
+    pub fn check_as_given(
+        &self,
+        modules: &[Arc<Spirv<'static>>],
+        name: &str,
+        targets: &[Arc<Target>],
+    ) -> Result<()> {
+        check_each(modules, name, targets, |module, target| {
+            plan::check_address_bits(module, target.info())?;
+            self.settings.quirks.check(module, target.info())
+        })
     }
 
-    /// Fails unless the built program has every kernel.
-    pub fn after(&self, program: cl::Borrowed<'_>) -> Result<()> {
-        let program = cl::Program::retain(&self.target.context, program)?;
-        verify(program, self.spirv).map(drop).map_err(|error| self.explain(error))
-    }
-
-    fn explain(&self, error: Error) -> Error {
-        let (spirv, device) = (self.spirv, self.target.info());
-        let kernels: Vec<&str> = spirv.kernels().iter().map(|kernel| kernel.name()).collect();
-        error
-            .amend(|diagnosis| explain::blame(diagnosis, spirv, spirv, &kernels, device))
-            .about(format_args!("{} on {}", self.name, device.name))
+    /// Makes the call unless it would crash, and fails if its program lacks a kernel of one of the
+    /// modules. Returns whether the driver itself reported a failed build.
+    pub(super) fn supervise(
+        &self,
+        modules: &[Arc<Spirv<'static>>],
+        name: &str,
+        targets: &[Arc<Target>],
+        call: &mut dyn DriverCall,
+    ) -> Result<bool> {
+        self.check_as_given(modules, name, targets)?;
+        let program = match call.result() {
+            Ok(program) => program,
+            Err(code) => return Ok(matches!(code, CL_BUILD_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE)),
+        };
+        check_each(modules, name, targets, |module, target| {
+            verify(cl::Program::retain(&target.context, program)?, module).map(drop)
+        })?;
+        Ok(false)
     }
 }
 
-/// The status of the call that the driver refused, if that is what the error is about.
-pub fn refusal_code(error: &Error) -> Option<i32> {
-    error.diagnosis().map(|diagnosis| diagnosis.code).filter(|&code| code != 0)
+/// Gives the first error that a module is to blame for, with its likely cause.
+fn check_each(
+    modules: &[Arc<Spirv<'static>>],
+    name: &str,
+    targets: &[Arc<Target>],
+    check: impl Fn(&Spirv<'_>, &Target) -> Result<()>,
+) -> Result<()> {
+    for (module, target) in
+        modules.iter().flat_map(|module| targets.iter().map(move |target| (module, target)))
+    {
+        let Some(error) = check(module, target).err().filter(is_caused_by_module) else { continue };
+        let kernels: Vec<&str> = module.kernels().iter().map(|kernel| kernel.name()).collect();
+        let exports: Vec<String> = modules.iter().flat_map(|module| module.exports()).collect();
+        let explained = error.amend(|diagnosis| {
+            explain::blame(diagnosis, module, module, &kernels, target.info());
+            diagnosis.unresolved.retain(|import| !exports.iter().any(|export| export == import.symbol()));
+        });
+        return Err(explained.about(format_args!("{name} on {}", target.info().name)));
+    }
+    Ok(())
 }

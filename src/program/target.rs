@@ -1,12 +1,14 @@
 //! A device in a context, as something to build for.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::cache::KeyBuilder;
 use crate::cl::{self, DeviceInfo};
 use crate::error::Passing;
+use crate::sync::lock;
 use crate::text::escape;
 
 pub struct Target {
@@ -70,7 +72,7 @@ const COMPILER_VARIABLES: &[(&str, &[&str])] = &[
 ];
 
 /// Those of the device's compiler variables that are set, in the order of their names.
-pub fn compiler_variables(info: &DeviceInfo) -> Vec<(OsString, OsString)> {
+pub(super) fn compiler_variables(info: &DeviceInfo) -> Vec<(OsString, OsString)> {
     let own = COMPILER_VARIABLES.iter().filter(|(word, _)| info.platform.contains(word));
     let starts: Vec<&str> = own.flat_map(|(_, starts)| starts.iter().copied()).collect();
     let matters = |name: &OsString| starts.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
@@ -81,7 +83,21 @@ pub fn compiler_variables(info: &DeviceInfo) -> Vec<(OsString, OsString)> {
 
 impl Target {
     pub fn new(context: cl::Context, index: usize) -> Self {
-        Self { context: Arc::new(context), index, disk_key: OnceLock::new() }
+        let target = Self { context: Arc::new(context), index, disk_key: OnceLock::new() };
+        // The first call notes the settings, as soon after the driver's start as possible.
+        target.has_first_settings();
+        target
+    }
+
+    /// Whether the compiler's settings are still those that this process first saw for the platform.
+    /// A driver may read them once or at every build, so after a change no key can be trusted.
+    pub(super) fn has_first_settings(&self) -> bool {
+        type CompilerSettings = (Vec<(OsString, OsString)>, Option<Vec<u8>>);
+        static FIRST: Mutex<BTreeMap<String, CompilerSettings>> = Mutex::new(BTreeMap::new());
+        // Intel's CPU runtime prefers a settings file in the working folder to its own.
+        let file = self.info().platform.contains("Intel").then(|| std::fs::read("cl.cfg").ok());
+        let now = (compiler_variables(self.info()), file.flatten());
+        *lock(&FIRST).entry(self.info().platform.clone()).or_insert_with(|| now.clone()) == now
     }
 
     #[inline]
@@ -98,6 +114,10 @@ impl Target {
 
     /// The start of every key in the disk cache, if the driver can be identified.
     pub(super) fn disk_key(&self) -> Option<KeyBuilder> {
+        if !self.has_first_settings() {
+            log::info!("the cache is not used, because the settings of the driver's compiler have changed");
+            return None;
+        }
         if let Some(known) = self.disk_key.get() {
             return known.clone();
         }

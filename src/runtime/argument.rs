@@ -28,15 +28,17 @@ pub(crate) enum Given<'a> {
 }
 
 impl Given<'_> {
-    /// A value of one or two bytes, with zeros above it.
-    #[inline]
-    pub fn widen(self) -> u32 {
-        // SAFETY: the bytes are borrowed for this launch, and an integer has no padding.
+    /// The bits of a value that is declared as a number, with zeros above them.
+    #[inline(always)]
+    pub fn as_number(self) -> Option<u64> {
+        let Self::Value(Bytes { start, size, .. }) = self else { return None };
+        // SAFETY: the bytes are borrowed for this launch, and a number has no padding.
         unsafe {
-            match self {
-                Self::Value(Bytes { start, size: 1, .. }) => start.read().into(),
-                Self::Value(Bytes { start, size: 2, .. }) => start.cast::<u16>().read_unaligned().into(),
-                _ => 0,
+            match size {
+                4 | 8 => Some(read_word(start, size)),
+                1 => Some(start.read().into()),
+                2 => Some(start.cast::<u16>().read_unaligned().into()),
+                _ => None,
             }
         }
     }

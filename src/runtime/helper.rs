@@ -6,7 +6,7 @@ use super::object::set_block;
 use crate::cl::{Buffer, Kernel, Queue, Range};
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::ArgumentKind;
-use crate::spirv::rewrite::FUSED_POINTERS;
+use crate::spirv::conventions::{FUSED_POINTERS, Parameter};
 
 /// The one argument that a helper kernel may have.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ pub(super) struct HelperRunner<'a> {
 impl HelperRunner<'_> {
     /// Runs a helper kernel on one work-item, and waits for it.
     pub fn run(&self, kernel: usize, argument: HelperArg<'_>) -> Result<()> {
-        let declared = &self.instance.spirv().kernels()[kernel];
+        let declared = &self.instance.programs.spirv().kernels()[kernel];
         let fits = match (argument, declared.arguments()) {
             (HelperArg::None, arguments) => arguments.is_empty(),
             (_, [only]) => only.kind() == ArgumentKind::Pointer,
@@ -54,7 +54,11 @@ impl HelperRunner<'_> {
                 programs.of_kernel(kernel).and_then(|(program, position)| Ok(program.kernel(position)?))?
             }
         };
-        self.run_object(object, argument, self.instance.takes_table(kernel))
+        self.run_object(
+            object,
+            argument,
+            matches!(programs.layout(kernel).parameters.last(), Some(Parameter::Table)),
+        )
     }
 
     pub fn run_object(&self, mut object: Kernel, argument: HelperArg<'_>, takes_table: bool) -> Result<()> {

@@ -6,11 +6,10 @@ use super::OpenDevice;
 use super::ready::Ready;
 use super::variables::Variables;
 use crate::cl::Raw;
-use crate::error::{Error, ErrorKind, Result};
-use crate::program::{BuildMode, Hosting, Programs, Purpose, Remembered};
-use crate::spirv::Spirv;
-use crate::spirv::conventions::{Conventions, DEVICE_HEAP};
-use crate::spirv::rewrite::Route;
+use crate::error::{Error, Result};
+use crate::program::{Programs, Remembered, VariableLayout};
+use crate::spirv::conventions::DEVICE_HEAP;
+use crate::spirv::variables::Route;
 
 /// Dropping it unloads the module from the device, and waits for nothing.
 pub(crate) struct Instance {
@@ -24,7 +23,7 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub fn new(programs: Programs, device: Arc<OpenDevice>) -> Self {
-        let kernels = programs.plan.module.kernels().iter().map(|_| Remembered::default()).collect();
+        let kernels = programs.spirv().kernels().iter().map(|_| Remembered::default()).collect();
         Self {
             programs: Arc::new(programs),
             device,
@@ -34,21 +33,8 @@ impl Instance {
         }
     }
 
-    pub(super) fn spirv(&self) -> &Spirv<'static> {
-        &self.programs.plan.module
-    }
-
-    pub(super) fn hosting(&self) -> &Hosting {
-        &self.programs.plan.hosting
-    }
-
-    /// Whether a kernel takes the table of variables as its last argument.
-    pub fn takes_table(&self, kernel: usize) -> bool {
-        matches!(self.hosting(), Hosting::Table(table) if table.route == Route::Argument && table.users[kernel])
-    }
-
-    pub(super) fn conventions(&self) -> &Conventions {
-        &self.programs.plan.prepared.conventions
+    pub(super) fn layout(&self) -> &VariableLayout {
+        &self.programs.variables
     }
 
     /// A kernel, made ready to launch at the first call. `name_error` says what a failure is about.
@@ -70,33 +56,21 @@ impl Instance {
 
     /// The one program that has every kernel, with its variables set up.
     pub fn whole_program(&self) -> Result<Raw> {
-        let has_hidden_table =
-            matches!(self.hosting(), Hosting::Table(table) if table.route == Route::Argument);
-        let programs = if has_hidden_table && self.programs.plan.mode != BuildMode::Kernel {
-            self.with_table_in_slot.get_or_try(|| self.build_with_table_in_slot())?
-        } else {
-            &self.programs
+        let in_slot = || {
+            let programs = self.programs.with_table_in_slot()?;
+            self.variables()?.bind_table(self, programs.bind_kernel()?)?;
+            Ok(programs)
+        };
+        let programs = match &self.layout().table {
+            Some(table) if table.route == Route::Argument => self.with_table_in_slot.get_or_try(in_slot)?,
+            _ => &self.programs,
         };
         let program = programs.whole()?;
         let variables = self.variables()?;
-        let uses_heap = (0..self.kernels.len()).any(|kernel| self.conventions().needs(kernel).device_heap);
-        if uses_heap && variables.block(DEVICE_HEAP).is_ok() && self.device.heap.is_supported() {
+        if self.layout().has_heap && variables.block(DEVICE_HEAP).is_ok() && self.device.heap.is_supported() {
             variables.set_up_heap(self)?;
         }
         Ok(program.program().raw())
-    }
-
-    fn build_with_table_in_slot(&self) -> Result<Programs> {
-        self.programs.build_all(Purpose::Use)?;
-        let message = "on this device its kernels take their variables as a hidden argument; make a kernel object, which has it set";
-        let programs = self
-            .programs
-            .with_table_in_slot()
-            .ok_or_else(|| Error::new(ErrorKind::NotSupported, message))??;
-        // The rewrite adds the kernel that fills the slot after all the others.
-        let bind = programs.whole()?.kernel(self.spirv().kernels().len())?;
-        self.variables()?.bind_table(self, bind)?;
-        Ok(programs)
     }
 }
 

@@ -94,16 +94,16 @@ impl Ready {
         // Hidden arguments come last, so a visible one has the same position for host and driver.
         for (position, slot) in self.slots.iter().enumerate() {
             let widened: u32;
-            let (mut given, copy_at, epoch) = match slot {
-                Slot::Direct { declared, copy_at } => {
-                    (arguments.next(position, declared, true)?, *copy_at, epoch)
+            let (mut given, is_number, epoch) = match slot {
+                Slot::Direct(declared) => {
+                    (arguments.next(position, declared, true)?, declared.is_number, epoch)
                 }
-                Slot::Widened { declared, copy_at } => {
-                    widened = arguments.next(position, declared, true)?.widen();
-                    (Arg::value(&widened).0, *copy_at, None)
+                Slot::Widened(declared) => {
+                    widened = arguments.next(position, declared, true)?.as_number().unwrap_or(0) as u32;
+                    (Arg::value(&widened).0, true, None)
                 }
                 // A block keeps its address for as long as the object lives.
-                Slot::Hidden(block) => (block.as_argument(), 0, Some(0)),
+                Slot::Hidden(block) => (block.as_argument(), false, Some(0)),
                 Slot::Spilled { value, alignment_is_known } => {
                     let given = arguments.next(position, value, *alignment_is_known)?;
                     spills.push(spill(device, object, position, given)?);
@@ -118,7 +118,7 @@ impl Ready {
                 }
             }
             object
-                .set(context, position, copy_at, given, epoch)
+                .set(context, position, is_number, given, epoch)
                 .map_err(|error| refused(device, error, given))?;
         }
         Ok(())

@@ -1,8 +1,6 @@
 //! A kernel object that knows its arguments, because it is never lent out.
 
-use std::mem::MaybeUninit;
-
-use super::argument::{Bytes, Given};
+use super::argument::Given;
 use super::block::Block;
 use super::heap::Heap;
 use crate::cl::{self, ClResult, Context, PointerKind, Watch};
@@ -11,8 +9,8 @@ use crate::cl::{self, ClResult, Context, PointerKind, Watch};
 #[derive(Clone, Copy)]
 enum Held {
     Unknown,
-    /// The value in this parameter's part of `values`.
-    Value,
+    /// A number's bits. A struct is set at every launch, since comparing it would read its padding.
+    Number(u64),
     /// A buffer's handle.
     Buffer(usize, Watch),
     /// An address, and the host's epoch when it was set.
@@ -23,35 +21,34 @@ enum Held {
 pub(super) struct KernelObject {
     pub kernel: cl::Kernel,
     held: Box<[Held]>,
-    values: Box<[MaybeUninit<u8>]>,
     /// The host's epoch and the heap's count of changes when `reachable` was last set.
     reachable_as_of: Option<(u64, u64)>,
     reachable: Vec<u64>,
 }
 
 impl KernelObject {
-    pub fn new(kernel: cl::Kernel, parameters: usize, value_bytes: usize) -> Self {
+    pub fn new(kernel: cl::Kernel, parameters: usize) -> Self {
         Self {
             kernel,
             held: vec![Held::Unknown; parameters].into(),
-            values: Box::new_uninit_slice(value_bytes),
             reachable_as_of: None,
             reachable: Vec::new(),
         }
     }
 
-    /// Calls the driver only if the argument has changed. A value's copy is kept at `copy_at`.
+    /// Calls the driver only if the argument has changed.
     #[inline(always)]
     pub fn set(
         &mut self,
         context: &Context,
         index: usize,
-        copy_at: usize,
+        is_number: bool,
         given: Given<'_>,
         epoch: Option<u64>,
     ) -> ClResult<()> {
+        let number = if is_number { given.as_number() } else { None };
         let unchanged = match (self.held[index], given) {
-            (Held::Value, Given::Value(bytes)) => is_copy_of(&self.values[copy_at..], bytes),
+            (Held::Number(held), _) => number == Some(held),
             (Held::Buffer(handle, watch), Given::Memory(buffer)) => {
                 handle == buffer.raw() as usize && watch.is_alive()
             }
@@ -71,16 +68,7 @@ impl KernelObject {
             Given::Value(bytes) => {
                 // SAFETY: `bytes` is borrowed for this launch, and the parameter is not a handle.
                 unsafe { kernel.set(parameter, bytes.size, bytes.start.cast()) }?;
-                match self.values.get_mut(copy_at..).and_then(|room| room.get_mut(..bytes.size)) {
-                    Some(copy) => {
-                        // SAFETY: both have this size, and the copy may hold padding.
-                        with_size(bytes.size, |size| unsafe {
-                            std::ptr::copy_nonoverlapping(bytes.start, copy.as_mut_ptr().cast(), size)
-                        });
-                        Held::Value
-                    }
-                    None => Held::Unknown,
-                }
+                number.map_or(Held::Unknown, Held::Number)
             }
             Given::Memory(buffer) => {
                 kernel.set_handle(parameter, buffer)?;
@@ -129,25 +117,6 @@ impl KernelObject {
         }
         self.reachable_as_of = now;
         Ok(())
-    }
-}
-
-/// Compares with `memcmp`, because Rust may not read a struct's padding. If only the padding
-/// differs, the argument is set again, which does no harm.
-#[inline]
-fn is_copy_of(copy: &[MaybeUninit<u8>], bytes: Bytes<'_>) -> bool {
-    // SAFETY: both have at least this many bytes.
-    let compare = |size: usize| unsafe { libc::memcmp(copy.as_ptr().cast(), bytes.start.cast(), size) } == 0;
-    copy.len() >= bytes.size && with_size(bytes.size, compare)
-}
-
-/// Passes the usual sizes as constants, so that the compiler can compare and copy them inline.
-#[inline(always)]
-fn with_size<T>(size: usize, work: impl FnOnce(usize) -> T) -> T {
-    match size {
-        4 => work(4),
-        8 => work(8),
-        _ => work(size),
     }
 }
 

@@ -7,13 +7,10 @@ use super::block::Block;
 use super::object::{KernelObject, set_block};
 use crate::cl;
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::{Hosting, Verified};
+use crate::program::{KernelLayout, Verified};
 use crate::spirv::conventions::{ABORT_FLAG, DEVICE_HEAP, Parameter};
 use crate::spirv::{Argument, ArgumentKind};
 use crate::sync::lock;
-
-/// No device takes this many bytes of arguments, so no room is kept for copies of larger ones.
-const MOST_VALUE_BYTES: usize = 1 << 16;
 
 /// What a built kernel needs and allows on one device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,22 +31,22 @@ pub struct Attributes {
     pub can_abort: bool,
 }
 
-/// How a launch fills one parameter. `copy_at` is where an object keeps the value that it last set.
+/// How a launch fills one parameter.
 pub(super) enum Slot {
-    Direct {
-        declared: Argument,
-        copy_at: usize,
-    },
-    Widened {
-        declared: Argument,
-        copy_at: usize,
-    },
+    Direct(Argument),
+    Widened(Argument),
     Spilled {
         value: Argument,
         alignment_is_known: bool,
     },
     /// A device variable, or the table of them.
     Hidden(Block),
+}
+
+impl Slot {
+    fn is_local(&self) -> bool {
+        matches!(self, Self::Direct(declared) if declared.kind == ArgumentKind::Local)
+    }
 }
 
 pub(crate) struct Ready {
@@ -59,7 +56,6 @@ pub(crate) struct Ready {
     pub(super) slots: Box<[Slot]>,
     /// How many arguments the host passes.
     pub(super) visible_count: usize,
-    value_bytes: usize,
     pub attributes: Attributes,
     pub(super) required_group: Option<[usize; 3]>,
     pub(super) runs_as_one_row: bool,
@@ -76,13 +72,11 @@ pub(super) fn unsupported(message: impl std::fmt::Display) -> Error {
 impl Ready {
     pub(super) fn new(instance: &Instance, index: usize) -> Result<Self> {
         let (program, position) = instance.programs.of_kernel(index)?;
-        let (declared, needs) = (&instance.spirv().kernels()[index], instance.conventions().needs(index));
         instance.programs.check_sound(index)?;
+        let KernelLayout { parameters, needs, required_group, follows_pointers, fills_empty_local } =
+            instance.programs.layout(index);
         let kernel = program.kernel(position)?;
         let local_memory = kernel.local_memory()?;
-        // Hosted variables and the heap are reached through addresses that are stored in memory.
-        let is_hosted = matches!(instance.hosting(), Hosting::Slots { .. } | Hosting::Table(_));
-        let follows_pointers = is_hosted || needs.device_heap || instance.conventions().has_indirect_access();
         let attributes = Attributes {
             follows_pointers: follows_pointers && instance.device.heap.is_supported(),
             can_abort: needs.abort_flag,
@@ -91,7 +85,7 @@ impl Ready {
             max_dynamic_local_memory: instance.device.target.info().local_memory.saturating_sub(local_memory),
             private_memory: kernel.private_memory()?,
         };
-        if needs.variables || instance.programs.plan.reaches_hosted_variables(index) {
+        if needs.variables {
             instance.variables()?;
         }
         if needs.abort_flag {
@@ -101,20 +95,19 @@ impl Ready {
             block_of(instance, DEVICE_HEAP)?;
             instance.variables()?.set_up_heap(instance)?;
         }
-        let locals =
-            declared.arguments().iter().filter(|argument| argument.kind == ArgumentKind::Local).count();
+        let slots: Vec<Slot> =
+            parameters.into_iter().map(|parameter| slot_of(instance, parameter)).collect::<Result<_>>()?;
+        let locals = slots.iter().filter(|slot| slot.is_local()).count();
         // Drivers round each argument up, and keep some of the memory for themselves.
         let share = attributes.max_dynamic_local_memory as usize / (2 * locals.max(1));
-        let (slots, value_bytes) = slots_of(instance, index)?;
         Ok(Self {
-            objects: Mutex::new(vec![Box::new(KernelObject::new(kernel, slots.len(), value_bytes))]),
+            objects: Mutex::new(vec![Box::new(KernelObject::new(kernel, slots.len()))]),
             visible_count: slots.iter().filter(|slot| !matches!(slot, Slot::Hidden(_))).count(),
             slots: slots.into(),
-            value_bytes,
             attributes,
-            required_group: declared.work_group_size().map(|size| size.map(|axis| axis as usize)),
+            required_group,
             runs_as_one_row: needs.one_row,
-            empty_local: if instance.programs.plan.fills_empty_local { share.max(1) } else { 1 },
+            empty_local: if fills_empty_local { share.max(1) } else { 1 },
             program: program.clone(),
             position,
         })
@@ -126,9 +119,7 @@ impl Ready {
         for (position, slot) in self.slots.iter().enumerate() {
             match slot {
                 Slot::Hidden(block) => set_block(&mut kernel, position, block)?,
-                Slot::Direct { declared, .. } if declared.kind == ArgumentKind::Local => {
-                    kernel.set_local(position as u32, self.empty_local)?
-                }
+                _ if slot.is_local() => kernel.set_local(position as u32, self.empty_local)?,
                 _ => {}
             }
         }
@@ -141,7 +132,7 @@ impl Ready {
         let idle = lock(&self.objects).pop();
         let mut object = match idle {
             Some(object) => object,
-            None => Box::new(KernelObject::new(self.new_object()?, self.slots.len(), self.value_bytes)),
+            None => Box::new(KernelObject::new(self.new_object()?, self.slots.len())),
         };
         let outcome = work(&mut object);
         lock(&self.objects).push(object);
@@ -158,28 +149,12 @@ fn block_of(instance: &Instance, variable: &str) -> Result<Block> {
     }
 }
 
-/// A kernel's slots, and the room that the copies of their values need.
-fn slots_of(instance: &Instance, kernel: usize) -> Result<(Vec<Slot>, usize)> {
-    let mut slots: Vec<Slot> = Vec::new();
-    let mut value_bytes: usize = 0;
-    for parameter in instance.conventions().parameters(instance.spirv(), kernel) {
-        let copy_at = value_bytes;
-        let (slot, copied_bytes) = match parameter {
-            Parameter::Direct(declared) if declared.kind == ArgumentKind::Value => {
-                (Slot::Direct { declared, copy_at }, declared.size)
-            }
-            Parameter::Direct(declared) => (Slot::Direct { declared, copy_at }, 0),
-            Parameter::Widened(declared) => (Slot::Widened { declared, copy_at }, size_of::<u32>()),
-            Parameter::Spilled { value, alignment_is_known } => {
-                (Slot::Spilled { value, alignment_is_known }, 0)
-            }
-            Parameter::Hidden(name) => (Slot::Hidden(block_of(instance, &name)?), 0),
-        };
-        slots.push(slot);
-        value_bytes = value_bytes.saturating_add(copied_bytes).min(MOST_VALUE_BYTES);
-    }
-    if instance.takes_table(kernel) {
-        slots.extend(instance.variables()?.table.clone().map(Slot::Hidden));
-    }
-    Ok((slots, value_bytes))
+fn slot_of(instance: &Instance, parameter: Parameter) -> Result<Slot> {
+    Ok(match parameter {
+        Parameter::Direct(declared) => Slot::Direct(declared),
+        Parameter::Widened(declared) => Slot::Widened(declared),
+        Parameter::Spilled { value, alignment_is_known } => Slot::Spilled { value, alignment_is_known },
+        Parameter::Hidden(name) => Slot::Hidden(block_of(instance, &name)?),
+        Parameter::Table => Slot::Hidden(instance.variables()?.table()?.clone()),
+    })
 }

@@ -44,9 +44,15 @@ pub struct Argument {
     pub(crate) pointee: Option<super::types::Layout>,
     /// A struct by value whose type the module does not give, as with untyped pointers.
     pub(crate) is_unsized_value: bool,
+    /// An integer or a floating-point number, which unlike a struct or a vector has no padding.
+    pub(crate) is_number: bool,
 }
 
 impl Argument {
+    pub(crate) fn new(kind: ArgumentKind, size: usize, alignment: usize) -> Self {
+        Self { kind, size, alignment, pointee: None, is_unsized_value: false, is_number: false }
+    }
+
     /// What the argument is.
     pub fn kind(&self) -> ArgumentKind {
         self.kind

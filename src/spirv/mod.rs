@@ -10,19 +10,24 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub(crate) mod analysis;
 mod builtins;
 pub(crate) mod conventions;
 mod disassemble;
+mod edit;
 mod graph;
 mod imports;
+pub(crate) mod ir;
 mod kernel;
 mod length;
 mod operands;
 mod parts;
+pub(crate) mod passes;
 mod refusal;
-pub(crate) mod rewrite;
 mod scan;
+pub(crate) mod tools;
 mod types;
+pub(crate) mod variables;
 mod words;
 
 use std::borrow::Cow;
@@ -108,13 +113,6 @@ impl<'a> Spirv<'a> {
         self.index.capabilities.iter().map(|&number| capability_name(number)).collect()
     }
 
-    /// For each kernel, the capabilities that its own code needs. Where that cannot be told, it
-    /// is all that the module declares.
-    pub fn kernel_capabilities(&self) -> Vec<Vec<String>> {
-        let names = |usage: rewrite::Usage| usage.capabilities.into_iter().map(capability_name).collect();
-        self.usage_by_kernel().into_iter().map(names).collect()
-    }
-
     /// The declared SPIR-V extensions.
     pub fn extensions(&self) -> &[String] {
         &self.index.extensions
@@ -123,6 +121,10 @@ impl<'a> Spirv<'a> {
     /// The module as text, one instruction a line.
     pub fn disassemble(&self) -> String {
         disassemble::disassemble(self)
+    }
+
+    pub(crate) fn has_extension(&self, name: &str) -> bool {
+        self.extensions().iter().any(|declared| declared == name)
     }
 
     pub(crate) fn declares(&self, capability: Capability) -> bool {

@@ -23,6 +23,7 @@ impl Layout {
 
 #[derive(Clone, Copy)]
 enum Type {
+    Number(Layout),
     Data(Layout),
     Pointer { storage: u32, pointee: u32 },
     Image,
@@ -51,7 +52,7 @@ impl Types {
                 None
             }
             Op::TypeBool => Layout::natural(1).map(Type::Data),
-            Op::TypeInt | Op::TypeFloat => Layout::natural(word(1).div_ceil(8) as usize).map(Type::Data),
+            Op::TypeInt | Op::TypeFloat => Layout::natural(word(1).div_ceil(8) as usize).map(Type::Number),
             Op::TypeVector => self.vector(word(1), word(2)).map(Type::Data),
             Op::TypeArray => self.array(word(1), word(2)).map(Type::Data),
             Op::TypeStruct => {
@@ -76,7 +77,7 @@ impl Types {
 
     pub fn layout(&self, id: u32) -> Option<Layout> {
         match self.types.get(&id)? {
-            Type::Data(layout) => Some(*layout),
+            Type::Number(layout) | Type::Data(layout) => Some(*layout),
             _ => Layout::natural(self.pointer_size),
         }
     }
@@ -128,20 +129,19 @@ impl Types {
             Some(Type::Pointer { .. }) => (ArgumentKind::Pointer, self.layout(ty)),
             Some(Type::Image) => (ArgumentKind::Image, self.layout(ty)),
             Some(Type::Sampler) => (ArgumentKind::Sampler, self.layout(ty)),
-            Some(Type::Data(layout)) => (ArgumentKind::Value, Some(*layout)),
+            Some(Type::Number(layout) | Type::Data(layout)) => (ArgumentKind::Value, Some(*layout)),
             None => (ArgumentKind::Opaque, None),
         };
         let pointee = self.pointee_layout(ty).map(|layout| decorations.align(layout));
         match layout {
             Some(Layout { size, alignment }) => {
-                Argument { kind, size, alignment, pointee, is_unsized_value: false }
+                let is_number = matches!(self.types.get(&ty), Some(Type::Number(_)));
+                Argument { pointee, is_number, ..Argument::new(kind, size, alignment) }
             }
             None => Argument {
-                kind: ArgumentKind::Opaque,
-                size: 0,
-                alignment: 1,
                 pointee,
                 is_unsized_value: decorations.by_value,
+                ..Argument::new(ArgumentKind::Opaque, 0, 1)
             },
         }
     }

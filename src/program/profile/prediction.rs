@@ -74,7 +74,7 @@ fn is_forgiven(need: &Need, device: &DeviceInfo) -> bool {
 }
 
 fn lacking_subgroup_size(plan: &Plan, kernel: usize, device: &DeviceInfo) -> Option<(bool, String)> {
-    let wanted = plan.module.kernels()[kernel].subgroup_size()? as usize;
+    let wanted = plan.prepared.spirv.kernels()[kernel].subgroup_size()? as usize;
     if device.subgroup_sizes.is_empty() || device.subgroup_sizes.contains(&wanted) {
         return None;
     }

@@ -2,8 +2,23 @@
 
 use crate::cl::DeviceInfo;
 use crate::spirv::Spirv;
+use crate::spirv::passes::pass::Facts;
 
-pub(super) fn is_mali(device: &DeviceInfo) -> bool {
+/// Some drivers: their description for `spvload quirks`, and the test for them.
+#[derive(Debug)]
+pub(super) struct Drivers(pub &'static str, pub fn(&DeviceInfo) -> bool);
+
+pub(super) const ALL: Drivers = Drivers("all", |_| true);
+pub(super) const STRICT: Drivers = Drivers("all but Intel's and PoCL", is_strict);
+pub(super) const INTEL: Drivers = Drivers("Intel", |device| device.platform.contains("Intel"));
+pub(super) const INTEL_CPU: Drivers = Drivers("Intel's CPU runtime", is_intel_cpu);
+pub(super) const MALI: Drivers = Drivers("Arm Mali", is_mali);
+pub(super) const POCL: Drivers = Drivers("PoCL", DeviceInfo::is_pocl);
+pub(super) const RUSTICL: Drivers = Drivers("Rusticl", is_rusticl);
+pub(super) const WITHOUT_VARIABLES: Drivers =
+    Drivers("those without program-scope variables", |device| !device.global_variables);
+
+fn is_mali(device: &DeviceInfo) -> bool {
     device.name.contains("Mali") || device.name.contains("Immortalis")
 }
 
@@ -21,23 +36,35 @@ pub(in crate::program) fn is_strict(device: &DeviceInfo) -> bool {
     is_mali(device) || !(device.platform.contains("Intel") || device.is_pocl())
 }
 
-pub(super) const STRICT: &str = "all but Intel's and PoCL";
+/// The SPIR-V extensions that a device says it takes.
+pub(super) fn extensions_of(device: &DeviceInfo) -> Vec<String> {
+    let mut names = device.spirv_extensions.clone().unwrap_or_default();
+    for (opencl, spirv) in [
+        ("cl_khr_expect_assume", "SPV_KHR_expect_assume"),
+        ("cl_khr_spirv_no_integer_wrap_decoration", "SPV_KHR_no_integer_wrap_decoration"),
+    ] {
+        names.extend(device.has(opencl).then(|| spirv.to_owned()));
+    }
+    names
+}
 
-pub(super) fn takes(device: &DeviceInfo, extension: &str) -> bool {
-    match extension {
-        "SPV_KHR_expect_assume" if device.has("cl_khr_expect_assume") => true,
-        "SPV_KHR_no_integer_wrap_decoration" if device.has("cl_khr_spirv_no_integer_wrap_decoration") => true,
-        _ => device.spirv_extensions.iter().flatten().any(|listed| listed == extension),
+/// What passes are told about a device.
+pub(in crate::program) fn facts_of(device: &DeviceInfo) -> Facts {
+    Facts {
+        newest_version: device.spirv.map_or(0, |(_, minor)| minor),
+        extensions: extensions_of(device),
+        has_global_variables: device.global_variables,
+        prints_chosen_strings: device.is_pocl(),
+        loses_converted_pointers: is_intel_cpu(device),
+        ..Facts::default()
     }
 }
 
-/// The runtime takes many more extensions than it lists, so only a name outside the families that
-/// its translator knows is certain to end it.
+/// Intel's CPU runtime takes many more extensions than it lists. The file has those that it was
+/// seen to take, when it was given a module that declares each.
 pub(super) fn extension_unknown_to_intel(module: &Spirv<'_>, device: &DeviceInfo) -> Option<String> {
-    let is_known = |name: &str| {
-        takes(device, name)
-            || ["SPV_INTEL_", "SPV_KHR_", "SPV_EXT_"].iter().any(|family| name.starts_with(family))
-    };
+    let (listed, tried) = (extensions_of(device), include_str!("intel_extensions.txt"));
+    let is_known = |name: &&String| listed.contains(name) || tried.lines().any(|line| line == *name);
     let unknown = module.extensions().iter().find(|name| !is_known(name))?;
     Some(format!("it declares the extension {unknown}"))
 }

@@ -11,8 +11,8 @@ use super::{Patience, Trouble, Workers, unavailable};
 use crate::cl;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
 use crate::program::driver_build::{self, refused};
+use crate::program::entry::Entry;
 use crate::program::target::description;
-use crate::program::{Request, Settings};
 use crate::spirv::Spirv;
 
 /// The SPIR-V follows it.
@@ -77,16 +77,16 @@ impl Workers {
     /// The payload of a program that a worker has built and verified.
     pub(in crate::program) fn build(
         &self,
-        request: &Request<'_>,
+        entry: &Entry<'_>,
         spirv: &Spirv<'_>,
-        settings: &Settings,
+        is_isolated: bool,
         stop: &AtomicBool,
     ) -> Result<Vec<u8>> {
         let job = BuildJob {
-            device: description(request.target.info()).finish().0,
-            options: request.options.to_owned(),
-            with_answers: settings.transparent,
-            tries_binary: settings.isolate,
+            device: description(entry.target.info()).finish().0,
+            options: entry.options.to_owned(),
+            with_answers: entry.has_answers,
+            tries_binary: is_isolated,
         };
         let (outcome, blobs) = match self.call(
             &Job::<()>::Build(job),
@@ -100,7 +100,7 @@ impl Workers {
                 return Err(unavailable("its build was given up, since another part failed"));
             }
             Err(Trouble::Unusable(cause)) => {
-                let or_else = if settings.isolate { ", or turn SPVLOAD_ISOLATE off" } else { "" };
+                let or_else = if is_isolated { ", or turn SPVLOAD_ISOLATE off" } else { "" };
                 let advice = format!("install the spvload command of this release on PATH{or_else}");
                 let command = self.command.display();
                 return Err(unavailable(format_args!(

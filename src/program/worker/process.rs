@@ -1,11 +1,12 @@
 //! The host's side of one worker.
 
+use std::ffi::OsString;
 use std::io::{self, PipeReader, Read};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -47,6 +48,14 @@ pub(super) struct Worker {
     child: Option<Child>,
     host: Host,
     host_id: u32,
+    surroundings: Surroundings,
+}
+
+/// The environment and the working folder, which a worker inherits and its compiler reads.
+type Surroundings = (Vec<(OsString, OsString)>, Option<PathBuf>);
+
+fn surroundings() -> Surroundings {
+    (std::env::vars_os().collect(), std::env::current_dir().ok())
 }
 
 /// Process 1 and a subreaper become the parent of every orphan below them.
@@ -71,11 +80,13 @@ impl Worker {
             // A terminal sends its signals to the host's group.
             command.process_group(0);
         }
+        let surroundings = surroundings();
         let child = Some(command.spawn()?);
         // The command holds the worker's ends, which would hide its death.
         drop(command);
         let (output_pipe, host_id) = (Some(output_pipe), std::process::id());
-        let mut worker = Self { socket, output_pipe, output: Vec::new(), status_pipe, child, host, host_id };
+        let mut worker =
+            Self { socket, output_pipe, output: Vec::new(), status_pipe, child, host, host_id, surroundings };
 
         match worker.receive(Patience { timeout: Some(START_TIMEOUT), stop: None }).as_deref() {
             Ok([greeting]) if greeting == GREETING.as_bytes() => {}
@@ -100,10 +111,13 @@ impl Worker {
         self.child.is_none() || self.host == Host::Command
     }
 
-    /// An idle worker may have been killed. After a fork, it is the parent's.
+    /// An idle worker may have been killed. After a fork it is the parent's, and after `setenv` or
+    /// `chdir` it would build with the old settings.
     pub fn is_usable(&self) -> bool {
         let mut closed = [PollFd::new(&self.socket, PollFlags::IN)];
-        self.host_id == std::process::id() && poll(&mut closed, Some(&Timespec::default())) == Ok(0)
+        self.host_id == std::process::id()
+            && self.surroundings == surroundings()
+            && poll(&mut closed, Some(&Timespec::default())) == Ok(0)
     }
 
     /// After an error the worker is of no more use.

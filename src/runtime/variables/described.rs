@@ -3,11 +3,10 @@
 use super::{Storage, Variables, missing_helper};
 use crate::cl::{Buffer, Queue};
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::Hosting;
 use crate::runtime::Instance;
 use crate::runtime::block::Block;
 use crate::runtime::helper::HelperArg;
-use crate::spirv::conventions::{ADDRESS_OF, DEVICE_HEAP, holders};
+use crate::spirv::conventions::{ADDRESS_OF, DEVICE_HEAP};
 
 const LARGEST_ALIGNMENT: u64 = 1 << 20;
 
@@ -17,15 +16,6 @@ pub(super) struct Description {
     /// Whether kernels find it through a holder of its address, and not as a hidden argument.
     pub is_bound: bool,
     has_initialiser: bool,
-}
-
-/// Whether one of them starts with the address of another.
-pub(super) fn holds_address(instance: &Instance) -> bool {
-    instance.helpers().is_some_and(|helpers| {
-        let own = helpers.variables.iter().filter_map(|variable| variable.init);
-        let kernels: Vec<usize> = own.chain(helpers.init_all.iter().chain(&helpers.reset).copied()).collect();
-        instance.spirv().stores_held_address(&kernels, &holders(instance.spirv()))
-    })
 }
 
 impl Variables {
@@ -39,7 +29,7 @@ impl Variables {
             buffer.read(context, queue, answer.as_flattened_mut())?;
             let [size, alignment, has_initialiser] = answer.map(u64::from_le_bytes);
             if size > isize::MAX as u64 || !alignment.is_power_of_two() || alignment > LARGEST_ALIGNMENT {
-                let kernel = instance.spirv().kernels()[variable.info].name();
+                let kernel = instance.programs.spirv().kernels()[variable.info].name();
                 let message = format!("{kernel} reports a size of {size} and an alignment of {alignment}");
                 return Err(Error::new(ErrorKind::InvalidImage, message));
             }
@@ -65,7 +55,7 @@ impl Variables {
         for (variable, Description { size, alignment, is_bound, has_initialiser }) in
             variables.zip(descriptions)
         {
-            let in_buffer = match (instance.device.heap.is_supported(), is_bound) {
+            let in_buffer = match (!instance.layout().are_in_buffers, is_bound) {
                 (true, _) => None,
                 (false, true) => beside_table.next(),
                 (false, false) => {
@@ -86,14 +76,14 @@ impl Variables {
         // An initialiser may hold another variable's address, so all are bound first.
         for (variable, (block, _)) in variables() {
             block.clear(queue)?;
-            for &bind in variable.bind.iter().filter(|_| instance.device.heap.is_supported()) {
+            for &bind in variable.bind.iter().filter(|_| !instance.layout().are_in_buffers) {
                 runner.run(bind, HelperArg::Block(block))?;
             }
         }
         self.write_distances(instance, queue)?;
         for (variable, (block, _)) in variables().filter(|(_, (_, has_initialiser))| *has_initialiser) {
             match variable.init {
-                Some(init) if instance.spirv().kernels()[init].arguments().is_empty() => {
+                Some(init) if instance.programs.spirv().kernels()[init].arguments().is_empty() => {
                     runner.run(init, HelperArg::None)?
                 }
                 Some(init) => runner.run(init, HelperArg::Block(block))?,
@@ -114,10 +104,10 @@ impl Variables {
 
     /// In a plain buffer no address can be passed to a bind kernel, so the host fills the holders.
     fn write_distances(&self, instance: &Instance, queue: &Queue) -> Result<()> {
-        let (Hosting::Table(table), false) = (instance.hosting(), instance.device.heap.is_supported()) else {
+        let (Some(table), true) = (&instance.layout().table, instance.layout().are_in_buffers) else {
             return Ok(());
         };
-        for (holder, (variable, _)) in self.hosted.iter().zip(&table.variables) {
+        for (holder, variable) in self.hosted.iter().zip(&table.variables) {
             if let Some(Storage { block, .. }) =
                 variable.name.strip_prefix(ADDRESS_OF).and_then(|name| self.named.get(name))
             {

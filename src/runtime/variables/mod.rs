@@ -12,11 +12,11 @@ use super::Instance;
 use super::abort::AbortWatch;
 use super::block::Block;
 use super::helper::{HelperArg, HelperRunner};
-use crate::cl::{Buffer, Kernel, Queue};
+use crate::cl::{Kernel, Queue};
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::{BuildMode, Hosting, Purpose, Remembered};
-use crate::spirv::conventions::{ABORT_FLAG, Exposure, Helpers};
-use crate::spirv::rewrite::{BIND_KERNEL, HostedVariable, Initial, Route, Table};
+use crate::program::Remembered;
+use crate::spirv::conventions::{ABORT_FLAG, Helpers};
+use crate::spirv::variables::{Initial, Route, Table};
 
 /// Where a device variable is. The address is of the loader's [`PointerKind`](crate::PointerKind)
 /// if it has an allocator, and SVM otherwise. It is valid while the module is loaded.
@@ -60,9 +60,9 @@ struct Storage {
 /// The variables of one module on one device.
 #[derive(Default)]
 pub(super) struct Variables {
-    /// The program-scope variables that were moved, in the order of their slots or their table.
+    /// The program-scope variables that were moved, in the order of their table.
     hosted: Vec<Block>,
-    pub table: Option<Block>,
+    table: Option<Block>,
     /// The storage of chipStar's variables in their helpers' order, and whether each has an initialiser.
     described: Vec<(Block, bool)>,
     /// What `malloc` in device code hands out.
@@ -75,26 +75,13 @@ pub(super) struct Variables {
 impl Instance {
     pub fn variable(&self, name: &str) -> Result<Variable> {
         // A failed module is the real cause, whatever the name.
-        if self.programs.plan.mode != BuildMode::Kernel {
-            self.programs.build_all(Purpose::Use)?;
+        self.programs.build_unless_per_kernel()?;
+        if let Some((kind, why)) = &self.layout().unreachable {
+            return Err(Error::new(*kind, format!("{name:?} cannot be found: {why}")));
         }
-        let not_found =
-            |kind: ErrorKind, why: &str| Err(Error::new(kind, format!("{name:?} cannot be found: {why}")));
-        match (&self.conventions().exposure, self.hosting()) {
-            (Exposure::None, _) | (Exposure::ByMoving, Hosting::None) => not_found(
-                ErrorKind::InvalidSymbol,
-                "the module has no variable that the host can reach; for SPIR-V that is not from HIP, load it with expose_variables",
-            ),
-            (_, Hosting::Unmovable(why)) => not_found(
-                ErrorKind::NotSupported,
-                &format!("the host cannot reach the module's variables, because {why}"),
-            ),
-            _ => {
-                let Storage { block, size } = self.variables()?.storage(name)?;
-                let address = if block.allocation_start().is_some() { block.address } else { 0 };
-                Ok(Variable { address, size: *size, buffer: block.buffer() as usize, offset: block.offset })
-            }
-        }
+        let Storage { block, size } = self.variables()?.storage(name)?;
+        let address = if block.allocation_start().is_some() { block.address } else { 0 };
+        Ok(Variable { address, size: *size, buffer: block.buffer() as usize, offset: block.offset })
     }
 
     pub fn reset_variables(&self) -> Result<()> {
@@ -103,7 +90,7 @@ impl Instance {
             let queue = self.new_queue()?;
             variables.initialise_hosted(self, &queue)?;
             variables.initialise_described(self, &queue)
-        } else if self.spirv().has_state() {
+        } else if self.programs.spirv().has_state() {
             let message = "its variables are not exposed, so they cannot be reset; load it again";
             Err(Error::new(ErrorKind::NotSupported, message))
         } else {
@@ -120,14 +107,11 @@ impl Instance {
     }
 
     fn has_host_storage(&self) -> bool {
-        self.helpers().is_some() || matches!(self.hosting(), Hosting::Slots { .. } | Hosting::Table(_))
+        self.helpers().is_some() || self.layout().table.is_some()
     }
 
     fn helpers(&self) -> Option<&Helpers> {
-        match &self.conventions().exposure {
-            Exposure::Helpers(helpers) => Some(helpers),
-            Exposure::None | Exposure::ByMoving => None,
-        }
+        self.layout().helpers.as_ref()
     }
 
     fn allocate(&self, size: usize, alignment: usize) -> Result<Block> {
@@ -146,10 +130,6 @@ impl Instance {
     pub(super) fn new_queue(&self) -> Result<Queue> {
         Ok(Queue::create(&self.device.target.context)?)
     }
-
-    fn helper_named(&self, name: &str) -> Result<usize> {
-        self.spirv().kernel_index(name).ok_or_else(|| missing_helper(name))
-    }
 }
 
 fn missing_helper(name: &str) -> Error {
@@ -162,16 +142,13 @@ impl Variables {
         if !instance.has_host_storage() {
             return Ok(variables);
         }
+        instance.layout().refusal.clone().map_or(Ok(()), Err)?;
         let queue = instance.new_queue()?;
         let descriptions = variables.describe(instance, &queue)?;
-        let mut beside_table: Vec<Block> = Vec::new();
-        match instance.hosting() {
-            Hosting::Slots { variables: hosted, .. } => variables.allocate_for_slots(instance, hosted)?,
-            Hosting::Table(table) => {
-                beside_table = variables.allocate_for_table(instance, table, &descriptions)?
-            }
-            Hosting::None | Hosting::Unmovable(_) => {}
-        }
+        let beside_table = match &instance.layout().table {
+            Some(table) => variables.allocate_for_table(instance, table, &descriptions)?,
+            None => Vec::new(),
+        };
         variables.allocate_described(instance, descriptions, beside_table)?;
         // chipStar's helpers keep addresses in program-scope variables, so those come first.
         variables.initialise_hosted(instance, &queue)?;
@@ -194,20 +171,10 @@ impl Variables {
         })
     }
 
-    fn add_hosted(&mut self, variable: &HostedVariable, block: Block) {
-        if variable.is_exposed {
-            self.named.insert(variable.name.clone(), Storage { block: block.clone(), size: variable.size });
-        }
-        self.hosted.push(block);
-    }
-
-    fn allocate_for_slots(&mut self, instance: &Instance, hosted: &[HostedVariable]) -> Result<()> {
-        // The build comes first, so that no memory is taken for a module that fails.
-        instance.programs.of_kernel(instance.helper_named(BIND_KERNEL)?)?;
-        for variable in hosted {
-            self.add_hosted(variable, instance.allocate(variable.size, variable.alignment)?);
-        }
-        Ok(())
+    pub fn table(&self) -> Result<&Block> {
+        self.table
+            .as_ref()
+            .ok_or_else(|| Error::new(ErrorKind::InvalidImage, "the module has no table of variables"))
     }
 
     /// In a plain buffer, chipStar's variables that kernels find through the table must be there
@@ -219,64 +186,48 @@ impl Variables {
         described: &[Description],
     ) -> Result<Vec<Block>> {
         let mut layouts = vec![(table.variables.len() * size_of::<u64>(), align_of::<u64>())];
-        layouts.extend(table.variables.iter().map(|(variable, _)| (variable.size, variable.alignment)));
-        let blocks: Vec<Block> = if instance.device.heap.is_supported() || table.route == Route::Slot {
-            layouts
-                .into_iter()
-                .map(|(size, alignment)| instance.allocate(size, alignment))
-                .collect::<Result<_>>()?
-        } else if table.variables.iter().any(|(_, initial)| !initial.addresses.is_empty())
-            || described::holds_address(instance)
-        {
-            let message =
-                "one of its variables holds an address, and on a device that has only buffers none is known";
-            return Err(Error::new(ErrorKind::NotSupported, message));
-        } else {
+        layouts.extend(table.variables.iter().map(|variable| (variable.size, variable.alignment)));
+        let blocks: Vec<Block> = if instance.layout().are_in_buffers {
             layouts.extend(
                 described.iter().filter(|found| found.is_bound).map(|found| (found.size, found.alignment)),
             );
             Block::in_one_buffer(&instance.device.target.context, &layouts)?
+        } else {
+            layouts
+                .into_iter()
+                .map(|(size, alignment)| instance.allocate(size, alignment))
+                .collect::<Result<_>>()?
         };
         let mut blocks = blocks.into_iter();
         self.table = blocks.next();
-        for ((variable, _), block) in table.variables.iter().zip(blocks.by_ref()) {
-            self.add_hosted(variable, block);
+        for (variable, block) in table.variables.iter().zip(blocks.by_ref()) {
+            if variable.is_exposed {
+                self.named
+                    .insert(variable.name.clone(), Storage { block: block.clone(), size: variable.size });
+            }
+            self.hosted.push(block);
         }
         Ok(blocks.collect())
     }
 
     fn initialise_hosted(&self, instance: &Instance, queue: &Queue) -> Result<()> {
-        let as_bytes = |start: u64| -> Vec<u8> {
-            self.hosted.iter().flat_map(|block| block.address.wrapping_sub(start).to_le_bytes()).collect()
-        };
-        match (instance.hosting(), &self.table) {
-            (Hosting::Slots { .. }, _) => {
-                self.hosted.iter().try_for_each(|block| block.clear(queue))?;
-                let addresses = Buffer::holding(&instance.device.target.context, &as_bytes(0))?;
-                self.runner(instance, queue)
-                    .run(instance.helper_named(BIND_KERNEL)?, HelperArg::Buffer(&addresses))
-            }
-            (Hosting::Table(table), Some(table_block)) => {
-                for (block, (_, initial)) in self.hosted.iter().zip(&table.variables) {
-                    self.write_initial(queue, block, initial)?;
-                }
-                table_block.write(queue, 0, &as_bytes(table_block.address))?;
-                if table.route == Route::Argument {
-                    // A blocking write only frees its source. Other queues see it once it is over.
-                    return Ok(queue.finish()?);
-                }
-                self.runner(instance, queue)
-                    .run(instance.helper_named(BIND_KERNEL)?, HelperArg::Block(table_block))
-            }
-            _ => Ok(()),
+        let (Some(table), Some(table_block)) = (&instance.layout().table, &self.table) else { return Ok(()) };
+        for (block, variable) in self.hosted.iter().zip(&table.variables) {
+            self.write_initial(queue, block, &variable.initial)?;
         }
+        let distances = self.hosted.iter().map(|block| block.address.wrapping_sub(table_block.address));
+        table_block.write(queue, 0, &distances.flat_map(u64::to_le_bytes).collect::<Vec<u8>>())?;
+        // A blocking write only frees its source. Other queues see it once it is over.
+        queue.finish()?;
+        if table.route == Route::Slot {
+            self.bind_table(instance, instance.programs.bind_kernel()?)?;
+        }
+        Ok(())
     }
 
     /// Runs a kernel that keeps the table's address in a slot of its own program.
     pub fn bind_table(&self, instance: &Instance, bind: Kernel) -> Result<()> {
-        let (queue, table) =
-            (instance.new_queue()?, self.table.as_ref().map_or(HelperArg::None, HelperArg::Block));
-        self.runner(instance, &queue).run_object(bind, table, false)
+        self.runner(instance, &instance.new_queue()?).run_object(bind, HelperArg::Block(self.table()?), false)
     }
 
     fn write_initial(&self, queue: &Queue, block: &Block, initial: &Initial) -> Result<()> {

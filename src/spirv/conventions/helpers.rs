@@ -1,7 +1,13 @@
 //! The kernels through which chipStar's compiler lets a runtime set up device variables.
 
-use crate::spirv::rewrite::BIND_KERNEL;
 use crate::spirv::{HashMap, Spirv};
+
+/// The kernel that the loader adds, to tell a module where its table of variables is.
+pub(crate) const BIND_KERNEL: &str = "__spvload_bind_variables";
+
+/// How many pointers the kernel takes that many helpers are fused into.
+/// After them comes the number of the kernel to run.
+pub(crate) const FUSED_POINTERS: usize = 2;
 
 const INFO: &str = "__chip_var_info_";
 const BIND: &str = "__chip_var_bind_";
@@ -51,6 +57,12 @@ pub(crate) struct HelperVariable {
 }
 
 impl Helpers {
+    /// Every kernel that gives variables their initial values.
+    pub fn initialisers(&self) -> Vec<usize> {
+        let own = self.variables.iter().filter_map(|variable| variable.init);
+        own.chain(self.init_all.iter().chain(&self.reset).copied()).collect()
+    }
+
     pub(super) fn of(module: &Spirv<'_>) -> Self {
         // The first module's copy comes last, so its initial values win, as its definitions do.
         let mut copies: HashMap<&str, Vec<usize>> = HashMap::default();

@@ -4,7 +4,7 @@
 use super::helpers::{COPY, is_per_module};
 use super::note_variables;
 use super::notes::NO_INDIRECT_ACCESS;
-use crate::spirv::rewrite::{Draft, Result};
+use crate::spirv::ir::{Draft, Result};
 use crate::spirv::{HashSet, Node, Spirv};
 
 /// A draft of each module, ready to be linked in this order.

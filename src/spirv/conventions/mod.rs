@@ -6,12 +6,12 @@ mod linking;
 mod narrowing;
 mod notes;
 
-pub(crate) use helpers::Helpers;
 pub use helpers::is_helper_kernel;
+pub(crate) use helpers::{BIND_KERNEL, FUSED_POINTERS, Helpers};
 pub(crate) use linking::prepare_for_linking;
 pub(crate) use notes::note_variables;
 
-use super::rewrite::{Draft, Result};
+use super::ir::{Draft, Result};
 use super::{Argument, ArgumentKind, HashMap, HashSet, Linkage, Node, NodeKind, Spirv};
 use notes::Notes;
 
@@ -44,6 +44,8 @@ pub(crate) enum Parameter {
     },
     /// The address of a device variable.
     Hidden(String),
+    /// The table of variables, which the loader adds.
+    Table,
 }
 
 impl Parameter {
@@ -53,7 +55,7 @@ impl Parameter {
             Self::Direct(argument) | Self::Widened(argument) | Self::Spilled { value: argument, .. } => {
                 Some(*argument)
             }
-            Self::Hidden(_) => None,
+            Self::Hidden(_) | Self::Table => None,
         }
     }
 }
@@ -163,13 +165,7 @@ impl Conventions {
                 Some(layout) if layout.size == size => (layout.alignment, true),
                 _ => (1 << size.trailing_zeros().min(4), false),
             };
-            let value = Argument {
-                kind: ArgumentKind::Value,
-                size,
-                alignment,
-                pointee: None,
-                is_unsized_value: false,
-            };
+            let value = Argument::new(ArgumentKind::Value, size, alignment);
             parameters[index] = Parameter::Spilled { value, alignment_is_known };
         }
         let hidden = self.notes.hidden.get(&kernel).into_iter().flatten();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::spirv::rewrite::{Result, refuse};
+use crate::spirv::ir::{Result, refuse};
 use crate::spirv::{ArgumentKind, KernelInfo, Node, NodeKind, Spirv};
 
 const SPILLED_ARGUMENTS: &str = "__chip_spilled_args_";

@@ -1,0 +1,129 @@
+//! `clBuildProgram`, and what it shares with linking.
+
+use std::ffi::{c_char, c_void};
+use std::sync::Arc;
+use std::time::Instant;
+
+use spvload::opencl3::error_codes::{
+    CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE, CL_SUCCESS,
+};
+use spvload::unstable::Report;
+use spvload::unstable::program::{Answer, Input, Objects, Request};
+
+use crate::driver::call::{Call, OwnCall};
+use crate::driver::values::{Handle, Notify};
+use crate::programs::program::{self, Failure, Origin, Stage};
+use crate::programs::served::Served;
+use crate::programs::setup;
+use crate::programs::turn::Turn;
+
+pub(super) fn ask(input: Input<'_>, context: Handle, call: &Call) -> spvload::Result<Answer> {
+    match (setup::pipeline(), call.targets(context)) {
+        (Some(pipeline), Some(targets)) => pipeline.ask(Request { input, targets: &targets }),
+        _ => Ok(Answer::LeftToDriver),
+    }
+}
+
+/// The front's next stage, the program that the driver made if it did, and the call's status, which
+/// is `failure` if we fail the call.
+pub(super) fn conclude(
+    answer: spvload::Result<Answer>,
+    call: Call,
+    own: OwnCall<'_>,
+    failure: i32,
+    start: Instant,
+) -> (Stage, Option<Handle>, i32) {
+    let (stage, made, status) = match answer.map(|answer| Served::new(call.clone(), answer)) {
+        Ok(Some(served)) => (Stage::Served(Arc::new(served)), None, CL_SUCCESS),
+        Ok(None) => {
+            let (program, status) = own.finish();
+            (Stage::Driver, Some(program), status)
+        }
+        Err(error) => {
+            let mut log = format!("spvload: {error}\n").into_bytes();
+            log.extend(
+                error
+                    .diagnosis()
+                    .into_iter()
+                    .flat_map(|diagnosis| diagnosis.log())
+                    .filter(|&&byte| byte != 0),
+            );
+            log.push(0);
+            (Stage::Failed(Arc::new(Failure { call, log })), None, failure)
+        }
+    };
+    setup::report(
+        start,
+        Report { programs: 1, failures: (status != CL_SUCCESS).into(), ..Report::default() },
+    );
+    (stage, made, status)
+}
+
+/// Calls the host back if its call got as far as the compiler.
+///
+/// # Safety
+/// `notify` and `user` are the host's.
+pub(super) unsafe fn call_back(notify: Notify, user: *mut c_void, program: Handle, status: i32) {
+    let was_begun = matches!(
+        status,
+        CL_SUCCESS | CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE
+    );
+    if let Some(notify) = notify.filter(|_| was_begun) {
+        // SAFETY: the caller vouches for both.
+        unsafe { notify(program, user) };
+    }
+}
+
+pub unsafe fn clBuildProgram(
+    front: Handle,
+    count: u32,
+    devices: *const Handle,
+    options: *const c_char,
+    notify: Notify,
+    user: *mut c_void,
+) -> Option<i32> {
+    let (program, start) = (program::find(front)?, Instant::now());
+    // SAFETY: the arguments are the host's.
+    let call = unsafe { Call::new(front, program.devices()?, (count, devices), options, (notify, user)) }?;
+    // The specification forbids it, but drivers let the result of a link be built, and do nothing.
+    if matches!((&program.origin, program.stage()), (Origin::StandIn(_), Stage::Served(_)))
+        && program.state().kernels == 0
+    {
+        // SAFETY: as above.
+        unsafe { call_back(notify, user, front, CL_SUCCESS) };
+        return Some(CL_SUCCESS);
+    }
+    let mut turn = match Turn::take(&program, &call) {
+        Ok(turn) => turn,
+        Err(answer) => return answer,
+    };
+    let by_driver = || {
+        turn.replay_earlier();
+        (front, call.build(front))
+    };
+    let mut own = OwnCall::build(&by_driver);
+    let mut served_call = call.clone();
+    let answer = if let Some((module, is_exact)) = program.module() {
+        // A build that was served for other devices stays in use for those.
+        let earlier = if let Stage::Served(served) = &turn.earlier { Some(served) } else { None };
+        served_call = call.also_for(earlier.map_or(&[], |served| &served.call.devices));
+        let kept = earlier.map_or(Some(Vec::new()), |served| served.builds_outside(&call));
+        let can_serve = is_exact && kept.is_some() && turn.is_covered_by(&served_call);
+        let objects = Objects {
+            modules: &[module],
+            options: call.options().to_str().ok().filter(|_| can_serve),
+            kept: &kept.unwrap_or_default(),
+        };
+        ask(Input::Spirv(objects, &mut own), program.context, &call)
+    } else if let Some(source) = program.source(&call, &[]).filter(|_| turn.is_covered_by(&call)) {
+        ask(Input::OpenClC(&source, &mut own), program.context, &call)
+    } else {
+        Ok(Answer::LeftToDriver)
+    };
+    let (stage, _, status) = conclude(answer, served_call, own, CL_BUILD_PROGRAM_FAILURE, start);
+    turn.next = stage;
+    drop(turn);
+    // SAFETY: as above.
+    unsafe { call_back(notify, user, front, status) };
+    Some(status)
+}

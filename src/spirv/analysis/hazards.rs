@@ -1,0 +1,163 @@
+//! Finds what is known to kill some drivers. Each check gives the cause, in words.
+
+use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
+
+use super::cache::Analysed;
+use super::origins::has_computed_printf_string;
+use crate::spirv::ir::Field::{Initialiser, Pointer, Value};
+use crate::spirv::ir::{Draft, Inst, function_id};
+use crate::spirv::{HashSet, Linkage, NodeKind, Spirv, capability_name};
+use crate::text::display_name;
+
+/// The capabilities for kernels that Mesa 25.0's compiler has code for.
+const MESA_CAPABILITIES: &[Capability] = {
+    use Capability::*;
+    &[
+        Addresses,
+        Linkage,
+        Kernel,
+        Vector16,
+        Float16Buffer,
+        Float16,
+        Float64,
+        Int64,
+        Int64Atomics,
+        Int16,
+        Int8,
+        ImageBasic,
+        ImageReadWrite,
+        ImageMipmap,
+        Image1D,
+        ImageBuffer,
+        ImageQuery,
+        Sampled1D,
+        SampledBuffer,
+        LiteralSampler,
+        Groups,
+        GenericPointer,
+        SubgroupDispatch,
+        GroupNonUniform,
+        GroupNonUniformVote,
+        GroupNonUniformArithmetic,
+        GroupNonUniformBallot,
+        GroupNonUniformShuffle,
+        GroupNonUniformShuffleRelative,
+        GroupNonUniformClustered,
+        GroupNonUniformQuad,
+        GroupNonUniformRotateKHR,
+        SubgroupBallotKHR,
+        SubgroupVoteKHR,
+        SubgroupShuffleINTEL,
+        SubgroupBufferBlockIOINTEL,
+        IntegerFunctions2INTEL,
+        DenormPreserve,
+        DenormFlushToZero,
+        SignedZeroInfNanPreserve,
+        RoundingModeRTE,
+        RoundingModeRTZ,
+        FloatControls2,
+        DotProduct,
+        DotProductInputAll,
+        DotProductInput4x8Bit,
+        DotProductInput4x8BitPacked,
+        ExpectAssumeKHR,
+        OptNoneEXT,
+        ShaderClockKHR,
+        ReplicatedCompositesEXT,
+        AtomicFloat16AddEXT,
+        AtomicFloat32AddEXT,
+        AtomicFloat64AddEXT,
+        AtomicFloat16MinMaxEXT,
+        AtomicFloat32MinMaxEXT,
+        AtomicFloat64MinMaxEXT,
+        Matrix,
+        Shader,
+    ]
+};
+
+impl Spirv<'_> {
+    /// A capability that Mesa has no code for.
+    pub(crate) fn capability_beyond_mesa(&self) -> Option<String> {
+        let is_known = |number: u32| MESA_CAPABILITIES.iter().any(|&known| known as u32 == number);
+        let unknown = self.index.capabilities.iter().find(|&&number| !is_known(number))?;
+        Some(format!("it needs the capability {}", capability_name(*unknown)))
+    }
+
+    /// A variable or a `printf` that Mesa cannot translate.
+    pub(crate) fn construct_beyond_mesa(&self) -> Option<String> {
+        if let Some(node) = self.nodes().iter().find(|node| node.global && node.linkage != Linkage::Import) {
+            return Some(format!(
+                "it has a program-scope variable, {:?}",
+                display_name(&self.name_of(node), false)
+            ));
+        }
+        let draft = Analysed::new(Draft::new(self).ok()?);
+        let (types, built_ins) = (draft.types(), draft.decorated(Decoration::BuiltIn));
+        let constants = || {
+            draft
+                .globals
+                .iter()
+                .filter(|inst| inst.is_variable() && inst.is_in(StorageClass::UniformConstant))
+        };
+        let is_foreign = |set: &Inst| set.text() != b"OpenCL.std" && !set.text().starts_with(b"NonSemantic.");
+        let cause = if constants().filter_map(|inst| inst.id).any(|id| built_ins.contains(&id)) {
+            "it keeps a built-in variable in constant memory"
+        } else if constants().any(|inst| types.is(inst.get(Initialiser), Op::ConstantSampler)) {
+            "it keeps a sampler in a variable"
+        } else if draft.sets.iter().any(is_foreign) {
+            "it imports an instruction set other than OpenCL.std"
+        } else if self.declares(Capability::GenericPointer) {
+            "it has generic pointers that could not be replaced"
+        } else if has_computed_printf_string(&draft) {
+            "it gives printf a string that is not a literal"
+        } else {
+            return None;
+        };
+        Some(cause.to_owned())
+    }
+
+    /// Whether one of these kernels stores an address that it got from a holder.
+    pub(crate) fn stores_held_address(&self, kernels: &[usize], holders: &HashSet<u32>) -> bool {
+        let Ok(draft) = Draft::new(self) else { return true };
+        let reached =
+            self.index.uses.shortest_paths(kernels.iter().map(|&kernel| self.kernels()[kernel].node));
+        let reached: HashSet<u32> = reached.keys().map(|&node| self.nodes()[node].id).collect();
+        let mut addresses: HashSet<u32> = HashSet::default();
+        for inst in draft.functions.iter().filter(|code| reached.contains(&function_id(code))).flatten() {
+            match inst.op() {
+                Op::Store if addresses.contains(&inst.get(Value)) => return true,
+                Op::Load if holders.contains(&inst.get(Pointer)) => addresses.extend(inst.id),
+                Op::Load => {}
+                _ if inst.references().any(|id| addresses.contains(&id)) => addresses.extend(inst.id),
+                _ => {}
+            }
+        }
+        false
+    }
+
+    /// A function that a kernel reaches, and that leads to itself.
+    pub(crate) fn recursion(&self) -> Option<String> {
+        let nodes = self.nodes();
+        let callees =
+            |node: usize| self.index.uses.of(node).filter(|&used| nodes[used].kind == NodeKind::Function);
+        // A depth-first walk. A function is open until all that it calls has been left.
+        let (mut is_met, mut is_open) = (vec![false; nodes.len()], vec![false; nodes.len()]);
+        let mut stack: Vec<(usize, bool)> =
+            self.kernels().iter().map(|kernel| (kernel.node, false)).collect();
+        while let Some((node, is_leaving)) = stack.pop() {
+            if is_leaving {
+                is_open[node] = false;
+            } else if is_open[node] {
+                return Some(format!(
+                    "it is recursive, in {}",
+                    display_name(&self.name_of(&nodes[node]), false)
+                ));
+            } else if !std::mem::replace(&mut is_met[node], true) {
+                is_open[node] = true;
+                stack.push((node, true));
+                stack.extend(callees(node).map(|callee| (callee, false)));
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,14 @@
+//! What rewrites need to know about a draft. Nothing here changes it.
+
+pub mod cache;
+pub mod calls;
+pub mod flow;
+pub mod hazards;
+pub mod initial;
+pub mod origins;
+pub mod requirements;
+pub mod spaces;
+pub mod strings;
+pub mod types;
+pub mod usage;
+pub mod uses;

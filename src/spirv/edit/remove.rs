@@ -1,0 +1,57 @@
+//! Removes definitions, and what is said about them.
+
+use rspirv::spirv::LinkageType;
+
+use crate::spirv::HashSet;
+use crate::spirv::ir::Field::Target;
+use crate::spirv::ir::{Draft, Inst, function_id};
+
+impl Draft {
+    /// Removes those of the given variables that nothing refers to.
+    pub fn drop_variables(&mut self, ids: impl IntoIterator<Item = u32>) {
+        let mut ids: HashSet<u32> = ids.into_iter().collect();
+        for id in self.code().flat_map(Inst::references) {
+            ids.remove(&id);
+        }
+        self.remove_definitions(&ids);
+    }
+
+    /// Makes the definitions internal whose linkage name and kind are `unwanted`.
+    pub fn drop_linkage(&mut self, unwanted: impl Fn(&[u8], Option<LinkageType>) -> bool) {
+        self.annotations.retain(|inst| !inst.linkage().is_some_and(|(name, kind)| unwanted(&name, kind)));
+    }
+
+    pub fn keep_only(&mut self, kept: &HashSet<u32>) {
+        // Debug information may name anything, and its operands are not known.
+        self.drop_debug_sets();
+        let defined = self
+            .globals
+            .iter()
+            .filter_map(|inst| inst.id)
+            .chain(self.functions.iter().map(|f| function_id(f)));
+        let unwanted: HashSet<u32> = defined.filter(|id| !kept.contains(id)).collect();
+        self.remove_definitions(&unwanted);
+    }
+
+    /// Removes definitions, with all that is said about them and about what is inside them.
+    pub fn remove_definitions(&mut self, ids: &HashSet<u32>) {
+        self.remove_annotations(ids);
+        self.functions.retain(|function| !ids.contains(&function_id(function)));
+        self.sets.retain(|set| !set.id.is_some_and(|id| ids.contains(&id)));
+        // A forward declaration has no id of its own.
+        self.globals.retain(|inst| !inst.id.or(inst.find(Target)).is_some_and(|id| ids.contains(&id)));
+        for entry in &mut self.entry_points {
+            let interface = entry.operands.split_off(entry.text_range().end);
+            entry.operands.extend(interface.into_iter().filter(|variable| !ids.contains(&variable.word())));
+        }
+    }
+
+    /// Removes the names and decorations of these ids, and of what is inside those that are functions.
+    pub fn remove_annotations(&mut self, ids: &HashSet<u32>) {
+        let functions = self.functions.iter().filter(|function| ids.contains(&function_id(function)));
+        let inside: HashSet<u32> = functions.flatten().filter_map(|inst| inst.id).collect();
+        let is_kept = |inst: &Inst| !ids.contains(&inst.get(Target)) && !inside.contains(&inst.get(Target));
+        self.names.retain(is_kept);
+        self.annotations.retain(is_kept);
+    }
+}

@@ -1,0 +1,103 @@
+//! What a pass is, and the loop that runs a list of them.
+
+use crate::spirv::Spirv;
+use crate::spirv::analysis::cache::Analysed;
+use crate::spirv::ir::{Draft, RewriteError};
+use crate::spirv::variables::{Route, Table};
+
+/// Whether the pass counts as applied, which makes its name part of the cache key.
+pub type Outcome = Result<bool, RewriteError>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    pub name: &'static str,
+    /// What goes wrong on a driver without it.
+    pub reason: &'static str,
+    /// What it changes, for `spvload quirks`.
+    pub rewrite: &'static str,
+    /// A quick look at the scanned module. One that no pass concerns is never taken apart.
+    pub concerns: fn(&Spirv<'_>) -> bool,
+    /// Whether a program that sets arguments by itself could tell: the pass changes a kernel's
+    /// name, arguments or subgroup size, or takes variables away.
+    pub is_noticeable: bool,
+    /// Whether it may run on a module with an instruction that the grammar does not know.
+    pub tolerates_unknown: bool,
+    pub run: fn(&mut Work<'_>) -> Outcome,
+}
+
+impl Pass {
+    /// The defaults, for use with `..`.
+    pub const fn new(run: fn(&mut Work<'_>) -> Outcome) -> Self {
+        Self {
+            name: "",
+            reason: "",
+            rewrite: "",
+            concerns: |_| true,
+            is_noticeable: false,
+            tolerates_unknown: false,
+            run,
+        }
+    }
+}
+
+/// All that passes know of the device and the host. The default has no optional ability.
+#[derive(Clone, Default)]
+pub struct Facts {
+    /// The minor number of the newest SPIR-V version that the device advertises.
+    pub newest_version: u8,
+    /// The SPIR-V extensions that it is known to take.
+    pub extensions: Vec<String>,
+    pub has_global_variables: bool,
+    /// Whether its `printf` takes a `%s` argument that is chosen at run time.
+    pub prints_chosen_strings: bool,
+    /// Whether its optimiser drops stores through pointers that were made from integers.
+    pub loses_converted_pointers: bool,
+    /// Whether the host may ask for the module's variables by name.
+    pub exposes_variables: bool,
+    pub route: Route,
+    /// Whether the variables and their table must share one plain buffer.
+    pub has_only_buffers: bool,
+}
+
+/// What a pass works on.
+pub struct Work<'a> {
+    pub draft: Analysed,
+    /// The module before the first pass. No pass renumbers its ids, or reorders its kernels.
+    pub original: &'a Spirv<'a>,
+    pub facts: &'a Facts,
+    /// Set by the pass that moves the variables, or tries to.
+    pub table: Option<Result<Table, RewriteError>>,
+}
+
+#[derive(Default)]
+pub struct Rewritten {
+    /// Absent if no pass applied, so that the driver gets the bytes unchanged.
+    pub spirv: Option<Spirv<'static>>,
+    pub applied: Vec<&'static str>,
+    pub table: Option<Result<Table, RewriteError>>,
+}
+
+/// An error, with the pass that gave it. There is none if reading or writing the module failed.
+pub type Refusal = (RewriteError, Option<&'static str>);
+
+pub fn run_all<'p>(
+    passes: impl Iterator<Item = &'p Pass>,
+    original: &Spirv<'_>,
+    facts: &Facts,
+) -> Result<Rewritten, Refusal> {
+    let passes: Vec<&Pass> = passes.filter(|pass| (pass.concerns)(original)).collect();
+    if passes.is_empty() {
+        return Ok(Rewritten::default());
+    }
+    let draft = Analysed::new(Draft::new(original).map_err(|why| (why, None))?);
+    let is_understood = draft.unknown_opcode.is_none();
+    let mut work = Work { draft, original, facts, table: None };
+    let mut applied: Vec<&'static str> = Vec::new();
+    for pass in passes.into_iter().filter(|pass| is_understood || pass.tolerates_unknown) {
+        if (pass.run)(&mut work).map_err(|why| (why, Some(pass.name)))? {
+            applied.push(pass.name);
+        }
+    }
+    let spirv = (!applied.is_empty()).then(|| work.draft.into_draft().finish()).transpose();
+    Ok(Rewritten { spirv: spirv.map_err(|why| (why, None))?, applied, table: work.table })
+}
