@@ -129,6 +129,27 @@ install_hip_compiler() {
     install_pocl
 }
 
+# Unpacks the distribution's ICD loader into $drivers, for a system that has none. apt keeps its state
+# there too, so this needs no root. The loader in Intel's runtime is no substitute: it has no rpath to
+# the libraries that it needs, and it does not accept spvload's layer.
+use_own_icd_loader() {
+    local home=$drivers/icd-loader
+    if [[ ! -e $home/libOpenCL.so.1 ]]; then
+        command -v apt-get >/dev/null || die "there is no OpenCL ICD loader. Install your distribution's ocl-icd package."
+        say "downloading into $home: ocl-icd-libopencl1"
+        rm -rf "$home"
+        mkdir -p "$home/apt/partial"
+        home=$(realpath "$home")
+        local apt=(apt-get -qq -o "Dir::State::Lists=$home/apt" -o "Dir::Cache=$home/apt" -o "APT::Sandbox::User=$(id -un)")
+        (cd "$home/apt" && "${apt[@]}" update && "${apt[@]}" download ocl-icd-libopencl1) ||
+            die "there is no OpenCL ICD loader. Run: sudo apt-get install ocl-icd-libopencl1"
+        dpkg -x "$home"/apt/ocl-icd-libopencl1_*.deb "$home/apt/unpacked"
+        cp "$home"/apt/unpacked/usr/lib/*/libOpenCL.so.1 "$home"
+        rm -r "$home/apt"
+    fi
+    export OPENCL_DYLIB_PATH=$home/libOpenCL.so.1
+}
+
 # choose_driver SPVLOAD FEATURE...: keeps an installed driver whose first SPIR-V device has the
 # features, or else installs Intel's. Sets $driver to "system" or "intel".
 choose_driver() {
@@ -146,7 +167,6 @@ sys.exit(not (able and set(sys.argv[1:]) <= set(able[0]["features"])))' "$@"; th
     install_intel
     driver=intel
     export OCL_ICD_VENDORS=$drivers/icd/intel
-    PATH=$PATH:/sbin ldconfig -p | grep 'libOpenCL\.so\.1' >/dev/null ||
-        export OPENCL_DYLIB_PATH=$drivers/intel/lib/libOpenCL.so.1
+    PATH=$PATH:/sbin ldconfig -p | grep 'libOpenCL\.so\.1' >/dev/null || use_own_icd_loader
     export driver target
 }
