@@ -1,6 +1,7 @@
 // Makes operations on the cache's files misbehave. FILE_FAULT is a kind and a count:
 //   kill N       the process dies at its Nth such operation, halfway through a write
 //   full N       the disk is full after N writes
+//   shrink N     an entry is cut in half after N reads, once
 //   no-locks 0   flock is not supported
 //   read-only 0  no file can be opened for writing
 //   stranger 0   the folder belongs to another user
@@ -40,6 +41,17 @@ ssize_t write(int descriptor, const void *bytes, size_t size) {
         if (is_due("full")) return fail(ENOSPC);
     }
     return REAL(write)(descriptor, bytes, size);
+}
+
+ssize_t read(int descriptor, void *bytes, size_t size) {
+    static int has_shrunk;
+    struct stat found;
+    if (!has_shrunk && is_our_descriptor(descriptor) && is_due("shrink") && fstat(descriptor, &found) == 0) {
+        char link[64];
+        snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+        has_shrunk = truncate(link, found.st_size / 2) == 0;
+    }
+    return REAL(read)(descriptor, bytes, size);
 }
 
 int flock(int descriptor, int operation) {

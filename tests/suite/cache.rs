@@ -19,6 +19,7 @@ fn start(rig: &Rig, builder: LoaderBuilder) -> Counters {
     rig.loader.counters()
 }
 
+/// Starts a new loader, and tells whether it loaded `basic` from the cache rather than building it.
 fn hits(rig: &Rig) -> bool {
     let counters = start(rig, Loader::builder());
     assert_eq!((counters.disk_hits + counters.builds, counters.disk_misses), (1, counters.builds));
@@ -83,15 +84,17 @@ fn the_driver_never_sees_a_damaged_or_swapped_entry() {
             (fs::read(&path).unwrap(), path)
         };
         let ((other, _), (good, path)) = (stored(1), stored(2));
-        // Refusing the build as out of memory keeps each of the thousands of misses short.
         let (module, binaries_before) = (rig.fresh(), layer::count("clCreateProgramWithBinary"));
         let (device, module) = (module.device.clone(), module.loader.load(one_off(2)).unwrap());
+        // A miss shows as an attempt to build. That attempt is made to fail as out of memory, which is
+        // quick and is not remembered.
         let assert_miss = |entry: &[u8]| {
             fs::write(&path, entry).unwrap();
             layer::set("fail=clCreateProgramWithIL:1:-6");
             assert_eq!(module.build(&device).unwrap_err().kind(), ErrorKind::OutOfMemory);
         };
-        // The entry's own tests try every bit. One checksum covers all that follows the header.
+        // The unit tests of the entry format flip every bit. Here a sample is enough beyond the header,
+        // because one checksum covers all the rest.
         for offset in (0..good.len()).filter(|offset| *offset < 256 || offset % 17 == 0) {
             assert_miss(&good[..offset]);
             let mut flipped = good.clone();
@@ -109,28 +112,9 @@ fn the_driver_never_sees_a_damaged_or_swapped_entry() {
 }
 
 #[test]
-fn an_entry_that_shrinks_while_it_is_read_is_a_miss() {
-    on_first_driver(|rig| {
-        hits(rig);
-        let path = rig.entries().remove(0);
-        let good = fs::read(&path).unwrap();
-        std::thread::scope(|scope| {
-            let reader = scope.spawn(|| (0..20).for_each(|_| _ = hits(rig)));
-            while !reader.is_finished() {
-                fs::write(&path, &good).unwrap();
-                let _ = fs::File::options()
-                    .write(true)
-                    .open(&path)
-                    .map(|file| file.set_len(good.len() as u64 / 2));
-            }
-        });
-    });
-}
-
-#[test]
 fn an_entry_of_another_version_is_a_miss_and_stays() {
     on_first_driver(|rig| {
-        hits(rig);
+        assert!(!hits(rig));
         let path = rig.entries().remove(0);
         let future = [&b"SPVLOAD\0"[..], &2u32.to_le_bytes(), &(!2u32).to_le_bytes(), b"anything"].concat();
         fs::write(&path, &future).unwrap();
@@ -171,7 +155,7 @@ fn without_a_usable_folder_loads_work_with_one_warning_and_no_fetch() {
 #[test]
 fn a_folder_that_anyone_can_write_to_is_used_only_on_request() {
     on_first_driver(|rig| {
-        hits(rig);
+        assert!(!hits(rig));
         fs::set_permissions(rig.cache_dir(), fs::Permissions::from_mode(0o1777)).unwrap();
         assert!(!hits(rig));
         assert_has(rig.warnings().concat(), "any user can write to it");
@@ -199,7 +183,7 @@ fn under_a_small_limit_the_module_in_use_keeps_hitting() {
 #[test]
 fn a_store_under_the_limit_does_not_scan_and_a_scan_sweeps_only_our_leftovers() {
     on_first_driver(|rig| {
-        hits(rig);
+        assert!(!hits(rig));
         let (folder, key) = (rig.cache_dir(), "ab".repeat(32));
         let create = |name: &str| {
             fs::File::create(folder.join(name)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap()
@@ -224,7 +208,7 @@ fn a_store_under_the_limit_does_not_scan_and_a_scan_sweeps_only_our_leftovers() 
 #[test]
 fn links_in_the_folder_lead_no_write_outside_it() {
     on_first_driver(|rig| {
-        hits(rig);
+        assert!(!hits(rig));
         let entry = rig.entries().remove(0);
         rig.loader.cache().unwrap().clear().unwrap();
         let outside = Path::new("outside").to_owned();

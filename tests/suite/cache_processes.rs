@@ -39,6 +39,7 @@ fn start_stuck_builder(sandbox: &Sandbox) -> Child {
     builder
 }
 
+/// How many processes have the lock file open, not counting the one that holds the lock.
 fn waiters(sandbox: &Sandbox) -> usize {
     let lock = files_in(&sandbox.path("cache"))
         .into_iter()
@@ -69,12 +70,12 @@ fn sixteen_processes_make_one_build() {
         let ranks: Vec<Child> = (0..16).map(|_| start(&sandbox, "delay=500")).collect();
         ranks.into_iter().for_each(|rank| finish(rank, 0));
         assert_eq!(sandbox.programs_made().0, 1);
-        assert_eq!(files_in(&sandbox.path("cache")).len(), 2, "only the entry and the ledger are left");
+        assert_eq!(files_in(&sandbox.path("cache")).len(), 2, "only the entry and the usage file are left");
     }
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs Open MPI"]
 fn sixteen_mpi_ranks_make_one_build() {
     for sandbox in Sandbox::each() {
         let mut mpirun = sandbox.command("mpirun");
@@ -91,7 +92,7 @@ fn sixteen_mpi_ranks_make_one_build() {
             SPVLOAD,
             "verify",
         ]);
-        // Its own look at the hardware would load the drivers too.
+        // Without this setting, mpirun loads the OpenCL drivers itself when it probes the hardware.
         let ran = mpirun.arg(fixture("basic")).env("HWLOC_COMPONENTS", "-opencl").exits(0);
         assert_eq!(ran.stdout.matches("1 verified").count(), 16);
         assert_eq!(sandbox.programs_made().0, 1);
@@ -148,7 +149,7 @@ fn a_build_that_failed_by_accident_is_not_held_against_the_next_process() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL"]
 fn an_ordinary_load_on_pocl_does_not_wait_for_another_process() {
     let sandbox = Sandbox::new("pocl");
     let mut builder = start_stuck_builder(&sandbox);
@@ -187,6 +188,21 @@ fn the_cache_works_without_locks_and_after_a_full_disk() {
 }
 
 #[test]
+fn an_entry_that_shrinks_while_it_is_read_is_a_miss_and_is_replaced() {
+    let sandbox = Sandbox::new(&first_driver());
+    assert_eq!(cache_use(&mut sandbox.spvload("verify @basic")), "miss");
+    // The file shrinks after its size is known: before the header is read, and then after.
+    for reads in [0, 1] {
+        sandbox.programs_made();
+        let mut verify = sandbox.spvload("verify @basic");
+        with_file_faults(&sandbox, &mut verify, &format!("shrink {reads}"));
+        assert_eq!(cache_use(&mut verify), "miss");
+        assert_eq!(sandbox.programs_made().0, 1);
+        assert_eq!(cache_use(&mut sandbox.spvload("verify @basic")), "hit");
+    }
+}
+
+#[test]
 fn two_hundred_killed_writers_leave_a_cache_that_works() {
     let sandbox = Sandbox::new(&first_driver());
     let (mut random, mut killed) = (fastrand::Rng::with_seed(303), 0);
@@ -203,12 +219,12 @@ fn two_hundred_killed_writers_leave_a_cache_that_works() {
             assert!(was_killed || build["status"] == "verified", "{build}");
             killed += usize::from(was_killed);
         }
-        // Nobody writes to a key that is barred.
+        // A killed worker may leave a crash mark, which stops all writes to that key. Pruning removes it.
         if killed < before + 2 {
             sandbox.spvload("cache prune").exits(0);
         }
     }
-    // A writer that was killed as the driver read its binary has barred that key.
+    // The last round may have left crash marks too. They fail nothing, and pruning lets the keys be stored.
     sandbox.spvload("verify in").exits(0);
     sandbox.spvload("cache prune").exits(0);
     sandbox.spvload("verify in").exits(0);
@@ -252,43 +268,49 @@ fn without_a_home_the_load_succeeds() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn a_changed_driver_library_is_a_miss_and_a_copy_elsewhere_is_a_hit() {
-    for (driver, main, compiler) in
-        [("intel", "libintelocl.so", "libcommon_clang.so.2"), ("pocl", "libpocl.so.2.", "libclang-cpp.so.")]
-    {
-        let sandbox = Sandbox::new(driver);
-        assert_eq!(cache_use(&mut sandbox.spvload("verify @basic")), "miss");
+fn on_intel_a_changed_driver_library_is_a_miss_and_a_copy_elsewhere_is_a_hit() {
+    assert_key_follows_the_libraries("intel", "libintelocl.so", "libcommon_clang.so.2");
+}
 
-        // Another node: the same files at another path and time, two of them real copies.
-        let (home, copy) = (drivers_dir().join(driver), sandbox.path("node"));
-        sandbox.command("cp").arg("-rs").args([&home, &copy]).exits(0);
-        let in_lib = |start: &str| {
-            files_in(&copy.join("lib"))
-                .into_iter()
-                .find(|path| path.file_name().unwrap().to_string_lossy().starts_with(start))
-                .unwrap()
-        };
-        let companions = files_in(&copy.join("lib/pocl")).into_iter().chain(
-            files_in(&copy.join("lib"))
-                .into_iter()
-                .filter(|path| path.extension().is_some_and(|end| end == "rtl")),
-        );
-        for library in [in_lib(main), in_lib(compiler)].into_iter().chain(companions) {
-            let real = library.canonicalize().unwrap();
-            fs::remove_file(&library).unwrap();
-            fs::copy(real, library).unwrap();
-        }
-        sandbox.write(format!("icd/{driver}.icd"), in_lib(main).as_os_str().as_encoded_bytes());
-        assert_eq!(cache_use(&mut sandbox.spvload("verify @basic")), "hit", "{driver}");
-        for library in [main, compiler] {
-            std::io::Write::write_all(
-                &mut fs::File::options().append(true).open(in_lib(library)).unwrap(),
-                b"patched",
-            )
-            .unwrap();
-            assert_eq!(cache_use(&mut sandbox.spvload("verify @basic")), "miss", "{library}");
-        }
+#[test]
+#[ignore = "needs PoCL"]
+fn on_pocl_a_changed_driver_library_is_a_miss_and_a_copy_elsewhere_is_a_hit() {
+    assert_key_follows_the_libraries("pocl", "libpocl.so.2.", "libclang-cpp.so.");
+}
+
+/// `main` and `compiler` are how the file names of two of the driver's libraries start.
+fn assert_key_follows_the_libraries(driver: &str, main: &str, compiler: &str) {
+    let sandbox = Sandbox::new(driver);
+    assert_eq!(cache_use(&mut sandbox.spvload("verify @basic")), "miss");
+
+    // Another node: the same files at another path and time, two of them real copies.
+    let (home, copy) = (drivers_dir().join(driver).canonicalize().unwrap(), sandbox.path("node"));
+    sandbox.command("cp").arg("-rs").args([&home, &copy]).exits(0);
+    let in_lib = |start: &str| {
+        files_in(&copy.join("lib"))
+            .into_iter()
+            .find(|path| path.file_name().unwrap().to_string_lossy().starts_with(start))
+            .unwrap()
+    };
+    let companions = files_in(&copy.join("lib/pocl")).into_iter().chain(
+        files_in(&copy.join("lib"))
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|end| end == "rtl")),
+    );
+    for library in [in_lib(main), in_lib(compiler)].into_iter().chain(companions) {
+        let real = library.canonicalize().unwrap();
+        fs::remove_file(&library).unwrap();
+        fs::copy(real, library).unwrap();
+    }
+    sandbox.write(format!("icd/{driver}.icd"), in_lib(main).as_os_str().as_encoded_bytes());
+    assert_eq!(cache_use(&mut sandbox.spvload("verify @basic")), "hit", "{driver}");
+    for library in [main, compiler] {
+        std::io::Write::write_all(
+            &mut fs::File::options().append(true).open(in_lib(library)).unwrap(),
+            b"patched",
+        )
+        .unwrap();
+        assert_eq!(cache_use(&mut sandbox.spvload("verify @basic")), "miss", "{library}");
     }
 }
 
@@ -337,7 +359,8 @@ fn a_driver_that_crashes_on_its_own_binary_crashes_one_start() {
             verify("crash-binary").exits(0).says("a process died while the driver read it");
             assert_eq!(sandbox.programs_made(), (1, 0));
         }
-        // The mark bars nothing else, and outlasts the upkeep that a store does.
+        // The crash mark affects no other module, and survives the scan that a store makes when the usage
+        // file is gone.
         fs::remove_file(sandbox.path("cache/spvload.usage")).unwrap();
         assert_eq!([0; 2].map(|_| cache_use(&mut sandbox.spvload("verify @six"))), ["miss", "hit"]);
         assert_eq!(cache_use(&mut verify("")), "miss");

@@ -179,8 +179,7 @@ fn a_driver_that_exits_crashes_or_hangs_fails_only_that_module() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn intel_s_own_exit_is_survived() {
+fn on_intel_verify_survives_a_driver_that_calls_exit() {
     let sandbox = Sandbox::new("intel");
     let mut module = generate::one_off(1);
     let extension =

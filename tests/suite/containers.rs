@@ -89,8 +89,9 @@ fn a_compressed_image_of_endless_empty_blocks_is_refused() {
 fn every_truncation_of_a_bundle_is_an_error() {
     for form in every_form(&one_off(1)) {
         for length in 0..form.len() {
+            let found = scan(&form[..length]);
             assert!(
-                scan(&form[..length]).iter().all(|(_, module)| module.is_err()),
+                !found.is_empty() && found.iter().all(|(_, module)| module.is_err()),
                 "{length} of {}",
                 form.len()
             );
@@ -216,7 +217,7 @@ fn a_damaged_member_hides_no_other_and_names_cannot_leave_the_folder() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn every_module_in_clang_s_output_is_found_as_the_bundler_extracts_it() {
     for compression in [&[][..], &["--offload-compress"]] {
         let sandbox = Sandbox::new(&first_driver());

@@ -156,8 +156,7 @@ fn the_device_heap_is_allocated_for_the_kernels_that_reach_it() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn a_kernel_that_is_given_no_local_memory_does_not_crash_intel() {
+fn on_intel_a_kernel_that_is_given_no_local_memory_does_not_crash() {
     in_child(&["intel"], &[], |_| {
         let rig = Rig::new(Loader::builder());
         let (io, launch) = (Svm::new(&rig, &[u32::MAX; 1024]), Launch::new(&rig.queue, [1024]).local([1024]));
@@ -192,15 +191,10 @@ fn every_argument_that_the_driver_sees_is_described() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn variables_work_on_a_device_that_has_only_buffers_unless_they_hold_addresses() {
-    let source = std::fs::read_to_string(fixture("chip_variables").with_extension("cl")).unwrap();
-    let source = source
-        .replace(", USE(cursor, ulong) = __chip_var_total", "")
-        .replace("*(global uint *)USE(cursor, ulong)", "USE(total, uint)");
     on_each_driver("no-svm", |rig| {
         assert_arguments_work(rig);
-        let module = rig.loader.load(crate::support::compile::opencl_c(&source, 15, "-O2")).unwrap();
+        let module = rig.load("variables/chip_no_addresses");
         let run = |kernel: &str, value: u32| {
             rig.run::<u32, 2>(&module.kernel(kernel).unwrap(), 1, &[Arg::value(&value)])
         };
@@ -218,18 +212,11 @@ fn variables_work_on_a_device_that_has_only_buffers_unless_they_hold_addresses()
         module.reset_variables(&rig.device).unwrap();
         assert_eq!(run("accumulate", 1).unwrap(), [101, 11]);
 
-        let with_pointers = source
-            .replace("global ulong __chip_var_##name", "global uchar *global __chip_var_##name")
-            .replace("(ulong)storage", "storage");
-        let module = rig.loader.load(crate::support::compile::opencl_c(&with_pointers, 15, "-O0")).unwrap();
+        let module = rig.load("variables/chip_pointers");
         let found = rig.run::<u32, 2>(&module.kernel("accumulate").unwrap(), 1, &[Arg::value(&5u32)]);
         assert_eq!(found.unwrap(), [105, 11]);
 
-        let plain = "global uint calls = 100;
-            kernel void count(global uint *out) { *out = ++calls; }
-            kernel void peek(global uint *out) { *out = calls; }";
-        let plain = Source::from(crate::support::compile::opencl_c(plain, 15, "-O2"));
-        let exposed = rig.loader.load(plain.expose_variables()).unwrap();
+        let exposed = rig.loader.load(Source::file(fixture("variables/counter")).expose_variables()).unwrap();
         assert_eq!(["count", "peek"].map(|kernel| rig.number(&exposed, kernel)), [101, 101]);
         assert_has(
             rig.load("chip_variables").variable("total", &rig.device).unwrap_err(),
@@ -328,7 +315,7 @@ unsafe impl Allocator for Buffers {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL"]
 fn the_host_s_allocator_may_use_device_addresses_and_gets_everything_back() {
     in_child(&["pocl"], &[], |_| {
         let rig = Rig::new(Loader::builder());

@@ -10,7 +10,7 @@ use spvload::unstable::pipeline;
 use spvload::unstable::program::{Plan, Prepared, with_every_quirk};
 use spvload::{Arg, Loader, Source};
 
-use crate::support::{Run, Sandbox, objection_to, on_each_driver};
+use crate::support::{Run, Sandbox, drivers_but_rusticl, objection_to, on_each_driver};
 
 /// It takes Intel more than a minute.
 const SLOW: &str = "chipstar/lookback_set_ops.spv";
@@ -76,7 +76,9 @@ fn assert_profile_agrees(sandbox: &Sandbox, built: &Value) {
     sandbox.spvload("devices --export profile").exits(0);
     let files = built.iter().map(|module| module["source"].as_str().unwrap().split('#').next().unwrap());
     let predicted = sandbox.spvload("verify --json --target profile").args(files).exits(1).json();
-    for (built, predicted) in built.iter().zip(predicted["modules"].as_array().unwrap()) {
+    let predicted = predicted["modules"].as_array().unwrap();
+    assert_eq!(predicted.len(), built.len());
+    for (built, predicted) in built.iter().zip(predicted) {
         let was_left_to_the_driver = built["devices"][0]["explanation"].to_string().contains("the driver re");
         let agrees = (built["status"] == "failed") == (predicted["status"] == "failed");
         assert!(agrees || was_left_to_the_driver, "on {}: {predicted}", sandbox.driver);
@@ -91,7 +93,9 @@ fn verify_agrees_with_plain_opencl_also_with_every_quirk() {
         .filter(|row| row["addressing"] == "Physical64" && row["path"] != SLOW)
         .map(|row| row["path"].clone())
         .collect();
-    for sandbox in Sandbox::each().filter(|sandbox| ["intel", "pocl"].contains(&sandbox.driver.as_str())) {
+    for sandbox in
+        drivers_but_rusticl("a table of results in the corpus").iter().map(|driver| Sandbox::new(driver))
+    {
         let built: HashMap<_, _> = table(&format!("{}.tsv", sandbox.driver))
             .iter()
             .map(|row| (row["path"].clone(), row["outcome"] == "built"))

@@ -218,13 +218,13 @@ fn compare_at(level: &str, first_seed: u64) {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang and llvm-spirv, versions 15 and 19"]
 fn rewrites_keep_the_meaning_of_optimised_kernels() {
     compare_at("-O2", 0);
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang and llvm-spirv, versions 15 and 19"]
 fn rewrites_keep_the_meaning_of_unoptimised_kernels() {
     compare_at("-O0", 500);
 }

@@ -25,13 +25,24 @@ fn is_shown_as(line: &str, shown: &str) -> bool {
         && parts.iter().try_fold(line, |rest, part| Some(rest.split_once(part)?.1)).is_some()
 }
 
-/// The lines shown are among those printed, in order. Only a command shown to fail may fail.
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn every_command_gives_the_output_shown() {
+fn on_intel_every_command_gives_the_output_shown() {
+    assert!(run_console_blocks(|block| !block.contains("hipcc")) > 8);
+}
+
+#[test]
+#[ignore = "needs clang 19 and llvm-spirv"]
+fn on_intel_every_use_of_the_hip_compiler_gives_the_output_shown() {
+    assert!(run_console_blocks(|block| block.contains("hipcc")) > 0);
+}
+
+/// Runs the commands of the wanted `console` blocks, and returns how many there were. Each must print
+/// the lines shown, in order, though it may print more. It must exit with 1 if "FAILED" is shown,
+/// and with 0 otherwise.
+fn run_console_blocks(is_wanted: fn(&str) -> bool) -> usize {
     let mut commands = 0;
     for (_, page) in pages() {
-        for block in blocks(&page, "console") {
+        for block in blocks(&page, "console").filter(|block| is_wanted(block)) {
             let sandbox = Sandbox::new("intel").with_files();
             for step in format!("\n{block}").split("\n$ ").skip(1) {
                 let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
@@ -49,7 +60,7 @@ fn every_command_gives_the_output_shown() {
             }
         }
     }
-    assert!(commands > 10);
+    commands
 }
 
 #[test]

@@ -7,7 +7,9 @@ use spvload::opencl3::context::Context;
 use spvload::opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use spvload::{Arg, ErrorKind, Loader, PointerKind};
 
-use crate::support::{Rig, Run, Sandbox, assert_has, first_driver, fixture, in_child, layer};
+use crate::support::{
+    Rig, Run, Sandbox, assert_has, drivers_but_rusticl, first_driver, fixture, in_child, layer, on_drivers,
+};
 
 #[test]
 fn without_opencl_modules_load_and_the_error_has_the_system_s_words() {
@@ -132,7 +134,7 @@ fn assert_only_the_capable_device_runs() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs Mesa 22's Rusticl"]
 fn beside_a_driver_without_spirv_the_capable_one_runs_in_either_order() {
     in_child(&["intel+rusticl22"], &[], |_| assert_only_the_capable_device_runs());
     let sandbox = Sandbox::new("rusticl22");
@@ -140,7 +142,7 @@ fn beside_a_driver_without_spirv_the_capable_one_runs_in_either_order() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL as a second driver"]
 fn the_incapable_device_may_come_first_or_last_in_the_list() {
     in_child(&["intel+pocl"], &[], |_| {
         for incapable in ["no-spirv=0", "no-spirv=1"] {
@@ -151,7 +153,7 @@ fn the_incapable_device_may_come_first_or_last_in_the_list() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL as a second driver"]
 fn a_failure_on_one_device_does_not_touch_another() {
     in_child(&["intel+pocl"], &[], |_| {
         for order in [["pocl", "intel"], ["intel", "pocl"]] {
@@ -168,7 +170,7 @@ fn a_failure_on_one_device_does_not_touch_another() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL"]
 fn two_devices_of_one_name_each_run_a_program_built_for_them() {
     in_child(&["pocl"], &[("POCL_DEVICES", "cpu cpu")], |_| {
         let ids: Vec<_> =
@@ -193,7 +195,7 @@ fn two_devices_of_one_name_each_run_a_program_built_for_them() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs Mesa 22's Clover"]
 fn clover_takes_modules_through_the_extension() {
     in_child(&["clover"], &[], |_| {
         let rig = Rig::new(Loader::builder());
@@ -213,12 +215,10 @@ fn clover_takes_modules_through_the_extension() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn usm_pointers_work() {
-    in_child(&["intel", "pocl"], &[], |_| {
-        let rig = Rig::new(Loader::builder());
+    on_drivers(&drivers_but_rusticl("USM"), "", |rig| {
         type Allocate = extern "C" fn(*mut c_void, *const u64, usize, u32, *mut i32) -> *mut u32;
-        let memory = unsafe { extension::<Allocate>(&rig, c"clHostMemAllocINTEL") }(
+        let memory = unsafe { extension::<Allocate>(rig, c"clHostMemAllocINTEL") }(
             rig.context.get(),
             null(),
             8,
@@ -237,7 +237,7 @@ fn usm_pointers_work() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL"]
 fn buffer_device_addresses_work() {
     in_child(&["pocl"], &[], |_| {
         let rig = Rig::new(Loader::builder());

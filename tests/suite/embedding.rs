@@ -1,27 +1,14 @@
 //! The C library and the installation, as a C or C++ project meets them.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::install::{prefix, scratch};
+use crate::support::install::{c_program, prefix};
 use crate::support::{Run, Sandbox, bytes, first_driver, generate, root};
 
-pub static C_API: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (program, prefix) = (scratch("c_api").join("c_api"), prefix().display());
-    Command::new("cc")
-        .args(["-g", "-Wall", "-Wextra", "-Werror", "-o"])
-        .args([&program, &root().join("tests/programs/c_api.c")])
-        .args([
-            format!("-I{prefix}/include"),
-            format!("-L{prefix}/lib"),
-            format!("-Wl,--disable-new-dtags,-rpath,{prefix}/lib"),
-        ])
-        .args(["-lspvload", "-lOpenCL"])
-        .exits(0);
-    program
-});
+pub static C_API: LazyLock<PathBuf> = LazyLock::new(|| c_program("c_api", &["-lspvload", "-lOpenCL"]));
 
+/// Adds the files that `tests/programs/c_api.c` reads.
 pub fn furnish(sandbox: Sandbox) -> Sandbox {
     sandbox.write("basic.bundle", generate::our_bundle(&bytes("basic")));
     sandbox.with_files()
@@ -30,7 +17,6 @@ pub fn furnish(sandbox: Sandbox) -> Sandbox {
 macro_rules! cases {
     ($($test:ident: $case:literal,)*) => {$(
         #[test]
-        #[ignore = "needs scripts/test --all"]
         fn $test() {
             for sandbox in Sandbox::each().map(furnish) {
                 sandbox.command(&*C_API).arg($case).exits(0).says("done").print_figures();
@@ -51,7 +37,6 @@ cases! {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn ten_thousand_cycles_leak_nothing() {
     furnish(Sandbox::new(&first_driver()))
         .command(&*C_API)
@@ -62,7 +47,6 @@ fn ten_thousand_cycles_leak_nothing() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn the_examples_build_outside_the_checkout_and_run() {
     let build = Sandbox::new("none").with_files();
     build
@@ -84,7 +68,6 @@ fn the_examples_build_outside_the_checkout_and_run() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn the_libraries_export_what_their_headers_declare_and_do_not_link_opencl() {
     let sandbox = Sandbox::new("none");
     let words = |line: String| {
@@ -119,13 +102,21 @@ fn the_libraries_export_what_their_headers_declare_and_do_not_link_opencl() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn the_headers_are_clean_as_c99_and_cpp17() {
+    assert_headers_are_clean("cc", "c++");
+}
+
+#[test]
+#[ignore = "needs clang 19"]
+fn the_headers_are_clean_for_clang() {
+    assert_headers_are_clean("clang-19", "clang++-19");
+}
+
+fn assert_headers_are_clean(c: &str, cpp: &str) {
     let sandbox = Sandbox::new("none");
-    let c = ["cc -xc -std=c99", "clang-19 -xc -std=c99"].map(|compiler| (compiler, "spvload.h"));
-    let cpp =
-        ["c++ -xc++ -std=c++17", "clang++-19 -xc++ -std=c++17"].map(|compiler| (compiler, "spvload.hpp"));
-    for (compiler, ours) in c.into_iter().chain(cpp) {
+    for (compiler, ours) in
+        [(format!("{c} -xc -std=c99"), "spvload.h"), (format!("{cpp} -xc++ -std=c++17"), "spvload.hpp")]
+    {
         let text = [ours, "CL/cl.h", "hip/hip_runtime.h"].map(|name| format!("#include <{name}>\n")).concat();
         sandbox.write("source", text);
         let flags = "-DCL_TARGET_OPENCL_VERSION=300 -Wall -Wextra -pedantic -Werror -fsyntax-only";
@@ -134,16 +125,17 @@ fn the_headers_are_clean_as_c99_and_cpp17() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs git, and minutes to compile the crate twice more"]
 fn the_package_and_the_repository_each_install_a_working_command() {
     let sandbox = Sandbox::new(&first_driver()).with_files();
-    // Both share one folder of built dependencies, as does `scripts/check-released`.
+    // Both share one folder of built dependencies, as does `scripts/check-released`. The sources are
+    // unpacked with the current time (tar -m), or cargo would take an earlier build for this one.
     let cargo = format!("CARGO_TARGET_DIR='{}/install' cargo -q", env!("CARGO_TARGET_TMPDIR"));
     let steps = [
-        format!("mkdir repository && tar -C '{}' -c Cargo.toml Cargo.lock LICENSE README.md src spirv crates benches | tar -C repository -x", root().display()),
+        format!("mkdir repository && tar -C '{}' -c Cargo.toml Cargo.lock LICENSE README.md src spirv crates benches | tar -C repository -xm", root().display()),
         "cd repository && git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test".to_owned(),
         format!("cd repository && {cargo} package --locked --no-verify -p spvload"),
-        format!("tar xf '{}'/install/package/spvload-{}.crate", env!("CARGO_TARGET_TMPDIR"), env!("CARGO_PKG_VERSION")),
+        format!("tar xmf '{}'/install/package/spvload-{}.crate", env!("CARGO_TARGET_TMPDIR"), env!("CARGO_PKG_VERSION")),
         format!("{cargo} install --locked --debug --root packaged --path spvload-*/"),
         format!("{cargo} install --locked --debug --root cloned --git file://$PWD/repository spvload"),
     ];

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
+use crate::hip_library::passes;
 use crate::support::install::{hipcc, scratch};
 use crate::support::{Ran, Run, Sandbox, assert_has, built, first_driver, generate, path_with_spvload, root};
 
@@ -32,14 +33,8 @@ fn case(sandbox: &Sandbox, name: &str, case: &str, faults: &str) -> Command {
     command
 }
 
-#[track_caller]
-fn passes(command: &mut Command) -> Ran {
-    let ran = command.exits(0).says("done");
-    assert!(!ran.stderr.contains("panicked"), "{}", ran.stderr);
-    ran
-}
-
-/// On each driver: as it is and with a GPU's memory emulated, built whole and kernel by kernel.
+/// Runs a case on each driver, with and without an emulated GPU's memory, and with the module built
+/// whole and kernel by kernel.
 fn every_way(name: &str, which: &str) -> Vec<Ran> {
     let mut runs = Vec::new();
     for sandbox in Sandbox::each().map(with_plugins) {
@@ -64,7 +59,7 @@ pub fn with_plugins(sandbox: Sandbox) -> Sandbox {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn textbook_kernels_give_the_right_numbers() {
     for ran in every_way("kernels", "everything") {
         ran.says("thread 1 of 2 is on at 0.5\n").says("assertion failed: limit < 10\n");
@@ -72,7 +67,7 @@ fn textbook_kernels_give_the_right_numbers() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_verified_program_starts_warm_with_the_same_numbers() {
     for sandbox in Sandbox::each() {
         sandbox.spvload("verify").arg(program("kernels")).exits(0);
@@ -83,13 +78,13 @@ fn a_verified_program_starts_warm_with_the_same_numbers() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn memory_streams_and_launch_errors_are_as_in_hip() {
     every_way("runtime", "everything");
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn modules_plug_ins_and_foreign_code_do_not_disturb_each_other() {
     for ran in every_way("modules", "everything") {
         ran.says("such as kpack").says("gfx90a");
@@ -97,13 +92,13 @@ fn modules_plug_ins_and_foreign_code_do_not_disturb_each_other() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn every_driver_call_under_hip_may_fail() {
     every_way("runtime", "failing_driver");
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_launch_allocates_nothing() {
     let program = compiled("launch", "../../benches/launch", "-lOpenCL");
     for sandbox in Sandbox::each() {
@@ -121,13 +116,13 @@ fn a_launch_allocates_nothing() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn managed_variables_work_or_are_refused() {
     every_way("managed", "managed");
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn the_emulated_gpu_faults_on_a_stray_host_access() {
     let sandbox = Sandbox::new(&first_driver());
     passes(&mut case(&sandbox, "runtime", "touch_device_memory", ""));
@@ -136,7 +131,7 @@ fn the_emulated_gpu_faults_on_a_stray_host_access() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn an_undefined_function_gives_303_everywhere_after_one_build() {
     let broken = compiled("broken", "managed", "-DBROKEN");
     for sandbox in Sandbox::each() {
@@ -151,7 +146,7 @@ fn an_undefined_function_gives_303_everywhere_after_one_build() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn what_cannot_be_built_is_refused_for_its_real_cause() {
     for sandbox in Sandbox::each() {
         sandbox.write("fib.hip", "__device__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\n__global__ void k(int *o) { *o = fib(*o); }");
@@ -166,7 +161,7 @@ fn what_cannot_be_built_is_refused_for_its_real_cause() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL, clang 19 and llvm-spirv"]
 fn a_handle_runs_on_another_device_s_stream() {
     for (drivers, devices) in [("intel+pocl", "cpu"), ("pocl", "cpu cpu")] {
         let sandbox = with_plugins(Sandbox::new(drivers));
@@ -180,7 +175,7 @@ fn a_handle_runs_on_another_device_s_stream() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL, Mesa 22, clang 19 and llvm-spirv"]
 fn a_device_without_spirv_is_harmless_until_it_is_used() {
     for (drivers, faults) in [
         ("intel+rusticl22", ""),
@@ -195,7 +190,7 @@ fn a_device_without_spirv_is_harmless_until_it_is_used() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn without_opencl_a_program_starts_and_the_log_says_why() {
     let sandbox = Sandbox::new("none");
     passes(&mut case(&sandbox, "runtime", "no_opencl", "")).says("install a driver");
@@ -204,7 +199,7 @@ fn without_opencl_a_program_starts_and_the_log_says_why() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_program_may_fork_before_its_first_call_and_exit_with_modules_loaded() {
     for sandbox in Sandbox::each().map(with_plugins) {
         for faults in ["", "coarse"] {
@@ -217,7 +212,7 @@ fn a_program_may_fork_before_its_first_call_and_exit_with_modules_loaded() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_second_process_sees_shared_memory() {
     for sandbox in Sandbox::each() {
         for mode in ["module", "kernel"] {
@@ -231,7 +226,7 @@ fn a_second_process_sees_shared_memory() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn printf_goes_through_arm_s_callback_where_the_device_has_one() {
     let sandbox = Sandbox::new(&first_driver());
     let ran = passes(&mut case(&sandbox, "managed", "managed", "extension=cl_arm_printf"));
@@ -239,7 +234,7 @@ fn printf_goes_through_arm_s_callback_where_the_device_has_one() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn workers_leave_the_host_s_pipes_children_and_signals_alone() {
     let sandbox = Sandbox::new(&first_driver());
     for (which, faults) in [
@@ -257,7 +252,7 @@ fn workers_leave_the_host_s_pipes_children_and_signals_alone() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_passing_lack_of_descriptors_does_not_fail_a_module_for_good() {
     for sandbox in Sandbox::each() {
         passes(case(&sandbox, "process", "running_out_of_descriptors", "").env("POCL_KERNEL_CACHE", "0"));
@@ -265,7 +260,7 @@ fn a_passing_lack_of_descriptors_does_not_fail_a_module_for_good() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn unloading_waits_for_no_launch_and_frees_nothing_under_a_copy() {
     for sandbox in Sandbox::each().map(with_plugins) {
         passes(&mut case(&sandbox, "process", "closing_a_plugin_during_a_launch", ""));
@@ -276,7 +271,7 @@ fn unloading_waits_for_no_launch_and_frees_nothing_under_a_copy() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn generic_pointers_lead_to_the_right_memory_optimised_or_not() {
     for program in [program("pointers"), compiled("pointers-O0", "pointers", "-O0 -g")] {
         for sandbox in Sandbox::each() {
@@ -300,7 +295,7 @@ fn generic_pointers_lead_to_the_right_memory_optimised_or_not() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_call_through_a_function_pointer_is_right_or_refused_with_its_cause() {
     for sandbox in Sandbox::each() {
         let ran = passes(&mut case(&sandbox, "indirect", "calls", ""));
@@ -313,14 +308,14 @@ fn a_call_through_a_function_pointer_is_right_or_refused_with_its_cause() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn our_headers_give_standard_spirv() {
     let report = Sandbox::new("none").spvload("inspect").arg(program("kernels")).exits(0).stdout;
     assert!(!report.contains("get_local_id") && !report.contains("fast_math"), "{report}");
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn dynamic_shared_memory_intrinsics_and_narrow_floats_give_the_right_numbers() {
     for sandbox in Sandbox::each() {
         passes(&mut case(&sandbox, "device", "everything", ""));
@@ -329,7 +324,7 @@ fn dynamic_shared_memory_intrinsics_and_narrow_floats_give_the_right_numbers() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn warp_functions_are_right_or_refused() {
     for sandbox in Sandbox::each() {
         let is_refused = |which: &str, mode: &str| {
@@ -345,7 +340,7 @@ fn warp_functions_are_right_or_refused() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn the_clock_ticks_or_is_named_as_missing() {
     for sandbox in Sandbox::each() {
         let mut command = case(&sandbox, "clock", "ticks", "");
@@ -358,7 +353,7 @@ fn the_clock_ticks_or_is_named_as_missing() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL, clang 19 and llvm-spirv"]
 fn properties_rows_pointers_and_own_streams_are_as_in_hip() {
     for sandbox in Sandbox::each() {
         for faults in ["", "coarse"] {
@@ -371,7 +366,7 @@ fn properties_rows_pointers_and_own_streams_are_as_in_hip() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL, clang 19 and llvm-spirv"]
 fn usm_stands_in_for_system_svm() {
     for driver in ["intel", "pocl"] {
         passes(&mut case(&Sandbox::new(driver), "host", "unified_memory", "no-system-svm"))
@@ -381,7 +376,7 @@ fn usm_stands_in_for_system_svm() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_static_destructor_can_copy_its_results_back() {
     for sandbox in Sandbox::each() {
         for faults in ["", "coarse", "no-system-svm"] {
@@ -391,7 +386,7 @@ fn a_static_destructor_can_copy_its_results_back() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn hiprtc_compiles_or_says_what_to_install() {
     let sandbox = Sandbox::new(&first_driver());
     passes(&mut case(&sandbox, "host", "runtime_compiler", "")).says("mine.cu:2:37: error");

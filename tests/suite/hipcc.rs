@@ -37,7 +37,7 @@ fn with_sources() -> Sandbox {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn device_code_links_across_objects_and_static_libraries() {
     let sandbox = with_sources();
     sandbox.write("inputs", "-lparts \"libparts.a\"");
@@ -47,7 +47,7 @@ fn device_code_links_across_objects_and_static_libraries() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_makefile_finds_hipcc_and_a_debug_build_stays_one() {
     let sandbox = with_sources();
     sandbox.write("Makefile", "app:\n\thipcc --offload-arch=gfx90a -g main.cpp --std c++17 -DHIP_API_PER_THREAD_DEFAULT_STREAM -o app\n");
@@ -56,7 +56,7 @@ fn a_makefile_finds_hipcc_and_a_debug_build_stays_one() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn cmake_finds_hip_for_stock_clang_and_for_ours() {
     let sandbox = with_sources();
     sandbox.write("host.c", "#include <hip/hip_runtime_api.h>\nint start(void) { return hipInit(0); }");
@@ -75,7 +75,7 @@ fn cmake_finds_hip_for_stock_clang_and_for_ours() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn what_is_left_out_is_named_with_the_way_out() {
     let sandbox = Sandbox::new("none");
     let source = "#include <hip/hip_cooperative_groups.h>\n#include <hipblas/hipblas.h>
@@ -91,7 +91,7 @@ fn what_is_left_out_is_named_with_the_way_out() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang and llvm-spirv, versions 15 and 19"]
 fn a_clang_or_translator_that_cannot_work_is_named() {
     let sandbox = with_sources();
     let fails = |setting: &str| sandbox.shell(&format!("{setting} spvload-hipcc -c library.hip")).exits(1);

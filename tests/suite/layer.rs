@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::compile::{assembly, opencl_c};
+use crate::support::compile::assembly;
 use crate::support::install::scratch;
-use crate::support::{Ran, Run, SPVLOAD, Sandbox, built, bytes, root};
+use crate::support::{
+    Ran, Run, SPVLOAD, Sandbox, built, bytes, drivers_but_rusticl, files_in, first_driver, root,
+};
 
 static HOST: LazyLock<PathBuf> = LazyLock::new(|| {
     let host = scratch("layer").join("plain_opencl");
@@ -19,26 +21,10 @@ static HOST: LazyLock<PathBuf> = LazyLock::new(|| {
     host
 });
 
-const KERNELS: &str = "
-    #ifndef VALUE
-    #define VALUE 40
-    #endif
-    kernel void zulu(global const float4 *restrict from, local int *scratch, ushort count) {}
-    __attribute__((reqd_work_group_size(1, 1, 1))) kernel void k(global int *out) { *out = VALUE; }
-    kernel void tiled(global int *out) { local int tile[9]; tile[out[1]] = 1; *out = tile[2]; }
-    kernel void alpha(constant int *table, global volatile int *out) { *out = *table; }";
-const USER: &str = "int helper(int); kernel void k(global int *out) { *out = helper(20); }";
-const HELPER: &str = "int helper(int x) { return 2u * x; } kernel void second(global int *out) { *out = 2; }";
-
+/// Copies in each fixture of `spirv/fixtures/layer`, as OpenCL C and as SPIR-V.
 fn with_sources(sandbox: Sandbox) -> Sandbox {
-    static COMPILED: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
-        [KERNELS, USER, HELPER].map(|text| opencl_c(text, 15, "-O2 -cl-kernel-arg-info")).into()
-    });
-    for (at, (name, text)) in
-        [("kernels", KERNELS), ("user", USER), ("helper", HELPER)].into_iter().enumerate()
-    {
-        sandbox.write(format!("{name}.cl"), text);
-        sandbox.write(format!("{name}.spv"), &COMPILED[at]);
+    for file in files_in(&root().join("spirv/fixtures/layer")) {
+        sandbox.write(file.file_name().unwrap(), std::fs::read(&file).unwrap());
     }
     sandbox
 }
@@ -55,9 +41,10 @@ fn ran(sandbox: &Sandbox, line: &str) -> Ran {
     shell(sandbox, line).exits(0)
 }
 
-/// Compares a cold and a warm run with one that has no layer, and gives the warm one.
+/// Checks that the host prints the same without the layer, under it with an empty cache, and under
+/// it again with the cache filled. Returns the last run.
 #[track_caller]
-fn cannot_tell(sandbox: &Sandbox, environment: &str, arguments: &str) -> Ran {
+fn same_as_without_layer(sandbox: &Sandbox, environment: &str, arguments: &str) -> Ran {
     let plain = ran(sandbox, &format!("{environment} host {arguments}")).stdout;
     let [_, warm] = ["cold", "warm"].map(|which| {
         let layered = ran(sandbox, &format!("{environment} run --fill -- host {arguments}"));
@@ -71,8 +58,7 @@ fn cannot_tell(sandbox: &Sandbox, environment: &str, arguments: &str) -> Ran {
 const ARGUMENT_INFO: &str = "OPTIONS='-cl-kernel-arg-info -cl-std=CL3.0'";
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn every_query_is_answered_alike_after_a_build_or_a_link() {
+fn queries_after_a_build_or_a_link_are_answered_as_without_the_layer() {
     for sandbox in Sandbox::each().map(with_sources) {
         for kind in ["cl", "spv"] {
             for (environment, arguments) in [
@@ -80,7 +66,7 @@ fn every_query_is_answered_alike_after_a_build_or_a_link() {
                 ("", format!("build kernels.{kind}")),
                 (ARGUMENT_INFO, format!("linked user.{kind} helper.{kind}")),
             ] {
-                cannot_tell(&sandbox, environment, &arguments)
+                same_as_without_layer(&sandbox, environment, &arguments)
                     .says("result 40")
                     .says("0 builds, 1 cache hit,");
             }
@@ -89,8 +75,7 @@ fn every_query_is_answered_alike_after_a_build_or_a_link() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn rebuilds_threads_and_constants_behave_alike() {
+fn rebuilds_threads_and_specialisation_constants_behave_as_without_the_layer() {
     let constant = assembly(
         "",
         "OpEntryPoint Kernel %k \"k\" OpDecorate %value SpecId 7
@@ -101,48 +86,54 @@ fn rebuilds_threads_and_constants_behave_alike() {
     );
     for sandbox in Sandbox::each().map(with_sources) {
         for kind in ["cl", "spv"] {
-            cannot_tell(&sandbox, "", &format!("rebuild kernels.{kind}")).says("with a kernel attached -59");
-            cannot_tell(&sandbox, "", &format!("threads kernels.{kind}")).says(" 0 builds");
+            same_as_without_layer(&sandbox, "", &format!("rebuild kernels.{kind}"))
+                .says("with a kernel attached -59");
+            same_as_without_layer(&sandbox, "", &format!("threads kernels.{kind}")).says(" 0 builds");
         }
         sandbox.write("constant.spv", &constant);
-        cannot_tell(&sandbox, "", "specialised constant.spv")
+        same_as_without_layer(&sandbox, "", "specialised constant.spv")
             .says("result 40\nresult 1\nresult 2\n")
             .says("3 cache hits");
         if sandbox.driver != "rusticl" {
-            cannot_tell(&sandbox, "", "library constant.spv").says("result 1\n");
+            same_as_without_layer(&sandbox, "", "library constant.spv").says("result 1\n");
         }
         sandbox.write("wrong.cl", "kernel void k() { oops; }");
-        cannot_tell(&sandbox, "", "build wrong.cl").says("status -11").says("1 failure");
+        same_as_without_layer(&sandbox, "", "build wrong.cl").says("status -11").says("1 failure");
     }
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn two_programs_of_one_source_have_their_own_variables() {
-    for sandbox in ["intel", "pocl"].map(Sandbox::new).map(Sandbox::with_files) {
+    for driver in drivers_but_rusticl("program-scope variables") {
+        let sandbox = Sandbox::new(&driver).with_files();
         for file in ["state.cl", "state.spv"] {
-            cannot_tell(&sandbox, "KERNEL=count OPTIONS=-cl-std=CL3.0", &format!("two_programs {file}"))
-                .says("result 101\nresult 101\nresult 102\nresult 102\n")
-                .says("2 cache hits");
+            same_as_without_layer(
+                &sandbox,
+                "KERNEL=count OPTIONS=-cl-std=CL3.0",
+                &format!("two_programs {file}"),
+            )
+            .says("result 101\nresult 101\nresult 102\nresult 102\n")
+            .says("2 cache hits");
         }
     }
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn extension_functions_see_the_served_program() {
+fn on_intel_extension_functions_work_on_a_program_from_the_cache() {
     let sandbox = Sandbox::new("intel").with_files();
-    cannot_tell(&sandbox, "KHR=1", "variable_address state.spv").says("status 0, size 4").says("1 cache hit");
+    same_as_without_layer(&sandbox, "KHR=1", "variable_address state.spv")
+        .says("status 0, size 4")
+        .says("1 cache hit");
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL"]
 fn a_program_for_several_devices_is_verified_and_cached_and_works_on_each() {
     let (sandbox, two) = (with_sources(Sandbox::new("pocl")), "POCL_DEVICES='cpu cpu'");
     for file in ["kernels.cl", "kernels.spv"] {
         ran(&sandbox, &format!("{two} run -- host several_devices {file}"))
             .says("result 40\nresult 40\ndone");
-        cannot_tell(&sandbox, two, &format!("several_devices {file}"))
+        same_as_without_layer(&sandbox, two, &format!("several_devices {file}"))
             .says("result 40\nresult 40\ndone")
             .says("0 builds, 2 cache hits");
         ran(&sandbox, &format!("{two} run -- host build {file}")).says("binary: 40").says("1 cache hit");
@@ -154,13 +145,12 @@ fn a_program_for_several_devices_is_verified_and_cached_and_works_on_each() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn sub_devices_and_calls_out_of_turn_behave_alike() {
+fn sub_devices_and_calls_in_a_forbidden_order_behave_as_without_the_layer() {
     for sandbox in Sandbox::each().map(with_sources) {
         for file in ["kernels.cl", "kernels.spv"] {
-            cannot_tell(&sandbox, "", &format!("out_of_turn {file}")).says("result 40");
+            same_as_without_layer(&sandbox, "", &format!("out_of_turn {file}")).says("result 40");
             if sandbox.driver != "rusticl" {
-                cannot_tell(&sandbox, "", &format!("sub_devices {file}"))
+                same_as_without_layer(&sandbox, "", &format!("sub_devices {file}"))
                     .says("result 40")
                     .says("1 cache hit");
             }
@@ -169,7 +159,7 @@ fn sub_devices_and_calls_out_of_turn_behave_alike() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL"]
 fn a_link_that_the_driver_refuses_either_way_is_explained_and_remembered() {
     // PoCL has no half-precision functions.
     let sandbox = with_sources(Sandbox::new("pocl")).with_files();
@@ -179,7 +169,6 @@ fn a_link_that_the_driver_refuses_either_way_is_explained_and_remembered() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn a_lost_kernel_fails_the_build_or_the_link_and_is_remembered() {
     for sandbox in Sandbox::each().map(with_sources).map(Sandbox::with_files) {
         let fault = sandbox.faults("mali");
@@ -202,13 +191,12 @@ fn a_lost_kernel_fails_the_build_or_the_link_and_is_remembered() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn what_would_kill_the_driver_is_a_failure() {
+fn on_intel_what_would_kill_the_driver_is_a_failure() {
     let sandbox = with_sources(Sandbox::new("intel")).with_files();
     ran(&sandbox, "SPVLOAD_ISOLATE=1 SPVFAULT=crash=k run -- host build kernels.spv")
         .says("status -11")
         .says("SIGSEGV");
-    cannot_tell(&sandbox, &format!("SPVLOAD_ISOLATE=1 {ARGUMENT_INFO}"), "build kernels.spv")
+    same_as_without_layer(&sandbox, &format!("SPVLOAD_ISOLATE=1 {ARGUMENT_INFO}"), "build kernels.spv")
         .says("1 cache hit");
     let cut = bytes("basic")[..400].to_vec();
     let swapped = cut.chunks(4).flat_map(|word| word.iter().rev().copied()).collect();
@@ -223,7 +211,11 @@ fn what_would_kill_the_driver_is_a_failure() {
     }
     ran(&sandbox, "run -- host build shader.spv").says("not created: -30").says("Vulkan");
     ran(&sandbox, "run -- host build basic32.spv").says("status -11").says("a 32-bit module");
+}
 
+#[test]
+#[ignore = "needs Rusticl"]
+fn on_rusticl_what_would_kill_the_driver_is_a_failure() {
     let strict = Sandbox::new("rusticl").with_files();
     ran(&strict, "run -- host build state.spv").says("status -11").says("quirk mesa-");
 }
@@ -246,14 +238,14 @@ fn storing(extensions: &str, declarations: &str, body: &str) -> Vec<u8> {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs Rusticl"]
 fn a_strict_driver_takes_a_variable_that_nothing_reads_and_no_wrong_result_follows() {
     let sandbox = Sandbox::new("rusticl");
     let build = |module: Vec<u8>| {
         sandbox.write("module.spv", module);
         ran(&sandbox, "run -- host build module.spv")
     };
-    // Each of chipStar's modules has such a variable.
+    // Each of chipStar's modules has a variable that is written and never read.
     let assigning = |value: &str| {
         let variable = "%variable = OpVariable %pointer CrossWorkgroup %three";
         build(storing("", variable, &format!("OpStore %variable %three %value = {value}")))
@@ -263,15 +255,14 @@ fn a_strict_driver_takes_a_variable_that_nothing_reads_and_no_wrong_result_follo
     assigning("OpLoad %int %variable").says("status -11").says("it has a program-scope variable");
     assigning("OpFAdd %int %three %three").says("status -11").says("the driver rejected the module");
     assigning(warp_sum).says("status -11").says("need a subgroup size of 64");
-    // The driver builds this one without the layer too.
+    // The driver would build this module without the layer too, so the layer only warns.
     build(storing("", "", &format!("%value = {warp_sum}")))
         .says("status 0")
         .says("a kernel may give wrong results: k on");
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn no_change_to_a_header_gives_a_stale_hit() {
+fn on_intel_no_change_to_a_header_gives_a_stale_hit() {
     let sandbox = Sandbox::new("intel");
     sandbox.write("main.cl", "#include \"outer.h\"\nkernel void k(global int *out) { *out = VALUE; }");
     sandbox.write("far/outer.h", "#include \"inner.h\"");
@@ -294,8 +285,7 @@ fn no_change_to_a_header_gives_a_stale_hit() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn no_setting_of_intel_s_compiler_gives_a_stale_hit() {
+fn on_intel_no_compiler_setting_gives_a_stale_hit() {
     let sandbox = with_sources(Sandbox::new("intel"));
     let build = "run -- host build kernels.cl";
     ran(&sandbox, &format!("OPENCL_PROGRAM_COMPILE_OPTIONS=-DVALUE=5 {build}")).says("result 5");
@@ -307,7 +297,7 @@ fn no_setting_of_intel_s_compiler_gives_a_stale_hit() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs PoCL"]
 fn on_pocl_the_cache_is_filled_only_on_request_and_follows_its_flags() {
     let sandbox = with_sources(Sandbox::new("pocl"));
     ran(&sandbox, "run -- host build kernels.cl").says("--fill stores them");
@@ -320,8 +310,7 @@ fn on_pocl_the_cache_is_filled_only_on_request_and_follows_its_flags() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn a_fault_of_the_cache_or_of_ours_fails_no_build() {
+fn on_intel_a_bad_cache_or_a_bad_setting_fails_no_build() {
     let sandbox = with_sources(Sandbox::new("intel"));
     for file in ["kernels.cl", "kernels.spv"] {
         let line = format!("run -- host threads {file}");
@@ -341,33 +330,27 @@ fn a_fault_of_the_cache_or_of_ours_fails_no_build() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn a_parallel_build_is_answered_alike() {
-    let sandbox = Sandbox::new("intel");
-    let kernels: String =
-        (0..120).map(|at| format!("kernel void k{at}(global int *to{at}) {{ *to{at} = {at}; }}")).collect();
-    sandbox.write("large.spv", opencl_c(&format!("{KERNELS}{kernels}"), 15, "-O2 -cl-kernel-arg-info"));
-    cannot_tell(&sandbox, &format!("SPVLOAD_BUILD=parallel {ARGUMENT_INFO}"), "build large.spv")
+fn on_intel_queries_after_a_parallel_build_are_answered_as_without_the_layer() {
+    let sandbox = with_sources(Sandbox::new("intel"));
+    same_as_without_layer(&sandbox, &format!("SPVLOAD_BUILD=parallel {ARGUMENT_INFO}"), "build large.spv")
         .says(" 0 builds");
     assert!(sandbox.entries().len() > 4);
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn sixteen_copies_make_one_build() {
-    let sandbox = with_sources(Sandbox::new("intel"));
+    let sandbox = with_sources(Sandbox::new(&first_driver()));
     let copies = "for copy in $(seq 16); do host build kernels.cl >out$copy & done; wait";
     sandbox.write("copies", copies.replace("host ", "\"$HOST\" "));
-    // The outer one is told all that the inner one is.
-    let both = ran(&sandbox, "run -- run -- sh copies");
+    // With one `spvload run` inside another, both must print the same summary.
+    let both = ran(&sandbox, "run --fill -- run -- sh copies");
     for counts in ["16 programs", "1 build, 15 cache hits"] {
         assert_eq!(both.stderr.matches(counts).count(), 2, "{both:?}");
     }
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn it_acts_once_however_it_is_loaded() {
+fn on_intel_the_layer_acts_once_however_it_is_loaded() {
     let (sandbox, layer) = (with_sources(Sandbox::new("intel")), built("libspvload_layer.so"));
     let layer = layer.display();
     for (at, way) in [

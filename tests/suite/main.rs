@@ -1,5 +1,10 @@
 //! The tests that use the crate from outside. `scripts/test` sets up what they need.
 //!
+//! A test that is not ignored needs one driver and no compiler for device code. If that driver must
+//! be Intel's CPU runtime, the test's name starts with `on_intel_`, so that `scripts/test` can leave
+//! it out where it uses the system's driver. Any other test is ignored, with a reason that names what
+//! it needs, and `scripts/test --all` runs it.
+//!
 //! Launching is unsafe, and these tests know their own kernels.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -18,6 +23,7 @@ mod embedding;
 mod failures;
 mod faults;
 mod hip;
+mod hip_library;
 mod hipcc;
 mod isolation;
 mod launch;

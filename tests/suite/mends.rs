@@ -1,12 +1,17 @@
-//! What real modules hold and strict drivers refuse, and rewrites that once changed results.
+//! The rewrites that mend what translators produce and strict drivers refuse, and modules that are
+//! easy for a rewrite to get wrong.
 
+use spvload::opencl3::memory::{
+    CL_MEM_COPY_HOST_PTR, CL_MEM_OBJECT_IMAGE2D, CL_MEM_READ_ONLY, CL_RGBA, CL_UNSIGNED_INT32, Image,
+};
+use spvload::opencl3::types::{cl_image_desc, cl_image_format};
 use spvload::spirv::Spirv;
 use spvload::unstable::program::with_every_quirk;
 use spvload::{Arg, BuildMode, Cause, ErrorKind, Launch, Loader, Source};
 
 use crate::launch::read_svm;
-use crate::support::compile::{assembly, opencl_c};
-use crate::support::{Rig, assert_has, files_in, in_child, layer, objection_to, on_each_driver};
+use crate::support::compile::assembly;
+use crate::support::{Rig, assert_has, files_in, fixture, in_child, layer, objection_to, on_each_driver};
 
 const TYPES: &str = "%void = OpTypeVoid %uint = OpTypeInt 32 0 %ulong = OpTypeInt 64 0 %bool = OpTypeBool
     %v3 = OpTypeVector %ulong 3 %global = OpTypePointer CrossWorkgroup %uint %signature = OpTypeFunction %void %global
@@ -23,13 +28,23 @@ fn module(capabilities: &str, annotations: &str, declarations: &str, body: &str)
     )
 }
 
+/// Loaders that build whole, kernel by kernel, and kernel by kernel with every quirk on.
 fn every_way(rig: &Rig) -> [Rig; 3] {
     let sliced = || Loader::builder().build_mode(BuildMode::Kernel);
     [Loader::builder(), sliced(), sliced().quirks("all")].map(|builder| rig.with(builder))
 }
 
-/// Each is a quirk, a module that needs it, what its kernel stores, and what the quirk removes.
-fn slips() -> Vec<(&'static str, Vec<u8>, u32, &'static str)> {
+/// A module with a flaw that one quirk mends.
+struct Flawed {
+    quirk: &'static str,
+    bytes: Vec<u8>,
+    /// What its kernel stores.
+    stored: u32,
+    /// Whether a disassembled module has the flaw.
+    has_flaw: fn(&str) -> bool,
+}
+
+fn flawed_modules() -> Vec<Flawed> {
     let import =
         |name: &str, symbol: &str| format!("OpDecorate %{name} LinkageAttributes \"{symbol}\" Import");
     let store = "OpStore %out %c7";
@@ -59,33 +74,34 @@ fn slips() -> Vec<(&'static str, Vec<u8>, u32, &'static str)> {
     let add = "%sum = OpIAdd %uint %c1 %c7 OpStore %out %sum";
     let late = "OpBranch %early %late = OpLabel OpStore %out %sum OpBranch %end
         %early = OpLabel %sum = OpIAdd %uint %c1 %c7 OpBranch %late %end = OpLabel";
-    let twice = "OpDecorate %sum NoSignedWrap OpDecorate %sum NoSignedWrap";
+    let twice = "OpDecorate %out Alignment 4 OpDecorate %out Alignment 4";
+    let unused = module("OpCapability Pipes OpCapability Float64", "", "", store);
+    let unreached = module("", "", "%used = OpVariable %global CrossWorkgroup %c1", store);
+    let flawed = |quirk, bytes, stored, has_flaw: fn(&str) -> bool| Flawed { quirk, bytes, stored, has_flaw };
     vec![
-        ("built-in-inputs", built_in, 1, "UniformConstant\n"),
-        ("work-item-imports", by_name, 2, "get_local_size"),
-        ("hints", fast, 3, "fast_math"),
-        ("version", newest, 7, "SPIR-V 1.6"),
-        ("unused-capabilities", module("OpCapability Pipes OpCapability Float64", "", "", store), 7, "Pipes"),
-        (
-            "unreached-code",
-            module("", "", "%used = OpVariable %global CrossWorkgroup %c1", store),
-            7,
-            "OpVariable",
-        ),
-        ("block-order", module("", "", "", late), 8, "\u{0}"),
-        ("repeated-decorations", module("", twice, "", add), 8, "\u{0}"),
+        flawed("built-in-inputs", built_in, 1, |text| text.contains("UniformConstant\n")),
+        flawed("work-item-imports", by_name, 2, |text| text.contains("get_local_size")),
+        flawed("hints", fast, 3, |text| text.contains("fast_math")),
+        flawed("version", newest, 7, |text| text.contains("SPIR-V 1.6")),
+        flawed("unused-capabilities", unused, 7, |text| text.contains("Pipes")),
+        flawed("unreached-code", unreached, 7, |text| text.contains("OpVariable")),
+        flawed("block-order", module("", "", "", late), 8, |text| {
+            text.find("OpStore").unwrap() < text.find("OpIAdd").unwrap()
+        }),
+        flawed("repeated-decorations", module("", twice, "", add), 8, |text| {
+            text.matches("Alignment").count() > 1
+        }),
     ]
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn each_slip_is_mended_into_valid_spirv_that_computes_the_same() {
+fn each_flaw_is_mended_into_valid_spirv_that_computes_the_same() {
     on_each_driver("", |rig| {
-        for (quirk, bytes, stored, removed) in slips() {
+        for Flawed { quirk, bytes, stored, has_flaw } in flawed_modules() {
             let original = Spirv::parse(bytes.clone()).unwrap();
             let mended = with_every_quirk(&original).unwrap();
-            assert!(original.disassemble().contains(removed) || objection_to(&original).is_some(), "{quirk}");
-            assert!(!mended.disassemble().contains(removed), "{quirk}");
+            assert!(has_flaw(&original.disassemble()), "{quirk}");
+            assert!(!has_flaw(&mended.disassemble()), "{quirk}");
             assert_eq!(objection_to(&mended), None, "{quirk}");
             let rig = rig.with(Loader::builder().quirks(if rig.is_rusticl() { "" } else { "all" }));
             assert_eq!(rig.number(&rig.loader.load(bytes).unwrap(), "k"), stored, "{quirk}");
@@ -93,28 +109,98 @@ fn each_slip_is_mended_into_valid_spirv_that_computes_the_same() {
     });
 }
 
+/// Builds a module, and returns the bytes that the driver was given, whether it accepted them or not.
+fn given_to_the_driver(rig: &Rig, bytes: &[u8]) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    layer::set(&format!("dump={}", folder.path().display()));
+    let _ = rig.loader.load(bytes.to_vec()).unwrap().build(&rig.device);
+    layer::set("");
+    std::fs::read(&files_in(folder.path())[0]).unwrap()
+}
+
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn a_device_that_needs_no_mend_gets_the_bytes_unchanged() {
+fn on_intel_a_flaw_is_mended_by_its_own_quirk_and_otherwise_reaches_the_driver_unchanged() {
     in_child(&["intel"], &[], |_| {
         let rig = Rig::new(Loader::builder());
-        for (quirk, bytes, ..) in slips() {
-            let folder = tempfile::tempdir().unwrap();
-            layer::set(&format!("dump={}", folder.path().display()));
-            let _ = rig.loader.load(bytes.clone()).unwrap().build(&rig.device);
-            assert_eq!(std::fs::read(&files_in(folder.path())[0]).unwrap(), bytes, "{quirk}");
+        for Flawed { quirk, bytes, has_flaw, .. } in flawed_modules() {
+            assert_eq!(given_to_the_driver(&rig, &bytes), bytes, "{quirk}");
+            let mended = given_to_the_driver(&rig.with(Loader::builder().quirks(quirk)), &bytes);
+            assert!(!has_flaw(&Spirv::parse(mended).unwrap().disassemble()), "{quirk}");
         }
     });
 }
 
+/// The kernel "k" reads one texel beyond the end of an image with each of two samplers, and stores
+/// both results. As in an older translator's output, it loads each sampler from a variable.
+fn with_sampler_variables() -> Vec<u8> {
+    let variable = |mode: &str| {
+        format!(
+            "%{mode} = OpConstantSampler %sampler {mode} 0 Nearest
+            %holds{mode} = OpVariable %holder UniformConstant %{mode}"
+        )
+    };
+    let read = |mode: &str, to: &str| {
+        format!(
+            "%loaded{mode} = OpLoad %sampler %holds{mode} %both{mode} = OpSampledImage %sampled %picture %loaded{mode}
+            %texel{mode} = OpImageSampleExplicitLod %texel %both{mode} %beyond Lod %level
+            %red{mode} = OpCompositeExtract %uint %texel{mode} 0 OpStore {to} %red{mode}"
+        )
+    };
+    let text = format!(
+        "OpEntryPoint Kernel %k \"k\" {TYPES}
+        %image = OpTypeImage %void 2D 0 0 0 0 Unknown ReadOnly %sampler = OpTypeSampler %sampled = OpTypeSampledImage %image
+        %holder = OpTypePointer UniformConstant %sampler %with_image = OpTypeFunction %void %global %image
+        %texel = OpTypeVector %uint 4 %place = OpTypeVector %uint 2 %beyond = OpConstantComposite %place %c7 %c0
+        %float = OpTypeFloat 32 %level = OpConstant %float 0 {} {}
+        %k = OpFunction %void None %with_image %out = OpFunctionParameter %global %picture = OpFunctionParameter %image
+        %first = OpLabel %next = OpInBoundsPtrAccessChain %global %out %c1 {} {} {END}",
+        variable("ClampToEdge"),
+        variable("Clamp"),
+        read("ClampToEdge", "%out"),
+        read("Clamp", "%next"),
+    );
+    assembly("OpCapability ImageBasic OpCapability LiteralSampler", &text)
+}
+
+/// An image of one row, with these values in the red channel.
+fn row_of(rig: &Rig, reds: [u32; 2]) -> Image {
+    let mut texels = reds.map(|red| [red, 0, 0, 0]);
+    let format = cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: CL_UNSIGNED_INT32 };
+    let shape = cl_image_desc {
+        image_type: CL_MEM_OBJECT_IMAGE2D,
+        image_width: texels.len(),
+        image_height: 1,
+        ..unsafe { std::mem::zeroed() }
+    };
+    let flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
+    unsafe { Image::create(&rig.context, flags, &format, &shape, texels.as_mut_ptr().cast()) }.unwrap()
+}
+
 #[test]
-#[ignore = "needs scripts/test --all"]
+fn samplers_that_were_kept_in_variables_keep_their_addressing_modes() {
+    on_each_driver("", |rig| {
+        // Rusticl gets the quirk without asking.
+        let rig = rig.with(Loader::builder().quirks(if rig.is_rusticl() { "" } else { "sampler-variables" }));
+        let bytes = with_sampler_variables();
+        let mended = Spirv::parse(given_to_the_driver(&rig, &bytes)).unwrap();
+        assert_has(Spirv::parse(&bytes).unwrap().disassemble(), "OpVariable");
+        assert!(!mended.disassemble().contains("OpVariable"), "{}", mended.disassemble());
+        assert_eq!(objection_to(&mended), None);
+
+        let kernel = rig.loader.load(bytes).unwrap().kernel("k").unwrap();
+        // Beyond the end, ClampToEdge gives the last texel and Clamp gives the border, which is zero.
+        assert_eq!(rig.run::<u32, 2>(&kernel, 1, &[Arg::buffer(&row_of(&rig, [11, 22]))]).unwrap(), [22, 0]);
+    });
+}
+
+#[test]
 fn a_64_bit_switch_before_its_selector_s_definition_survives() {
     let body = "OpBranch %define %choose = OpLabel OpSwitch %selector %end 4294967303 %hit
         %define = OpLabel %selector = OpIAdd %ulong %high %seven OpBranch %choose
         %hit = OpLabel OpStore %out %c7 OpBranch %end %end = OpLabel";
     let constants = "%high = OpConstant %ulong 4294967296 %seven = OpConstant %ulong 7";
-    // The assembler could not tell the labels' width either, so the selector is put in afterwards.
+    // The width of a case's value comes from the selector's type, which the assembler has not seen
+    // yet. So assemble with a constant as the selector, and then patch the real one in.
     let bytes = module("", "", constants, &body.replace("OpSwitch %selector", "OpSwitch %high"));
     let mut words: Vec<u32> = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
     let [switch, add] =
@@ -132,7 +218,6 @@ fn a_64_bit_switch_before_its_selector_s_definition_survives() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn two_functions_with_one_debug_name_stay_two() {
     let function = |name: &str, value: &str| {
         format!(
@@ -148,34 +233,18 @@ fn two_functions_with_one_debug_name_stay_two() {
     on_each_driver("", |rig| assert_eq!(rig.number(&rig.loader.load(bytes).unwrap(), "k"), 8));
 }
 
-/// As chipStar's compiler would give it. Both modules also have the variable `both`, each behind a pointer of its own.
-fn from_chipstar(name: &str, start: u32, is_marked: bool) -> Vec<u8> {
-    let marker = if is_marked { "constant uchar __chip_module_has_no_IGBAs = 1;" } else { "" };
-    let source = format!(
-        "{marker} global ulong __chip_var_{name}; static global ulong __chip_var_both; static global uint unnamed;
-        kernel void __chip_var_info_{name}(global long *info) {{ info[0] = info[1] = 4, info[2] = 1; }}
-        kernel void __chip_var_info_both(global long *info) {{ info[0] = info[1] = 4, info[2] = 1; }}
-        kernel void __chip_var_bind_{name}(global void *at) {{ __chip_var_{name} = (ulong)at; }}
-        kernel void __chip_var_bind_both(global void *at) {{ __chip_var_both = (ulong)at; }}
-        kernel void __chip_var_init_all() {{ *(global uint *)__chip_var_{name} = *(global uint *)__chip_var_both = {start}; }}
-        kernel void __chip_reset_non_symbols() {{ unnamed = {start}00; }}
-        kernel void get_{name}(global uint *out) {{ out[0] = *(global uint *)__chip_var_{name} + unnamed++, out[1] = *(global uint *)__chip_var_both; }}"
-    );
-    opencl_c(&source, 19, "-O2")
-}
-
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn linked_chipstar_modules_each_keep_their_helpers_and_share_the_marker_only_if_all_have_it() {
     on_each_driver("coarse", |rig| {
         for library_is_marked in [true, false] {
-            let source =
-                Source::bytes(from_chipstar("a", 11, true)).link(from_chipstar("b", 22, library_is_marked));
+            let unit = |name: &str| Source::file(fixture(&format!("variables/chip_unit_{name}")));
+            let source = unit("a_marked").link(unit(if library_is_marked { "b_marked" } else { "b" }));
             let module = rig.loader.load(source).unwrap();
             let get = |name: &str| rig.run::<u32, 2>(&module.kernel(name).unwrap(), 1, &[]).unwrap();
             assert_eq!(module.spirv().unwrap().disassemble().contains("no_IGBAs"), library_is_marked);
             assert_eq!(module.kernels().unwrap().len(), 2);
-            // With the marker nothing is declared, which the emulated GPU would not forgive.
+            // With the marker, the loader declares no memory to the driver. These kernels do reach
+            // variables indirectly, so the emulated GPU would fault on them.
             if !library_is_marked {
                 assert_eq!([get("get_a"), get("get_b")], [[1111, 11], [2222, 11]]);
             }
@@ -214,7 +283,6 @@ fn with_untyped_pointers() -> Vec<u8> {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn untyped_variables_are_read_and_what_untyped_pointers_leave_unsaid_is_refused() {
     on_each_driver("", |rig| {
         for rig in every_way(rig) {
@@ -236,16 +304,10 @@ fn untyped_variables_are_read_and_what_untyped_pointers_leave_unsaid_is_refused(
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn variables_work_on_a_device_with_neither_variables_nor_pointers() {
-    let plain = "global uint count = 5; global uchar odd = 2; global ulong wide[3] = {0, 0, 30};
-        kernel void k(global uint *out) { *out = ++count + odd++ + wide[2]++; }";
-    let pointing = "global uint count; global uint *global alias = &count; kernel void k(global uint *out) { *out = ++*alias; alias = out; }";
     on_each_driver("no-svm,no-variables", |rig| {
-        let load = |source: &str| {
-            rig.loader.load(Source::bytes(opencl_c(source, 19, "-O2")).expose_variables()).unwrap()
-        };
-        let module = load(plain);
+        let load = |name: &str| rig.loader.load(Source::file(fixture(name)).expose_variables()).unwrap();
+        let module = load("variables/numbers");
         assert_eq!([0; 2].map(|_| rig.number(&module, "k")), [38, 41]);
         let wide = module.variable("wide", &rig.device).unwrap();
         assert_eq!(
@@ -256,7 +318,7 @@ fn variables_work_on_a_device_with_neither_variables_nor_pointers() {
         assert_eq!(rig.number(&module, "k"), 38);
         assert_eq!(module.cl_program(&rig.device).unwrap_err().kind(), ErrorKind::NotSupported);
         assert_has(
-            rig.run::<u32, 1>(&load(pointing).kernel("k").unwrap(), 1, &[]).unwrap_err(),
+            rig.run::<u32, 1>(&load("variables/address").kernel("k").unwrap(), 1, &[]).unwrap_err(),
             "holds an address",
         );
         assert_eq!(layer::count("clSVMAlloc"), 0);
@@ -264,7 +326,6 @@ fn variables_work_on_a_device_with_neither_variables_nor_pointers() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn a_bool_argument_is_one_byte_on_every_driver() {
     let text = format!(
         "OpEntryPoint Kernel %k \"k\" {TYPES} %with_flag = OpTypeFunction %void %global %bool

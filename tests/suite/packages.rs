@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use crate::support::{Run, Sandbox, assert_has, bytes, generate};
+use crate::support::{Run, Sandbox, assert_has, bytes, first_driver, generate};
 
 const EMBED: &str =
     r#"embed() { printf '.section %s\n.ascii "odd"\n.incbin "%s"\n.ascii "end"\n' "$1" "$2" | as -o "$3"; }"#;
 
+/// A sandbox in which `script` has filled the folder `release`. It may call `embed SECTION FILE OBJECT`.
 fn made(script: &str) -> Sandbox {
     let sandbox = Sandbox::new("none").with_files();
     sandbox.write("broken.bundle", generate::our_bundle(&bytes("broken")));
@@ -28,7 +29,6 @@ fn failed(report: &Value) -> Vec<&str> {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn a_broken_module_is_found_in_every_kind_of_package() {
     let sandbox = made(
         r#"mkdir -p tree/lib deb/DEBIAN; cp basic.spv shader.spv basic.cl tree
@@ -40,31 +40,43 @@ fn a_broken_module_is_found_in_every_kind_of_package() {
         printf 'Package: d\nVersion: 1\nArchitecture: all\nMaintainer: test\nDescription: test\n' >deb/DEBIAN/control
         cp -r tree/lib deb; dpkg-deb -Zxz -b deb release/d.deb
         embed .rodata broken.spv release/e.o; embed .data broken.bundle release/f.o
-        clang-offload-packager-19 -o offload --image=file=broken.spv,triple=spirv64,kind=openmp
-        clang-19 -c -xc /dev/null -Xclang -fembed-offload-object=offload -o release/g.o; embed __CLANG_OFFLOAD_BUNDLE__sycl-spir64 broken.spv release/h.o
+        embed __CLANG_OFFLOAD_BUNDLE__sycl-spir64 broken.spv release/h.o
         gzip -c broken.spv >release/i.spv.gz
         head -c 300 broken.spv >chance; cat chance shader.spv library.spv >harmless; embed .rodata harmless release/j.o"#,
     );
     let report = sandbox.spvload("verify --static --strict --json release").exits(1).json();
-    let expected = "a.whl!lib/k.so#1 b.tar!lib/k.so#1 b.tar.gz!lib/k.so#1 b.tar.xz!lib/k.so#1 b.tar.zst!lib/k.so#1
-        c.conda!pkg.tar.zst!lib/k.so#1 d.deb(data.tar.xz)!lib/k.so#1 e.o@0x43 f.o@0x43#1 g.o@0xa8 h.o@0x43 i.spv.gz
+    let expected =
+        "a.whl!lib/k.so#1 b.tar!lib/k.so#1 b.tar.gz!lib/k.so#1 b.tar.xz!lib/k.so#1 b.tar.zst!lib/k.so#1
+        c.conda!pkg.tar.zst!lib/k.so#1 d.deb(data.tar.xz)!lib/k.so#1 e.o@0x43 f.o@0x43#1 h.o@0x43 i.spv.gz
         nested.tgz!stored.apk!lib/k.so#1";
     assert_eq!(
         failed(&report),
         expected.split_whitespace().map(|name| format!("release/{name}")).collect::<Vec<_>>()
     );
-    assert_eq!(report["modules"].as_array().unwrap().len(), 13 + 6);
+    assert_eq!(report["modules"].as_array().unwrap().len(), 12 + 6);
     assert_eq!(sources(&report["skipped"], |remark| remark["unchecked"] == true), [""; 0]);
     for module in report["modules"].as_array().unwrap().iter().filter(|module| module["status"] == "failed") {
         assert_has(&module["explanation"], "damp(float), which nothing defines");
     }
-    // A program loads only what is announced as device code.
+    // `verify` searches data sections for SPIR-V. The loader reads only the sections meant for device code.
     let loader = spvload::Loader::new().unwrap();
     assert!(loader.load_file(sandbox.path("release/e.o")).unwrap_err().holds_no_spirv());
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19"]
+fn a_broken_module_is_found_in_an_openmp_offload_object() {
+    let sandbox = made(
+        "clang-offload-packager-19 -o offload --image=file=broken.spv,triple=spirv64,kind=openmp
+        clang-19 -c -xc /dev/null -Xclang -fembed-offload-object=offload -o release/g.o",
+    );
+    let report = sandbox.spvload("verify --static --strict --json release").exits(1).json();
+    assert_eq!(failed(&report), ["release/g.o@0xa8"]);
+    assert_eq!(sources(&report["skipped"], |remark| remark["unchecked"] == true), [""; 0]);
+    assert_has(&report["modules"][0]["explanation"], "damp(float), which nothing defines");
+}
+
+#[test]
 fn a_damaged_package_or_bundle_entry_fails() {
     let sandbox = made(
         "zip -q a.zip basic.spv; zip -q0 b.zip basic.cl; for kind in tar tar.gz tar.xz tar.zst; do tar -b1 -caf c.$kind basic.cl; done",
@@ -83,7 +95,7 @@ fn a_damaged_package_or_bundle_entry_fails() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19"]
 fn device_code_that_cannot_be_checked_is_always_named() {
     let sandbox = made(
         "cp basic.spv release; touch release/empty.spv; zip -qP secret release/locked.zip broken.spv
@@ -109,7 +121,6 @@ fn device_code_that_cannot_be_checked_is_always_named() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn a_member_too_large_to_keep_is_read_again_and_nesting_is_limited() {
     let sandbox = made(
         r#"printf '.section .hip_fatbin\n.incbin "broken.bundle"\n.section .debug_x\n.zero 40000000\n' | as -o large.so
@@ -153,7 +164,7 @@ fn a_baseline_passes_known_failures_under_any_name_and_no_others() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_kernel_that_only_the_host_has_fails_without_running_it() {
     const BARE: &str = "#define __global__ __attribute__((global))
         struct dim3 { unsigned x, y, z; dim3(unsigned x) : x(x), y(1), z(1) {} };
@@ -225,9 +236,8 @@ fn a_report_follows_the_size_of_a_module_in_which_every_kernel_reaches_every_imp
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn a_cache_that_cannot_be_read_says_how_to_share_it_and_then_hits_read_only() {
-    let sandbox = Sandbox::new("intel").with_files();
+    let sandbox = Sandbox::new(&first_driver()).with_files();
     // Without these rights, root is held to a file's mode like any other user.
     let bound = if rustix::process::geteuid().is_root() {
         "setpriv --bounding-set -dac_override,-dac_read_search"

@@ -1,16 +1,15 @@
 //! Parallel builds, and the variables of modules that are cut or have many.
 
-use std::fmt::Write;
 use std::num::NonZeroUsize;
 
 use spvload::opencl3::kernel::{ExecuteKernel, Kernel as RawKernel, create_kernel};
 use spvload::{BuildMode, ErrorKind, Loader, LoaderBuilder, Source};
 
-use crate::support::compile::opencl_c;
+use crate::support::compile::assembly;
 use crate::support::generate::storing;
 use crate::support::install::hipcc;
 use crate::support::{
-    Rig, Run, SPVLOAD, Sandbox, assert_has, first_driver, in_child, layer, on_each_driver, path_with_spvload,
+    Rig, Run, SPVLOAD, Sandbox, assert_has, in_child, layer, on_each_driver, path_with_spvload,
 };
 
 /// Enough kernels for a few parts. `k7` stores `seventh`, and each of the others its number.
@@ -27,8 +26,7 @@ fn on_intel(faults: &str, body: impl FnOnce(&Rig)) {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn parts_are_the_same_on_any_machine_and_an_edit_rebuilds_one() {
+fn on_intel_parts_are_the_same_on_any_machine_and_an_edit_rebuilds_one() {
     on_intel("", |rig| {
         let counts = |builder: LoaderBuilder, seventh: u32| {
             let rig = rig.with(builder);
@@ -49,8 +47,7 @@ fn parts_are_the_same_on_any_machine_and_an_edit_rebuilds_one() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn a_kernel_that_is_lost_in_one_part_fails_them_all_also_from_the_cache() {
+fn on_intel_a_kernel_that_is_lost_in_one_part_fails_them_all_also_from_the_cache() {
     on_intel("drop=k100", |rig| {
         for _ in 0..2 {
             let rig = rig.with(parallel(1));
@@ -66,8 +63,7 @@ fn a_kernel_that_is_lost_in_one_part_fails_them_all_also_from_the_cache() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn a_failure_ends_the_builds_of_the_other_parts() {
+fn on_intel_a_failure_ends_the_builds_of_the_other_parts() {
     on_intel("hang=k7,drop=k100", |rig| {
         let rig = rig.with(parallel(16).worker_timeout(std::time::Duration::ZERO));
         assert_has(rig.loader.load(large(7)).unwrap().build(&rig.device).unwrap_err(), "k100 is missing");
@@ -75,21 +71,20 @@ fn a_failure_ends_the_builds_of_the_other_parts() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn what_cannot_gain_is_built_whole() {
-    in_child(&["intel", "pocl"], &[], |driver| {
-        let rig = Rig::new(parallel(2).worker("/no/worker"));
+fn a_small_module_or_one_without_a_worker_is_built_whole() {
+    on_each_driver("", |rig| {
+        let rig = rig.with(parallel(2).worker("/no/worker"));
         assert_eq!(rig.number(&rig.loader.load(storing(&[("k", 3)])).unwrap(), "k"), 3);
         assert_eq!(rig.warnings(), [""; 0]);
         assert_eq!(rig.number(&rig.loader.load(large(8)).unwrap(), "k7"), 8);
         assert_eq!(layer::count("clCreateProgramWithIL"), 2);
-        assert_eq!(rig.warnings().concat().contains("is built whole"), driver == "intel");
+        // PoCL never gains from workers, so it does not miss them.
+        assert_eq!(rig.warnings().concat().contains("is built whole"), !rig.is_pocl());
     });
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn verify_builds_parts_and_slices_in_workers() {
+fn on_intel_verify_builds_parts_and_slices_in_workers() {
     let sandbox = Sandbox::new("intel");
     sandbox.write("large.spv", large(7));
     let verify = || {
@@ -108,42 +103,65 @@ fn verify_builds_parts_and_slices_in_workers() {
     assert_eq!(report["modules"][0]["devices"][0]["missing"], serde_json::json!(["k3"]));
 }
 
-/// Each kernel counts in a variable of its own and in one that all share.
-fn counting(kernels: usize, extra: &str) -> Source {
-    let mut text = format!("global uint shared = 1000;\n{extra}\n");
-    for at in 0..kernels {
-        writeln!(
-            text,
-            "global uint own{at} = {at}; kernel void k{at}(global uint *out) {{ *out = ++shared + own{at}; }}"
-        )
-        .unwrap();
-    }
-    Source::bytes(opencl_c(&text, 15, "-O2")).expose_variables()
+/// A module whose variables are exposed. Kernel `kN` is `*out = ++shared + ownN`, where `shared`
+/// starts at 1000 and `ownN` is N. Each of `more` is the name and the definition of another variable.
+fn counting(kernels: usize, more: &[(String, String)]) -> Source {
+    let each = |text: &dyn Fn(usize) -> String| (0..kernels).map(text).collect::<String>();
+    let mut variables = vec![number("shared", 1000)];
+    variables.extend(more.iter().cloned().chain((0..kernels).map(|at| number(&format!("own{at}"), at))));
+    let export = |name: &str| format!(" OpDecorate %{name} LinkageAttributes \"{name}\" Export\n");
+    let text = [
+        each(&|at| format!("OpEntryPoint Kernel %k{at} \"k{at}\"\n")),
+        variables.iter().map(|(name, _)| export(name)).collect(),
+        "%void = OpTypeVoid %uint = OpTypeInt 32 0 %global = OpTypePointer CrossWorkgroup %uint
+        %signature = OpTypeFunction %void %global %one = OpConstant %uint 1\n"
+            .to_owned(),
+        variables.iter().map(|(_, definition)| format!("{definition}\n")).collect(),
+        each(&|at| {
+            format!(
+                "%k{at} = OpFunction %void None %signature %out{at} = OpFunctionParameter %global %start{at} = OpLabel
+                %old{at} = OpLoad %uint %shared %new{at} = OpIAdd %uint %old{at} %one OpStore %shared %new{at}
+                %mine{at} = OpLoad %uint %own{at} %sum{at} = OpIAdd %uint %new{at} %mine{at} OpStore %out{at} %sum{at}
+                OpReturn OpFunctionEnd\n"
+            )
+        }),
+    ];
+    Source::bytes(assembly("", &text.concat())).expose_variables()
+}
+
+/// The name and the definition of a `uint` variable, for [`counting`].
+fn number(name: &str, value: usize) -> (String, String) {
+    let definition = format!(
+        "%{name}_start = OpConstant %uint {value} %{name} = OpVariable %global CrossWorkgroup %{name}_start"
+    );
+    (name.to_owned(), definition)
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn kernels_that_share_an_exposed_variable_part() {
+fn kernels_that_share_an_exposed_variable_are_built_separately() {
     on_each_driver("coarse", |rig| {
         let sliced = rig.with(Loader::builder().build_mode(BuildMode::Kernel));
-        let module = sliced.loader.load(counting(20, "")).unwrap();
+        let module = sliced.loader.load(counting(20, &[])).unwrap();
         assert_eq!(["k3", "k9", "k3"].map(|kernel| sliced.number(&module, kernel)), [1004, 1011, 1006]);
         assert_eq!(sliced.loader.counters().builds, 2);
-        if rig.device.matches(&first_driver()) {
-            let rig = rig.with(parallel(2));
-            let module = rig.loader.load(counting(90, "")).unwrap();
-            (0..90).for_each(|at| assert_eq!(rig.number(&module, &format!("k{at}")), 1001 + 2 * at));
-            assert!(rig.loader.counters().builds >= 4);
-        }
     });
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn the_one_program_of_a_parallel_build_has_its_variables_and_no_hidden_argument() {
+fn on_intel_the_parts_of_a_parallel_build_share_an_exposed_variable() {
+    on_intel("coarse", |rig| {
+        let rig = rig.with(parallel(2));
+        let module = rig.loader.load(counting(180, &[])).unwrap();
+        (0..180).for_each(|at| assert_eq!(rig.number(&module, &format!("k{at}")), 1001 + 2 * at));
+        assert!(rig.loader.counters().builds >= 4);
+    });
+}
+
+#[test]
+fn on_intel_cl_program_after_a_parallel_build_shares_its_variables_and_has_no_hidden_argument() {
     on_intel("", |rig| {
         let rig = rig.with(parallel(2));
-        let module = rig.loader.load(counting(90, "")).unwrap();
+        let module = rig.loader.load(counting(180, &[])).unwrap();
         assert_eq!(rig.number(&module, "k0"), 1001);
         let whole = RawKernel::new(create_kernel(module.cl_program(&rig.device).unwrap(), c"k5").unwrap());
         let out = rig.buffer(&[0u32]);
@@ -156,11 +174,24 @@ fn the_one_program_of_a_parallel_build_has_its_variables_and_no_hidden_argument(
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn many_or_large_variables_work_and_leave_the_kernels_their_arguments() {
-    let many: String = (0..70).map(|at| format!("global uint unused{at} = {at};")).collect();
+    let many: Vec<_> = (0..70).map(|at| number(&format!("unused{at}"), at)).collect();
+    // global uint large[1 << 20]; global uint *global into = large;
+    let large = [
+        (
+            "large",
+            "%length = OpConstant %uint 1048576 %array = OpTypeArray %uint %length %zeros = OpConstantNull %array
+            %to_array = OpTypePointer CrossWorkgroup %array %large = OpVariable %to_array CrossWorkgroup %zeros",
+        ),
+        (
+            "into",
+            "%zero = OpConstant %uint 0 %first = OpSpecConstantOp %global InBoundsPtrAccessChain %large %zero %zero
+            %to_pointer = OpTypePointer CrossWorkgroup %global %into = OpVariable %to_pointer CrossWorkgroup %first",
+        ),
+    ]
+    .map(|(name, definition)| (name.to_owned(), definition.to_owned()));
     on_each_driver("coarse", |rig| {
-        for extra in [many.as_str(), "global uint large[1 << 20]; global uint *global into = large;"] {
+        for extra in [&many[..], &large] {
             let module = rig.loader.load(counting(2, extra)).unwrap();
             assert_eq!(["k1", "k0"].map(|kernel| rig.number(&module, kernel)), [1002, 1002]);
             module.reset_variables(&rig.device).unwrap();
@@ -171,21 +202,10 @@ fn many_or_large_variables_work_and_leave_the_kernels_their_arguments() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
 fn many_helpers_of_chipstar_are_built_as_one_kernel() {
-    let variable = |at: u32| {
-        format!(
-            "global ulong __chip_var_v{at};
-            kernel void __chip_var_info_v{at}(global ulong *info) {{ info[0] = 4; info[1] = 4; info[2] = 1; }}
-            kernel void __chip_var_bind_v{at}(global char *storage) {{ __chip_var_v{at} = (ulong)storage; }}
-            kernel void __chip_var_init_v{at}() {{ *(global uint *)__chip_var_v{at} = 100 * {at}; }}
-            kernel void k{at}(global uint *out) {{ *out = ++*(global uint *)__chip_var_v{at}; }}"
-        )
-    };
-    let module = opencl_c(&(0..8).map(variable).collect::<String>(), 15, "-O2");
     on_each_driver("coarse", |rig| {
         let rig = rig.with(Loader::builder().build_mode(BuildMode::Kernel));
-        let module = rig.loader.load(module).unwrap();
+        let module = rig.load("variables/chip_many");
         let kernels_made =
             layer::during("clCreateKernel", || _ = module.variable("v3", &rig.device).unwrap());
         assert_eq!((kernels_made, rig.loader.counters().builds), (24, 1));
@@ -194,7 +214,7 @@ fn many_helpers_of_chipstar_are_built_as_one_kernel() {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn a_hip_program_is_built_in_parts() {
     let sandbox = Sandbox::new("intel");
     let kernel = |at: u32| format!("__global__ void k{at}(int *out) {{ *out = total += {at}; }}\n");

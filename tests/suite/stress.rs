@@ -123,7 +123,7 @@ fn processes_share_a_tiny_cache_that_keeps_being_cleared() {
             std::thread::sleep(Duration::from_millis(200));
         }
         for child in children {
-            Ran::from(child.wait_with_output().unwrap()).exited(0).says("1 passed").print_figures();
+            Ran::from(child.wait_with_output().unwrap()).exited(0).ran_the_body().print_figures();
         }
         sandbox.spvload("verify @basic").exits(0);
         assert_eq!(

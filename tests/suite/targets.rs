@@ -2,22 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::compile::opencl_c;
-use crate::support::{Run, Sandbox, assert_has};
+use crate::support::{Run, Sandbox, assert_has, bytes};
 
-const KERNELS: &str = "
-    #pragma OPENCL EXTENSION cl_khr_fp16 : enable
-    #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-    typedef struct { int numbers[300]; } Large;
-    kernel void plain(global int *out) { atomic_inc(out); }
-    kernel void doubles(global double *out) { *out *= 3; }
-    kernel void halves(global half *out) { out[0] *= out[1]; }
-    kernel void wide(global long *out) { atom_inc(out); }
-    __attribute__((intel_reqd_sub_group_size(32))) kernel void warp(global int *out) { *out = sub_group_reduce_add(*out); }
-    kernel void shuffles(global int *out) { *out = sub_group_shuffle(*out, 1); }
-    kernel void tile(global int *out) { volatile local int shared[1000]; shared[*out] = 1; *out = shared[2]; }
-    kernel void large(global int *out, Large large) { *out = large.numbers[*out]; }";
-
+/// Checks `file` against a device profile made of `lines`, and returns the module's part of the report.
 fn checked(sandbox: &Sandbox, lines: &str, file: &str, status: i32) -> Value {
     sandbox.write("device", format!("spvload profile 1\nname = Test\n{lines}"));
     sandbox.spvload(&format!("verify --json --target device {file}")).exits(status).json()["modules"][0]
@@ -25,10 +12,9 @@ fn checked(sandbox: &Sandbox, lines: &str, file: &str, status: i32) -> Value {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
-fn each_lack_names_its_kernels() {
+fn each_missing_feature_is_reported_with_the_kernels_that_need_it() {
     let sandbox = Sandbox::new("none");
-    sandbox.write("k.spv", opencl_c(KERNELS, 15, "-O2"));
+    sandbox.write("k.spv", bytes("targets/needs"));
     assert_eq!(checked(&sandbox, "", "k.spv", 0)["devices"][0]["lacks"], json!([]));
     for (line, what, kernels) in [
         ("doubles = no", "doubles", json!(["doubles"])),

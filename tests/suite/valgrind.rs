@@ -15,13 +15,13 @@ fn is_clean(sandbox: &Sandbox, program: &Path, case: &str) {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs valgrind"]
 fn the_c_library_is_clean() {
     is_clean(&embedding::furnish(Sandbox::new("intel")), &embedding::C_API, "short_cases");
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs valgrind, clang 19 and llvm-spirv"]
 fn the_hip_library_is_clean() {
     let sandbox = hip::with_plugins(Sandbox::new("intel"));
     is_clean(&sandbox, &hip::program("modules"), "everything");

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use super::{Run, Sandbox, built, files_in, root};
 
+/// The installation is moved before its first use, to show that nothing in it depends on its path.
 static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let first = scratch("before the move");
     let library = built("libspvload_c.so");
@@ -25,6 +26,22 @@ pub fn scratch(name: &str) -> PathBuf {
 
 pub fn prefix() -> &'static Path {
     &PREFIX
+}
+
+/// Compiles `tests/programs/NAME.c` against the installation. Call it once for each name.
+pub fn c_program(name: &str, libraries: &[&str]) -> PathBuf {
+    let (program, prefix) = (scratch(name).join(name), prefix().display());
+    Command::new("cc")
+        .args(["-g", "-Wall", "-Wextra", "-Werror", "-o"])
+        .args([&program, &root().join(format!("tests/programs/{name}.c"))])
+        .args([
+            format!("-I{prefix}/include"),
+            format!("-L{prefix}/lib"),
+            format!("-Wl,--disable-new-dtags,-rpath,{prefix}/lib"),
+        ])
+        .args(libraries)
+        .exits(0);
+    program
 }
 
 pub fn hipcc(folder: impl AsRef<Path>) -> Command {

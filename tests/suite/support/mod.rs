@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-pub use rig::{Rig, in_child, on_drivers_with_wide_subgroups, on_each_driver};
+pub use rig::{Rig, in_child, on_drivers, on_drivers_with_wide_subgroups, on_each_driver};
 use serde_json::Value;
 use spvload::spirv::Spirv;
 
@@ -21,6 +21,7 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+/// A committed module, such as "basic" or "layer/kernels". `spirv/rebuild` compiles them.
 pub fn fixture(name: &str) -> PathBuf {
     root().join(format!("spirv/fixtures/{name}.spv"))
 }
@@ -48,7 +49,15 @@ pub fn drivers_dir() -> PathBuf {
 /// The drivers that every test runs on.
 pub fn drivers() -> Vec<String> {
     let names = std::env::var("SPVLOAD_TEST_DRIVERS").unwrap_or_else(|_| "intel".to_owned());
-    names.split(' ').map(str::to_owned).collect()
+    assert!(!names.trim().is_empty(), "SPVLOAD_TEST_DRIVERS names no driver: unset it, and run scripts/test");
+    names.split_whitespace().map(str::to_owned).collect()
+}
+
+/// The drivers for a test that needs `what`, which Rusticl lacks. Fails if that leaves none.
+pub fn drivers_but_rusticl(what: &str) -> Vec<String> {
+    let able: Vec<String> = drivers().into_iter().filter(|driver| driver != "rusticl").collect();
+    assert!(!able.is_empty(), "Rusticl lacks {what}: add intel or pocl to SPVLOAD_TEST_DRIVERS");
+    able
 }
 
 pub fn first_driver() -> String {
@@ -68,12 +77,13 @@ impl Sandbox {
         std::fs::create_dir(sandbox.path("icd")).unwrap();
         for name in driver.split('+').filter(|name| !["system", "none"].contains(name)) {
             let icd = drivers_dir().join(format!("icd/{name}/{name}.icd"));
-            assert!(icd.exists(), "the driver {name} is not installed: run scripts/test --all");
+            assert!(icd.exists(), "the driver {name} is not installed: scripts/test --all installs it");
             std::fs::copy(icd, sandbox.path(format!("icd/{name}.icd"))).unwrap();
         }
         sandbox
     }
 
+    /// One sandbox for each of [`drivers`].
     pub fn each() -> impl Iterator<Item = Self> {
         drivers().into_iter().map(|driver| Self::new(&driver))
     }
@@ -89,6 +99,8 @@ impl Sandbox {
         path
     }
 
+    /// A command that runs in this folder, sees only this sandbox's drivers and cache, and has the
+    /// fault layer loaded with no fault switched on.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(&program);
         if self.driver == "rusticl" {
@@ -122,6 +134,7 @@ impl Sandbox {
         format!("trace={},{faults}", self.path("trace").display())
     }
 
+    /// The `spvload` command. An argument `@name` stands for the fixture of that name.
     pub fn spvload(&self, arguments: &str) -> Command {
         let mut command = self.command(SPVLOAD);
         command.args(
@@ -187,7 +200,7 @@ impl Ran {
         self
     }
 
-    /// Passes on what a child measured, to be seen with `--nocapture`.
+    /// Prints the child's lines that start with "figure:", which `--nocapture` then shows.
     pub fn print_figures(&self) {
         self.stdout
             .lines()
@@ -223,7 +236,7 @@ pub fn assert_has(whole: impl std::fmt::Display, part: &str) {
     assert!(whole.to_string().contains(part), "{part:?} is not in:\n{whole}");
 }
 
-/// The deadline only turns a hang into a failure.
+/// Polls until the condition holds. The deadline is generous, because its only job is to end a hang.
 #[track_caller]
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
@@ -233,7 +246,7 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// What `spirv-val` has against a module, if anything.
+/// The errors that `spirv-val` reports for a module, or `None` if it is valid.
 pub fn objection_to(module: &Spirv<'_>) -> Option<String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, module.bytes()).unwrap();
@@ -244,10 +257,12 @@ pub fn objection_to(module: &Spirv<'_>) -> Option<String> {
     (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
 }
 
+/// The modules directly in `spirv/fixtures` and `spirv/devlib` that the scanner accepts.
 pub fn all_fixtures() -> Vec<(PathBuf, Spirv<'static>)> {
     let files =
         ["spirv/fixtures", "spirv/devlib"].into_iter().flat_map(|folder| files_in(&root().join(folder)));
     let modules: Vec<_> = files
+        .filter(|path| path.is_file())
         .filter_map(|path| Some((path.clone(), Spirv::parse(std::fs::read(path).unwrap()).ok()?)))
         .collect();
     assert!(modules.len() > 20);

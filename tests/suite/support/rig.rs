@@ -1,5 +1,5 @@
-//! Runs a test's body in a process of its own. OpenCL reads its environment once, and the fault
-//! layer's state is the process's.
+//! Runs a test's body in a process of its own. Tests cannot share a process, because OpenCL reads
+//! its environment only once, and the fault layer keeps its faults and counters in globals.
 
 use std::path::PathBuf;
 use std::ptr::null_mut;
@@ -11,9 +11,11 @@ use spvload::opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
 use spvload::opencl3::types::CL_BLOCKING;
 use spvload::{Arg, Device, Kernel, Launch, Loader, LoaderBuilder, Module};
 
-use super::{Run, Sandbox, drivers, fixture, layer};
+use super::{Ran, Run, Sandbox, drivers, drivers_but_rusticl, fixture, layer};
 
 const CHILD: &str = "SPVLOAD_TEST_CHILD";
+/// A child prints this once the test's body has returned.
+const BODY_RAN: &str = "the body of the test ran to its end";
 
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
@@ -31,21 +33,30 @@ impl log::Log for Recorder {
     fn flush(&self) {}
 }
 
-/// In the parent, starts a child for each driver. In a child, runs `body` with its driver's name.
+/// Runs `body` once for each driver, in a child process, and gives it the driver's name.
+///
+/// The child is the same test, started again. It also runs the test's code around this call.
 pub fn in_child(drivers: &[&str], environment: &[(&str, &str)], body: impl FnOnce(&str)) {
     if let Ok(driver) = std::env::var(CHILD) {
         log::set_logger(&Recorder).unwrap();
         log::set_max_level(log::LevelFilter::Warn);
-        return body(&driver);
+        body(&driver);
+        return println!("{BODY_RAN}");
     }
+    assert!(!drivers.is_empty(), "the test has no driver to run on");
     for driver in drivers {
         println!("on {driver}");
-        Sandbox::new(driver)
-            .this_test()
-            .envs(environment.iter().copied())
-            .exits(0)
-            .says("1 passed")
-            .print_figures();
+        let sandbox = Sandbox::new(driver);
+        sandbox.this_test().envs(environment.iter().copied()).exits(0).ran_the_body().print_figures();
+    }
+}
+
+impl Ran {
+    /// Checks that a child from [`Sandbox::this_test`] ran the body. Its exit status does not tell,
+    /// because the harness also succeeds when no test matches or the body is never reached.
+    #[track_caller]
+    pub fn ran_the_body(self) -> Self {
+        self.says(BODY_RAN).says(" 1 passed")
     }
 }
 
@@ -63,8 +74,13 @@ impl Sandbox {
     }
 }
 
+/// Runs `body` on each driver, with `faults` switched on in the fault layer.
 pub fn on_each_driver(faults: &str, body: impl FnOnce(&Rig)) {
-    in_child(&drivers().iter().map(String::as_str).collect::<Vec<_>>(), &[], |_| {
+    on_drivers(&drivers(), faults, body);
+}
+
+pub fn on_drivers(drivers: &[String], faults: &str, body: impl FnOnce(&Rig)) {
+    in_child(&drivers.iter().map(String::as_str).collect::<Vec<_>>(), &[], |_| {
         layer::set(faults);
         body(&Rig::new(Loader::builder()));
     });
@@ -72,9 +88,7 @@ pub fn on_each_driver(faults: &str, body: impl FnOnce(&Rig)) {
 
 /// Rusticl has one subgroup size, which is smaller than the fixtures' 64.
 pub fn on_drivers_with_wide_subgroups(body: impl FnOnce(&Rig)) {
-    let all = drivers();
-    let able: Vec<&str> = all.iter().map(String::as_str).filter(|&driver| driver != "rusticl").collect();
-    in_child(&able, &[], |_| body(&Rig::new(Loader::builder())));
+    on_drivers(&drivers_but_rusticl("subgroups of 64"), "", body);
 }
 
 /// A loader with a device and a queue.
@@ -103,6 +117,7 @@ impl Rig {
         Self::new(builder.context(&self.context))
     }
 
+    /// A new loader with the default settings. It shares only the disk cache with this one.
     pub fn fresh(&self) -> Self {
         self.with(Loader::builder())
     }
