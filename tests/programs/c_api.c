@@ -245,7 +245,7 @@ static void kernels(void) {
 static int records;
 
 static void record(void *data, int32_t level, const char *message) {
-  // Each building thread calls it.
+  // The count is atomic, because every thread that builds calls this.
   __atomic_fetch_add((int *)data, level == SPVLOAD_LOG_DEBUG && strstr(message, "building solver"), __ATOMIC_SEQ_CST);
 }
 
@@ -374,7 +374,7 @@ static void cycles(void) {
   cycle(image, size, 1000);
   int64_t references = counted("references"), descriptors = open_descriptors(), heap = mallinfo2().uordblks;
   cycle(image, size, 10000);
-  // The last module's remains may wait for the next unload.
+  // Allow a few references, because the last module's objects may be released only at the next unload.
   TRUE(llabs(counted("references") - references) <= 3);
   EQUAL(open_descriptors(), descriptors);
   int64_t growth = (int64_t)mallinfo2().uordblks - heap;

@@ -46,7 +46,7 @@ fn an_ordinary_load_stores_except_on_pocl_where_it_only_reads() {
 }
 
 #[test]
-fn a_hit_that_does_not_pass_is_dropped_and_built_once() {
+fn a_cached_binary_that_fails_verification_is_dropped_and_built_once() {
     on_each_driver("", |rig| {
         assert!(!hits(rig));
         for fault in ["refuse-binary", "drop-warm=saxpy"] {

@@ -17,7 +17,7 @@ fn with_files(driver: &str, names: &[&str]) -> Sandbox {
 }
 
 #[test]
-fn the_report_reads_like_a_compiler_s() {
+fn the_reports_of_verify_and_inspect_match_their_snapshots() {
     for driver in crate::support::drivers() {
         let sandbox = with_files(&driver, &["basic", "broken", "library", "shader"]);
         let ran = sandbox.spvload("verify --device 0 .").env("SPVFAULT", "mali,name=Mali-G52").exits(1);
@@ -66,7 +66,7 @@ fn json_has_the_promised_fields() {
 }
 
 #[test]
-fn the_first_of_1_2_and_3_wins_and_every_input_is_still_checked() {
+fn the_lowest_failing_exit_status_wins_and_every_input_is_still_checked() {
     let sandbox = Sandbox::new("none");
     sandbox.write("cut.spv", &bytes("basic")[..500]);
     sandbox.spvload("verify @basic").exits(3).says("nothing was built");
@@ -103,7 +103,7 @@ fn expected_kernels_must_be_in_some_module() {
 }
 
 #[test]
-fn slips_lose_nothing_and_pass_nothing_in_silence() {
+fn a_user_s_mistake_is_reported_and_overwrites_no_input() {
     let sandbox = Sandbox::new("none");
     let module = sandbox.write("in/quirky.spv", bytes("quirky"));
     sandbox.write("in/EMPTY.SPV", "");
@@ -210,7 +210,7 @@ fn workers_are_reused_and_none_outlives_the_command() {
     for signal in [libc::SIGINT, libc::SIGKILL] {
         let sandbox = Sandbox::new(&first_driver());
         let mut verify = sandbox.spvload("verify --no-cache --jobs 1 @unusual @basic @six");
-        // A shell that runs tests in the background has SIGINT ignored.
+        // Restore SIGINT, which the command would inherit as ignored if the tests run in the background.
         unsafe {
             verify.pre_exec(|| {
                 libc::signal(libc::SIGINT, libc::SIG_DFL);
@@ -222,7 +222,7 @@ fn workers_are_reused_and_none_outlives_the_command() {
         let workers = children_of(parent.id());
         wait_until(|| sandbox.peek_programs_made().0 == 3);
         assert_eq!((workers.len(), &children_of(parent.id())), (1, &workers));
-        // Only the parent gets it.
+        // Only the command gets the signal, so the worker must notice by itself that the command is gone.
         unsafe { libc::kill(parent.id() as i32, signal) };
         assert_eq!(parent.wait().unwrap().signal(), Some(signal));
         wait_until(|| {

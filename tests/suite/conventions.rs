@@ -1,5 +1,5 @@
-//! chipStar's conventions, and program-scope variables. With `coarse`, memory that the loader
-//! forgot to declare faults.
+//! chipStar's conventions, and program-scope variables. With the `coarse` fault, a kernel crashes
+//! if it touches memory that the loader did not declare to the driver.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -248,7 +248,7 @@ fn helper_kernels_are_verified_but_not_listed() {
     });
 }
 
-/// An allocator that only lists one allocation of the host's.
+/// An allocator that cannot allocate, and reports one address that the host allocated as live.
 struct Listing(u64);
 
 unsafe impl Allocator for Listing {

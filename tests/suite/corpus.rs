@@ -12,7 +12,7 @@ use spvload::{Arg, Loader, Source};
 
 use crate::support::{Run, Sandbox, drivers_but_rusticl, objection_to, on_each_driver};
 
-/// It takes Intel more than a minute.
+/// This module is not built, because Intel's runtime takes more than a minute over it.
 const SLOW: &str = "chipstar/lookback_set_ops.spv";
 
 fn corpus(path: &str) -> PathBuf {
@@ -70,7 +70,8 @@ fn kernels_and_imports_are_as_expected() {
     }
 }
 
-/// The driver's own profile fails what the loader refused, and nothing that the driver built.
+/// Checks that the driver's exported profile predicts the verdicts in `built`. It may miss a failure
+/// only where the driver itself rejected the module.
 fn assert_profile_agrees(sandbox: &Sandbox, built: &Value) {
     let built = built["modules"].as_array().unwrap();
     sandbox.spvload("devices --export profile").exits(0);

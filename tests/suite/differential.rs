@@ -193,7 +193,7 @@ fn compare(rig: &Rig, seed: u64, translator: u32, level: &str) {
         ("linked and sliced".into(), sliced(), linked()),
         ("linked and sliced, under all quirks".into(), sliced().quirks("all"), linked()),
     ];
-    // A quirk that changes nothing costs only a hit in the cache.
+    // Try each quirk alone too. That is cheap, because one that changes nothing gives a cache hit.
     if rig.device.matches(&first_driver()) {
         let rewrites = Quirk::all().iter().filter(|quirk| !quirk.rewrite().starts_with("nothing"));
         ways.extend(

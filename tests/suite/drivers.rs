@@ -67,7 +67,8 @@ fn a_path_given_as_bytes_points_to_load_file() {
 
 #[test]
 fn symbols_in_the_process_come_before_the_usual_names() {
-    // A library of the usual name that would fail if it were opened, and the real one under another.
+    // Preload the real ICD loader under another name, and put broken files under the usual names. The
+    // command then works only if it uses the symbols that are already in the process.
     let sandbox = Sandbox::new(&first_driver());
     let maps = || std::fs::read_to_string("/proc/self/maps").unwrap();
     spvload::unstable::cl::Api::of_system().unwrap();

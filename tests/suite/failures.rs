@@ -65,7 +65,7 @@ fn racing_threads_cause_one_build() {
             for thread in 0..32 {
                 let (shared, start) = (&shared, &start);
                 scope.spawn(move || {
-                    // Half of them race with a module of their own, of the same bytes.
+                    // Half of the threads load the same bytes again, which must not cause another build.
                     let module = if thread % 2 == 0 { shared.clone() } else { rig.load("basic") };
                     start.wait();
                     rig.assert_fills(&module);
@@ -131,7 +131,7 @@ fn a_kernel_that_the_module_never_had_is_not_blamed_on_the_driver() {
 }
 
 #[test]
-fn a_long_log_that_is_not_utf8_stays_whole_and_its_error_leads() {
+fn a_long_log_that_is_not_utf8_stays_whole_and_its_error_line_is_shown_first() {
     on_each_driver("reject=fill", |rig| {
         let module = rig.load("basic");
         for error in [failure(rig, &module), failure(rig, &module)] {
@@ -159,7 +159,7 @@ fn a_failure_names_what_the_device_lacks() {
 }
 
 #[test]
-fn so_it_does_for_halves_and_64_bit_atomics() {
+fn a_failure_names_missing_halves_and_64_bit_atomics() {
     on_each_driver(
         "no-extension=cl_khr_fp16,no-extension=cl_khr_int64_base_atomics,fail=clBuildProgram:1:-11",
         |rig| {
@@ -180,7 +180,7 @@ fn running_out_of_memory_is_not_remembered() {
 }
 
 #[test]
-fn eviction_makes_no_loaded_module_forget() {
+fn a_loaded_module_keeps_its_outcome_when_its_program_is_evicted() {
     on_each_driver("", |rig| {
         let rig = rig.with(Loader::builder().programs_in_memory(1).cache_dir(""));
         let (good, bad) = (rig.load("basic"), rig.load("broken"));
@@ -200,7 +200,7 @@ fn eviction_makes_no_loaded_module_forget() {
 #[test]
 fn two_loads_never_share_variables() {
     on_each_driver("", |rig| {
-        // The later ones come from one cached binary.
+        // The second and third load use the binary that the first one stored.
         let modules = [(); 3].map(|()| rig.load("state"));
         modules.iter().for_each(|module| module.warm(&rig.device).unwrap());
         assert_eq!(

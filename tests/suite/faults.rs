@@ -30,9 +30,9 @@ fn with_fault<T>(fault: &str, work: impl FnOnce() -> T) -> T {
 }
 
 #[track_caller]
-fn assert_is_the_driver_s(error: &spvload::Error, code: i32) {
+fn assert_reports_injected_failure(error: &spvload::Error, code: i32) {
     match (code, error.kind()) {
-        // An allocation can only fail by giving nothing.
+        // clSVMAlloc has no status code, so any injected failure shows as a lack of memory.
         (_, ErrorKind::OutOfMemory) if error.to_string().contains("the allocator") => {}
         (CL_OUT_OF_HOST_MEMORY, kind) => assert_eq!(kind, ErrorKind::OutOfMemory, "{error}"),
         (_, ErrorKind::SharedObjectInitFailed) => {}
@@ -65,7 +65,7 @@ fn sweep_case(rig: &Rig, path: &str, (module, kernel, rest, result): Case<'_>) {
             launch(&module).unwrap();
             with_fault(fault, || drop(module));
         } else if let Err(error) = with_fault(fault, || launch(&module)) {
-            assert_is_the_driver_s(&error, code);
+            assert_reports_injected_failure(&error, code);
             if error.kind() == ErrorKind::SharedObjectInitFailed {
                 assert_eq!(rig.entries().len(), 0);
                 assert_eq!(launch(&module).unwrap_err().kind(), error.kind());
@@ -86,7 +86,7 @@ fn sweep_path(path: &str) {
             ("chip_variables", "guarded", &[Arg::value(&zero)], 7),
             ("chip_arguments", "spilled", &[Arg::value(&zero), Arg::value(&large), Arg::value(&two)], 12),
         ];
-        // A start is repeated for every call, so it keeps to the small modules.
+        // A cold or warm start is repeated once for each of its driver calls, so it uses only the small modules.
         for case in cases.into_iter().take(if path == "cold" || path == "warm" { 2 } else { 4 }) {
             sweep_case(rig, path, case);
         }
@@ -127,13 +127,13 @@ fn every_call_that_opens_a_device_may_fail() {
         sweep("adopting", |fault, code| {
             match with_fault(fault, || Loader::builder().context(&rig.context).build()) {
                 Ok(loader) => assert_eq!(describe(&loader), describe(&rig.loader)),
-                Err(error) => assert_is_the_driver_s(&error, code),
+                Err(error) => assert_reports_injected_failure(&error, code),
             }
         });
     });
 }
 
-/// A query that failed must not pass for a device that lacks something.
+/// What a loader believes about its device. A failed query must not be mistaken for a missing feature.
 fn describe(loader: &Loader) -> String {
     let device = loader.default_device().unwrap();
     let features: Vec<_> = Feature::ALL.iter().filter(|&&feature| device.has(feature)).collect();

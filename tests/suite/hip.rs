@@ -253,7 +253,7 @@ fn workers_leave_the_host_s_pipes_children_and_signals_alone() {
 
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
-fn a_passing_lack_of_descriptors_does_not_fail_a_module_for_good() {
+fn a_temporary_lack_of_descriptors_does_not_fail_a_module_for_good() {
     for sandbox in Sandbox::each() {
         passes(case(&sandbox, "process", "running_out_of_descriptors", "").env("POCL_KERNEL_CACHE", "0"));
     }

@@ -10,7 +10,7 @@ use spvload::{Arg, Device, Error, ErrorKind, Kernel, Launch, Loader, Module, Reg
 
 use crate::support::{Rig, assert_has, generate, layer, on_each_driver};
 
-/// SVM that is only touched through the queue.
+/// An SVM allocation that the host reads and writes only through the queue, as a GPU would require.
 pub struct Svm<'a, T>(&'a Rig, pub *mut T);
 
 impl<'a, T: Copy + Default> Svm<'a, T> {
@@ -270,10 +270,12 @@ fn a_new_buffer_with_a_freed_one_s_handle_is_set_again() {
                     > 0
             );
             assert_eq!(rig.read(&out), [7]);
-            // Drivers let go of a buffer on their own threads.
+            // A driver frees a buffer on a thread of its own, so give it time before the next allocation.
             drop(out);
             std::thread::sleep(std::time::Duration::from_micros(300));
         }
+        // Without a reused handle the test shows nothing. Rusticl has not been seen to reuse one.
+        assert!(reuses > 0 || rig.is_rusticl());
         println!("figure: {reuses} handles were reused");
     });
 }

@@ -1,5 +1,5 @@
-//! When what a module leaves behind is freed, and what is held meanwhile. With `coarse`, freeing
-//! memory that an unfinished launch has declared aborts the process.
+//! When an unloaded module's memory is freed, and which calls may block until then. With the `coarse`
+//! fault, the process aborts if memory is freed while an unfinished launch may still use it.
 
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
@@ -14,7 +14,7 @@ use spvload::{Allocation, Allocator, Arg, Kernel, Launch, Loader, Module};
 use crate::launch::Svm;
 use crate::support::{Rig, Sandbox, first_driver, in_child, layer, on_each_driver, wait_until};
 
-/// Holds launches back until it is opened.
+/// A user event. Launches that wait for it do not start until the test opens the gate.
 struct Gate(Event);
 
 impl Gate {
@@ -124,7 +124,7 @@ fn unloading_does_not_wait_for_a_launch_that_another_thread_is_queueing() {
     });
 }
 
-/// An SVM allocator that runs a task of the test's in the middle of its next `free` or `live`.
+/// An SVM allocator that runs a given task inside its next call of `free` or `live`.
 struct Reentrant {
     context: usize,
     live: Mutex<BTreeSet<u64>>,

@@ -205,7 +205,7 @@ fn the_files_that_define_an_import_are_capped() {
 }
 
 #[test]
-fn a_report_follows_the_size_of_a_module_in_which_every_kernel_reaches_every_import() {
+fn the_report_stays_small_when_every_kernel_reaches_every_import() {
     let count: usize = 600;
     let each = |line: &dyn Fn(usize) -> String| (0..count).map(line).collect::<String>();
     let text = [

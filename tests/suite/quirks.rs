@@ -17,7 +17,7 @@ fn assert_copies(rig: &Rig) {
     );
 }
 
-/// The text of what the driver gets for a fixture.
+/// The disassembly of the module that the driver is given when a fixture is built.
 fn handed_over(rig: &Rig, faults: &str, quirks: &str, fixture: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     layer::set(&format!("{faults},dump={},fail=clBuildProgram:1:-6", folder.path().display()));
@@ -68,7 +68,7 @@ fn an_initialiser_in_several_instructions_survives_every_rewrite() {
             let source = Source::bytes(generate::long_table(140_000)).link(bytes("library"));
             let module = rig.loader.load(source.expose_variables()).unwrap();
             match rig.run::<u32, 1>(&module.kernel("last").unwrap(), 1, &[]) {
-                // They lack the extension under either name.
+                // These drivers lack the extension for long composites, under both its old and its new name.
                 Err(error) if rig.is_pocl() || rig.is_rusticl() => {
                     assert_eq!(error.kind(), ErrorKind::SharedObjectInitFailed)
                 }

@@ -29,7 +29,7 @@ fn a_lack_of_resources_that_has_a_log_is_remembered_with_it() {
 }
 
 #[test]
-fn without_a_log_it_is_remembered_once_it_recurs_and_a_lack_of_memory_never_is() {
+fn a_lack_of_resources_without_a_log_is_remembered_once_it_recurs_and_a_lack_of_memory_never_is() {
     on_each_driver("", |rig| {
         let kinds = |value: u32, code: i32, failures: usize| {
             let module = rig.loader.load(one_off(value)).unwrap();

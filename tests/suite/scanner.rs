@@ -59,7 +59,7 @@ fn a_literal_that_equals_an_import_is_no_reference_to_it() {
     let mut words = Words::new(100);
     words.kernel(20, "k").import(16, "elsewhere").types().op(Op::Variable, &[generate::POINTER, 16, 5]);
     words.begin(20).op(Op::Load, &[UINT, 23, 21, 2, 16]);
-    // Two cases of 64 bits, which would read as three of 32.
+    // The switch has two 64-bit cases. Misread as three 32-bit cases, it would seem to refer to the import.
     words.op(Op::Switch, &[23, 22, 1000, 0, 22, 16, 0, 22]).end();
     assert_eq!(Spirv::parse(words.bytes()).unwrap().unresolved()[0].chains(), []);
 }
@@ -128,7 +128,7 @@ fn an_unknown_instruction_is_stepped_over() {
     assert_has(spvload::unstable::program::slices(&module).unwrap_err(), "unknown instruction");
 }
 
-/// Every way of reading and rewriting, on a stack that any recursion would overflow.
+/// Parses, slices, mends and links a module, on a stack so small that deep recursion would overflow it.
 fn digest_on_a_small_stack(bytes: Vec<u8>) -> Spirv<'static> {
     let digest = move || {
         let module = Spirv::parse(bytes.clone()).unwrap();

@@ -37,7 +37,7 @@ fn kernels_that_share_a_variable_stay_together() {
             ["count", "peek", "count", "peek"].map(|kernel| rig.number(&module, kernel)),
             [101, 101, 102, 102]
         );
-        // Where variables are a hidden argument, the kernels part.
+        // On Rusticl the variables are passed as a hidden argument, so each kernel is built on its own.
         assert_eq!(rig.loader.counters().builds, if rig.is_rusticl() { 2 } else { 1 });
         crate::conventions::assert_variables_work(&rig);
         crate::conventions::assert_arguments_work(&rig);
@@ -61,7 +61,7 @@ fn editing_one_kernel_rebuilds_one_and_a_shared_kernel_builds_once() {
 }
 
 #[test]
-fn a_neighbour_s_needs_do_not_follow_a_kernel() {
+fn a_kernel_does_not_inherit_the_capabilities_of_others_in_its_module() {
     let capabilities = Spirv::parse(bytes("halves")).unwrap().kernel_capabilities();
     assert_eq!(
         capabilities
