@@ -193,7 +193,7 @@ fn compare(rig: &Rig, seed: u64, translator: u32, level: &str) {
         ("linked and sliced".into(), sliced(), linked()),
         ("linked and sliced, under all quirks".into(), sliced().quirks("all"), linked()),
     ];
-    // A quirk that changes nothing costs only a hit in the cache.
+    // Try each quirk alone too. That is cheap, because one that changes nothing gives a cache hit.
     if rig.device.matches(&first_driver()) {
         let rewrites = Quirk::all().iter().filter(|quirk| !quirk.rewrite().starts_with("nothing"));
         ways.extend(
@@ -218,13 +218,13 @@ fn compare_at(level: &str, first_seed: u64) {
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang and llvm-spirv, versions 15 and 19"]
 fn rewrites_keep_the_meaning_of_optimised_kernels() {
     compare_at("-O2", 0);
 }
 
 #[test]
-#[ignore = "needs scripts/test --all"]
+#[ignore = "needs clang and llvm-spirv, versions 15 and 19"]
 fn rewrites_keep_the_meaning_of_unoptimised_kernels() {
     compare_at("-O0", 500);
 }
