@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use spvload_ffi::{optional_output, output, write_text};
 
-use super::{call, call_unless_exiting, invalid};
+use super::{call, call_to_wait, invalid};
 use crate::core::{CURRENT_DEVICE, HIP_VERSION, Status};
 
 #[unsafe(no_mangle)]
@@ -73,12 +73,12 @@ pub unsafe extern "C" fn hipMemGetInfo(free: *mut usize, total: *mut usize) -> S
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceSynchronize() -> Status {
-    call_unless_exiting(|runtime| runtime.current()?.synchronize())
+    call_to_wait(|runtime| runtime.current()?.synchronize())
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceReset() -> Status {
-    call_unless_exiting(|runtime| {
+    call_to_wait(|runtime| {
         let device = runtime.current()?;
         super::peer::forget(device);
         runtime.reset(device)

@@ -2,7 +2,7 @@
 
 use spvload_ffi::output;
 
-use super::{call, call_even_at_exit, call_unless_exiting, invalid};
+use super::{call, call_even_at_exit, call_to_free, invalid};
 use crate::core::{Failure, Kind, Result, Runtime, Status};
 
 const DEFAULT_DIRECTION: i32 = 4;
@@ -43,7 +43,7 @@ pub unsafe extern "C" fn hipMallocManaged(pointer: *mut usize, size: usize, flag
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipFree(pointer: usize) -> Status {
-    call_unless_exiting(|runtime| {
+    call_to_free(|runtime| {
         runtime.devices().and_then(|_| if pointer == 0 { Ok(()) } else { runtime.release(pointer) })
     })
 }

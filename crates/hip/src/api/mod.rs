@@ -18,7 +18,7 @@ mod sharing;
 mod stream;
 mod symbol;
 
-use crate::core::{Failure, Result, Runtime, Status};
+use crate::core::{Failure, Result, Runtime, Status, check_drain};
 
 /// Runs an entry point's body, and keeps a failure for `hipGetLastError`.
 #[inline]
@@ -26,12 +26,23 @@ fn call(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
     status_of(|| body(Runtime::get()?))
 }
 
-/// For what a static destructor may call. At exit there is nothing left to do, and the driver may be gone.
-fn call_unless_exiting(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
+/// Runs a call that only frees something. A static destructor may make it after the driver is gone.
+/// It then succeeds and does nothing, because the end of the process frees everything.
+fn call_to_free(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
     if spvload::unstable::cl::is_exiting() { Status::Success } else { call(body) }
 }
 
-/// For a copy, which a static destructor may still make.
+/// Runs a call whose success tells the program that its work has finished. At exit the driver
+/// cannot be asked any more, so the answer comes from what is already known about that work.
+fn call_to_wait(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
+    if spvload::unstable::cl::is_exiting() {
+        status_of(|| Runtime::existing().map_or(Ok(()), Runtime::check_finished_at_exit))
+    } else {
+        call(|runtime| check_drain().and_then(|()| body(runtime)))
+    }
+}
+
+/// Runs a copy, which a static destructor may still make at exit.
 #[inline]
 fn call_even_at_exit(body: impl FnOnce(&'static Runtime) -> Result<()>) -> Status {
     status_of(|| body(Runtime::existing().map_or_else(Runtime::get, Ok)?))

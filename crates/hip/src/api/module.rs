@@ -6,7 +6,7 @@ use spvload::Source;
 use spvload_ffi::{Image, image_source, null, optional_output, output, path, required_name};
 
 use super::launch::MOST_BLOCK_THREADS;
-use super::{call, call_unless_exiting};
+use super::{call, call_to_free};
 use crate::core::{Result, Runtime, Status};
 
 #[repr(C)]
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn hipModuleLoadDataEx(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipModuleUnload(module: usize) -> Status {
-    call_unless_exiting(|runtime| runtime.unload(module))
+    call_to_free(|runtime| runtime.unload(module))
 }
 
 #[unsafe(no_mangle)]

@@ -3,7 +3,7 @@
 use spvload_ffi::{optional_output, output};
 
 use super::memory::MAPPED;
-use super::{call, call_unless_exiting, invalid};
+use super::{call, call_to_wait, invalid};
 use crate::core::{Failure, Kind, Range, Result, Runtime, Status};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -138,5 +138,5 @@ pub extern "C" fn hipHostRegister(start: usize, size: usize, flags: u32) -> Stat
 /// The program may free the memory next, so no kernel may still be using it.
 #[unsafe(no_mangle)]
 pub extern "C" fn hipHostUnregister(start: usize) -> Status {
-    call_unless_exiting(|runtime| runtime.synchronize_all().and_then(|()| runtime.registered.remove(start)))
+    call_to_wait(|runtime| runtime.synchronize_all().and_then(|()| runtime.registered.remove(start)))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spvload_ffi::{null, output};
 
-use super::{call, call_unless_exiting, invalid};
+use super::{call, call_to_free, call_to_wait, invalid};
 use crate::core::{Event, Role, Status};
 
 const NON_BLOCKING: u32 = 1;
@@ -38,7 +38,7 @@ pub unsafe extern "C" fn hipStreamCreateWithFlags(stream: *mut usize, flags: u32
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipStreamDestroy(stream: usize) -> Status {
-    call_unless_exiting(|runtime| {
+    call_to_free(|runtime| {
         let stream = runtime.streams.remove(stream)?;
         runtime.device(stream.device as i32)?.destroy_stream(&stream)
     })
@@ -46,7 +46,7 @@ pub extern "C" fn hipStreamDestroy(stream: usize) -> Status {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipStreamSynchronize(stream: usize) -> Status {
-    call_unless_exiting(|runtime| runtime.on_stream(stream, |device, stream| device.finish(stream)))
+    call_to_wait(|runtime| runtime.on_stream(stream, |device, stream| device.finish(stream)))
 }
 
 #[unsafe(no_mangle)]
@@ -130,7 +130,7 @@ pub unsafe extern "C" fn hipEventCreateWithFlags(event: *mut usize, flags: u32) 
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipEventDestroy(event: usize) -> Status {
-    call_unless_exiting(|runtime| runtime.events.remove(event).map(drop))
+    call_to_free(|runtime| runtime.events.remove(event).map(drop))
 }
 
 #[unsafe(no_mangle)]
@@ -142,7 +142,7 @@ pub extern "C" fn hipEventRecord(event: usize, stream: usize) -> Status {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipEventSynchronize(event: usize) -> Status {
-    call_unless_exiting(|runtime| runtime.events.get(event)?.synchronize())
+    call_to_wait(|runtime| runtime.events.get(event)?.synchronize())
 }
 
 #[unsafe(no_mangle)]

@@ -170,7 +170,8 @@ impl Device {
     ) -> Result<T> {
         self.order(stream)?;
         let outcome = command().map_err(Into::into);
-        if !stream.commands.has_advanced() {
+        let may_have_been_idle = !stream.commands.has_advanced();
+        if may_have_been_idle {
             self.note_as_busy(stream);
         }
         if stream.role == Role::Blocking {
@@ -178,6 +179,10 @@ impl Device {
         }
         if self.needs_flushing && outcome.is_ok() {
             stream.queue.flush()?;
+        }
+        // The drain leaves every stream idle, so only this rare path has to ask about it.
+        if may_have_been_idle {
+            super::exit::finish_if_drained(|| self.finish_alone(stream))?;
         }
         outcome
     }
@@ -232,6 +237,11 @@ impl Device {
             }
         }
         Ok(())
+    }
+
+    /// Whether every stream is known to have no work. This does not ask the driver.
+    pub(super) fn is_idle(&self) -> bool {
+        lock(&self.busy).values().all(|stream| stream.is_idle())
     }
 
     /// One stream that fails must not leave the others running.

@@ -1,21 +1,28 @@
 //! What still works while the process exits.
 //!
-//! Exit handlers and static destructors run last to first. A driver sets up its compiler at the
-//! first build, so that is gone before the destructor of an object that was made earlier. Its
-//! queues are older, and host memory lasts to the end, so such a destructor can still copy.
+//! When the main thread calls `exit`, the library first *drains* the devices: it waits for all the
+//! work that is queued. Then exit handlers and static destructors run, the newest first.
+//!
+//! A driver sets up its compiler at the first build, so the compiler is destroyed before any static
+//! object that was made earlier. Such an object's destructor cannot launch a kernel. It can still
+//! copy, because the driver's queues are older, and host memory lasts to the end.
 
+use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use spvload::unstable::cl::Blocking;
 
 use super::heap::Backing;
-use super::{Failure, Result, Runtime, Status};
+use super::{Device, Failure, Result, Runtime, Status, lock};
 
-static ALL_WORK_IS_DONE: AtomicBool = AtomicBool::new(false);
+/// How the drain ended. It stays `None` if the process exits from another thread than the main one.
+static DRAIN_OUTCOME: Mutex<Option<Result<()>>> = Mutex::new(None);
 static QUEUES_ARE_GONE: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static DRAIN_AT_EXIT: DrainAtExit = const { DrainAtExit };
+    static HAS_DRAINED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// `exit` destroys the main thread's locals before it runs any handler, which makes this the last
@@ -24,11 +31,27 @@ struct DrainAtExit;
 
 impl Drop for DrainAtExit {
     fn drop(&mut self) {
-        let drained = spvload_ffi::guard(|| Runtime::existing().map_or(Ok(()), Runtime::synchronize_all));
-        ALL_WORK_IS_DONE.store(drained.is_ok(), Ordering::Release);
+        let outcome = spvload_ffi::guard(|| Runtime::existing().map_or(Ok(()), Runtime::synchronize_all));
+        *lock(&DRAIN_OUTCOME) = Some(outcome);
+        HAS_DRAINED.set(true);
     }
 }
 
+/// A destructor may queue a command after the drain. No later moment is safe for waiting, so the
+/// command is waited for at once, and its failure counts as a failure of the drain.
+pub(super) fn finish_if_drained(finish: impl FnOnce() -> Result<()>) -> Result<()> {
+    if !HAS_DRAINED.get() {
+        return Ok(());
+    }
+    finish().inspect_err(|failure| *lock(&DRAIN_OUTCOME) = Some(Err(failure.clone())))
+}
+
+/// Fails if the drain did. A driver may report a fault only once, and the drain has taken that report.
+pub fn check_drain() -> Result<()> {
+    lock(&DRAIN_OUTCOME).clone().unwrap_or(Ok(()))
+}
+
+/// Arranges the drain, if this is the main thread.
 pub(super) fn drain_at_exit() {
     // SAFETY: these calls only read the ids.
     if unsafe { libc::gettid() == libc::getpid() } {
@@ -50,12 +73,24 @@ pub(super) fn too_late() -> Failure {
 }
 
 impl Runtime {
+    /// Succeeds only if all queued work is known to have finished well. This does not call the
+    /// driver, which may be gone.
+    pub fn check_finished_at_exit(&self) -> Result<()> {
+        let Some(devices) = self.devices.get() else { return Ok(()) };
+        if !self.is_its_own_process() {
+            return Err(too_late());
+        }
+        match lock(&DRAIN_OUTCOME).clone() {
+            Some(outcome) => outcome,
+            None if devices.iter().all(Device::is_idle) => Ok(()),
+            None => Err(too_late()),
+        }
+    }
+
     /// # Safety
     /// As for [`copy`](Self::copy).
     pub unsafe fn copy_at_exit(&self, to: usize, from: usize, size: usize) -> Result<()> {
-        if !ALL_WORK_IS_DONE.load(Ordering::Acquire) || !self.is_its_own_process() {
-            return Err(too_late());
-        }
+        self.check_finished_at_exit()?;
         if size == 0 {
             return Ok(());
         }

@@ -24,6 +24,7 @@ use spvload::{Error, ErrorKind, Loader, Registry};
 
 pub use device::Device;
 pub use event::Event;
+pub use exit::check_drain;
 pub use handles::Handles;
 pub use heap::{Heap, Kind};
 pub use per_thread::as_the_default;

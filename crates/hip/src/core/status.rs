@@ -67,6 +67,7 @@ impl Status {
     }
 }
 
+#[derive(Clone)]
 pub struct Failure {
     pub status: Status,
     pub cause: Error,
