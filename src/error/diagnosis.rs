@@ -161,6 +161,11 @@ impl Diagnosis {
         }
     }
 
+    /// The quirk that refused the module. The detail of a refusal ends in `(quirk NAME)`.
+    fn refusing_quirk(&self) -> Option<&str> {
+        self.detail.rsplit_once("(quirk ")?.1.strip_suffix(')')
+    }
+
     fn help(&self, full: bool) -> String {
         match (self.unresolved.first(), self.cause) {
             (Some(import), _) => import.help(full),
@@ -172,7 +177,12 @@ impl Diagnosis {
                 "compile the module and the library for one target, from the same declarations".to_owned()
             }
             (None, Cause::Refused) => {
-                "compile the module without that, or use another driver; SPVLOAD_QUIRKS=-NAME builds it anyway".to_owned()
+                let way_round =
+                    self.refusing_quirk().map(|quirk| format!("; SPVLOAD_QUIRKS=-{quirk} builds it anyway"));
+                format!(
+                    "compile the module without that, or use another driver{}",
+                    way_round.unwrap_or_default()
+                )
             }
             _ if !self.lacking.is_empty() => {
                 "use a device that has what the module needs, or compile the module without it".to_owned()
