@@ -82,7 +82,7 @@ pub fn run(args: &DevicesArgs, out: &mut Output) -> Result<Status, Fatal> {
         out.line(format_args!("  OpenCL {}, driver {}, {spirv}", device.opencl, escape(&device.driver)));
         for (label, list) in [("features", &device.features), ("quirks", &device.quirks)] {
             if device.takes_spirv && !list.is_empty() {
-                out.line(format_args!("  {label}: {}", list.join(", ")));
+                out.list(label, list);
             }
         }
     }

@@ -18,6 +18,9 @@ pub const STRONG: Style = Style::new().bold();
 /// The version of every JSON document. Fields may be added without changing it.
 pub const SCHEMA: u32 = 1;
 
+/// Lists are wrapped to this many columns, since pagers and log viewers cut long lines off.
+const LIST_WIDTH: usize = 80;
+
 pub struct Output {
     stdout: BufWriter<AutoStream<io::Stdout>>,
     outcome: io::Result<()>,
@@ -33,6 +36,20 @@ impl Output {
         if self.outcome.is_ok() {
             self.outcome = writeln!(self.stdout, "{text}");
         }
+    }
+
+    /// Writes an indented `label: a, b, c`, on as many lines as it needs. No item is split.
+    pub fn list(&mut self, label: &str, items: &[String]) {
+        let mut line = format!("  {label}:");
+        let indent = line.len();
+        for (index, item) in items.iter().enumerate() {
+            let piece = format!(" {item}{}", if index + 1 < items.len() { "," } else { "" });
+            if index > 0 && line.len() + piece.len() > LIST_WIDTH {
+                self.line(std::mem::replace(&mut line, " ".repeat(indent)));
+            }
+            line.push_str(&piece);
+        }
+        self.line(line);
     }
 
     pub fn json(&mut self, document: &impl Serialize) {
