@@ -30,6 +30,7 @@ mod packages;
 mod parallel;
 mod quirks;
 mod remembering;
+mod reported;
 mod run;
 mod scanner;
 mod slices;
