@@ -4,7 +4,7 @@
 use spvload_ffi::optional_output;
 
 use super::{call, invalid};
-use crate::core::{Result, Runtime, Status};
+use crate::core::{ReadyKernel, Result, Runtime, Status};
 
 const HOST: i32 = -1;
 
@@ -56,8 +56,8 @@ pub extern "C" fn hipFuncSetAttribute(function: usize, attribute: i32, value: i3
     const DYNAMIC_SHARED: i32 = 8;
     const CARVEOUT: i32 = 9;
     call(|runtime| {
-        let most =
-            runtime.registry.kernel(function)?.attributes(&runtime.current()?.core)?.max_dynamic_local_memory;
+        let kernel = runtime.registry.kernel(function)?;
+        let most = runtime.current()?.build(ReadyKernel(&kernel))?.max_dynamic_local_memory;
         match attribute {
             DYNAMIC_SHARED if (0..=most as i64).contains(&value.into()) => Ok(()),
             DYNAMIC_SHARED => {

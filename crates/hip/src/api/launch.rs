@@ -8,7 +8,7 @@ use spvload::spirv::ArgumentKind;
 use spvload_ffi::{array, grid_launch, null, optional_output};
 
 use super::{call, invalid};
-use crate::core::{Device, Failure, Result, Runtime, Status};
+use crate::core::{Device, Failure, ReadyKernel, Result, Runtime, Status};
 
 /// HIP's limit on every device, which programs count on even where a driver would allow more.
 pub(super) const MOST_BLOCK_THREADS: usize = 1024;
@@ -98,14 +98,12 @@ unsafe fn launch(
             ));
         }
         runtime.bind_managed(kernel.module(), device)?;
+        // The launch would build the kernel too, but inside `lend`, which holds up other threads.
+        device.build(ReadyKernel(&kernel))?;
         let mut copy: Option<Vec<u8>> = None;
-        if !device.shares_all_memory {
-            // A build must not happen inside `lend`, which holds up other threads.
-            kernel.attributes(&device.core)?;
-            if device.has_pinned_memory() {
-                // SAFETY: the caller vouches for the arguments.
-                copy = unsafe { meet_pinned_memory(runtime, device, &kernel, arguments) }?;
-            }
+        if !device.shares_all_memory && device.has_pinned_memory() {
+            // SAFETY: the caller vouches for the arguments.
+            copy = unsafe { meet_pinned_memory(runtime, device, &kernel, arguments) }?;
         }
         // Memory that is freed after the epoch was read must outlast this launch, which may declare it.
         let _period = if device.shares_all_memory { None } else { Some(device.begin_command(stream)?) };

@@ -7,7 +7,7 @@ use spvload_ffi::{Image, image_source, null, optional_output, output, path, requ
 
 use super::launch::MOST_BLOCK_THREADS;
 use super::{call, call_to_free};
-use crate::core::{Result, Runtime, Status};
+use crate::core::{Failure, KernelCode, ModuleCode, ReadyKernel, ReadyVariable, Result, Runtime, Status};
 
 #[repr(C)]
 #[derive(Default)]
@@ -31,7 +31,7 @@ fn load(runtime: &Runtime, source: Source) -> Result<usize> {
     let device = runtime.current()?;
     let module = runtime.loader.load(source)?;
     if runtime.loader.build_mode() != spvload::BuildMode::Kernel {
-        module.build(&device.core)?;
+        device.build(ModuleCode(&module))?;
     }
     Ok(runtime.registry.add(module))
 }
@@ -100,12 +100,12 @@ pub unsafe extern "C" fn hipModuleGetGlobal(
     call(|runtime| unsafe {
         let (pointer, size) = (optional_output(pointer, 0), optional_output(size, 0));
         let (device, name) = (runtime.current()?, required_name(name)?);
-        let variable = runtime.registry.module(module)?.variable(&name, &device.core).map_err(|cause| {
-            match cause.kind() {
-                spvload::ErrorKind::InvalidSymbol => crate::core::Failure { status: Status::NotFound, cause },
-                _ => cause.into(),
-            }
-        })?;
+        let module = runtime.registry.module(module)?;
+        let variable =
+            device.build(ReadyVariable(&module, &name)).map_err(|failure| match failure.status {
+                Status::InvalidSymbol => Failure { status: Status::NotFound, ..failure },
+                _ => failure,
+            })?;
         pointer.into_iter().for_each(|out| *out = variable.address() as usize);
         size.into_iter().for_each(|out| *out = variable.size());
         Ok(())
@@ -117,7 +117,7 @@ pub unsafe extern "C" fn hipGetFuncBySymbol(function: *mut usize, address: usize
     call(|runtime| {
         // SAFETY: HIP's contract holds.
         let (out, device) = (unsafe { output(function, 0, "function") }?, runtime.current()?);
-        runtime.registry.kernel(address)?.build(&device.core)?;
+        device.build(KernelCode(&runtime.registry.kernel(address)?))?;
         *out = runtime.registry.handle_by_address(address)?;
         Ok(())
     })
@@ -129,7 +129,7 @@ pub unsafe extern "C" fn hipFuncGetAttributes(attributes: *mut hipFuncAttributes
         // SAFETY: HIP's contract holds.
         let (out, device) =
             (unsafe { output(attributes, hipFuncAttributes::default(), "attributes") }?, runtime.current()?);
-        let found = runtime.registry.kernel(function)?.attributes(&device.core)?;
+        let found = device.build(ReadyKernel(&runtime.registry.kernel(function)?))?;
         out.localSizeBytes = found.private_memory as usize;
         out.sharedSizeBytes = found.local_memory as usize;
         out.maxDynamicSharedSizeBytes = found.max_dynamic_local_memory.min(i32::MAX as u64) as i32;

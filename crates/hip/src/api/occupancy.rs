@@ -6,7 +6,7 @@ use spvload_ffi::output;
 
 use super::properties::{WARP_SIZE, threads_per_block};
 use super::{call, invalid};
-use crate::core::{Result, Runtime, Status};
+use crate::core::{ReadyKernel, Result, Runtime, Status};
 
 /// The largest block that a kernel takes, and how many blocks of a given size fit a unit.
 fn limits(
@@ -15,7 +15,7 @@ fn limits(
     dynamic_shared: usize,
 ) -> Result<(usize, impl Fn(usize) -> usize)> {
     let device = runtime.current()?;
-    let found = runtime.registry.kernel(function)?.attributes(&device.core)?;
+    let found = device.build(ReadyKernel(&runtime.registry.kernel(function)?))?;
     let threads = threads_per_block(device)?;
     let largest = found.max_work_group_size.min(threads);
     let shared = found.local_memory.saturating_add(dynamic_shared as u64);

@@ -4,7 +4,7 @@ use spvload_ffi::output;
 
 use super::memory::copy;
 use super::{call, invalid};
-use crate::core::{Device, Failure, Result, Runtime, Status};
+use crate::core::{Device, Failure, ReadyVariable, Result, Runtime, Status};
 
 const HOST_TO_DEVICE: i32 = 1;
 const DEVICE_TO_HOST: i32 = 2;
@@ -15,7 +15,7 @@ fn resolve(runtime: &Runtime, device: &Device, symbol: usize) -> Result<(usize, 
     if let Some(size) = runtime.managed.size_at(symbol) {
         return runtime.bind_managed(&module, device).map(|()| (symbol, size));
     }
-    let variable = module.variable(&name, &device.core)?;
+    let variable = device.build(ReadyVariable(&module, &name))?;
     Ok((variable.address() as usize, variable.size()))
 }
 

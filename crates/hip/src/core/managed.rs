@@ -5,9 +5,9 @@ use std::alloc::{self, Layout};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 
-use spvload::{ErrorKind, Module};
+use spvload::Module;
 
-use super::{Device, Failure, Result, Runtime, Status, lock, read, write};
+use super::{Device, Failure, ReadyVariable, Result, Runtime, Status, lock, read, write};
 
 struct Variable {
     module: Module,
@@ -97,9 +97,9 @@ impl Runtime {
         };
         let unbound: Vec<Arc<Variable>> = self.managed.all().iter().filter(is_unbound).cloned().collect();
         for variable in unbound {
-            match module.variable(&variable.name, &device.core) {
-                Err(error) if error.kind() == ErrorKind::InvalidSymbol => {}
-                Err(error) => return Err(error.into()),
+            match device.build(ReadyVariable(module, &variable.name)) {
+                Err(failure) if failure.status == Status::InvalidSymbol => {}
+                Err(failure) => return Err(failure),
                 Ok(_) if !device.shares_all_memory => {
                     return Err(Failure::unsupported(format_args!(
                         "{} has __managed__ variables, which need system SVM, and the device lacks it",

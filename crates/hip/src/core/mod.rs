@@ -1,5 +1,6 @@
 //! The runtime's state and logic.
 
+mod build;
 mod device;
 mod event;
 mod exit;
@@ -22,6 +23,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockRea
 
 use spvload::{Error, ErrorKind, Loader, Registry};
 
+pub use build::{KernelCode, ModuleCode, ReadyKernel, ReadyVariable};
 pub use device::Device;
 pub use event::Event;
 pub use exit::check_drain;
