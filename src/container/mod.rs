@@ -7,14 +7,15 @@ mod compressed;
 mod elf;
 mod embedded;
 mod host_kernels;
+#[cfg(feature = "packages")]
 mod package;
+#[cfg(feature = "packages")]
 mod stream;
 mod window;
 
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use stream::Codec;
 pub(crate) use window::Input;
 use window::Window;
 
@@ -131,10 +132,19 @@ enum Format {
     Bundle,
     Elf,
     Archive,
+    Package(Package),
+    Bitcode,
+}
+
+/// The formats that only the `packages` feature can open. They are recognised without it too, so
+/// that a package is reported as unchecked and not as a file without device code.
+#[derive(PartialEq)]
+enum Package {
     Zip,
     Tar,
-    Compressed(Codec),
-    Bitcode,
+    Gzip,
+    Xz,
+    Zstd,
 }
 
 impl Format {
@@ -147,15 +157,15 @@ impl Format {
         } else if starts(&[b"\x7fELF"]) {
             Some(Self::Elf)
         } else if starts(&[b"PK\x03\x04"]) {
-            Some(Self::Zip)
+            Some(Self::Package(Package::Zip))
         } else if starts(&[b"\x1F\x8B\x08"]) {
-            Some(Self::Compressed(Codec::Gzip))
+            Some(Self::Package(Package::Gzip))
         } else if starts(&[b"\xFD7zXZ\0"]) {
-            Some(Self::Compressed(Codec::Xz))
+            Some(Self::Package(Package::Xz))
         } else if starts(&[b"\x28\xB5\x2F\xFD"]) {
-            Some(Self::Compressed(Codec::Zstd))
+            Some(Self::Package(Package::Zstd))
         } else if head.get(257..262) == Some(b"ustar") {
-            Some(Self::Tar)
+            Some(Self::Package(Package::Tar))
         } else if embedded::is_bitcode(head) {
             Some(Self::Bitcode)
         } else {
@@ -249,11 +259,7 @@ impl<'a> Search<'a> {
             Some(Format::Bundle) => self.bundles(file)?,
             Some(Format::Elf) => elf::search(self, file)?,
             Some(Format::Bitcode) if embedded::names_our_target(file)? => return Err(BITCODE),
-            Some(format @ (Format::Zip | Format::Tar | Format::Compressed(_)))
-                if self.scope == Scope::Shipped =>
-            {
-                self.package(file, format, depth)?
-            }
+            Some(Format::Package(kind)) if self.scope == Scope::Shipped => self.package(file, kind, depth)?,
             Some(Format::Archive)
                 if depth < MAX_NESTING || self.has_met_package && depth < MAX_PACKAGE_NESTING =>
             {
@@ -267,16 +273,20 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn package(&mut self, file: Window<'_>, format: Format, depth: usize) -> Result<()> {
+    #[cfg(feature = "packages")]
+    fn package(&mut self, file: Window<'_>, kind: Package, depth: usize) -> Result<()> {
         self.has_met_package = true;
-        match format {
-            _ if depth >= MAX_PACKAGE_NESTING => {
-                Err(Problem::OverLimit("packages nest more than 8 deep; unpack them"))
-            }
-            Format::Compressed(codec) => package::search_compressed(self, file, codec, depth + 1),
-            Format::Zip => package::search_zip(self, file, depth + 1),
-            _ => package::search_tar(self, file, depth + 1),
+        if depth >= MAX_PACKAGE_NESTING {
+            return Err(Problem::OverLimit("packages nest more than 8 deep; unpack them"));
         }
+        package::search(self, file, kind, depth + 1)
+    }
+
+    #[cfg(not(feature = "packages"))]
+    fn package(&mut self, _: Window<'_>, _: Package, _: usize) -> Result<()> {
+        Err(Problem::Unchecked(
+            "this is a package, and spvload was built without its \"packages\" feature; unpack it, or turn the feature on",
+        ))
     }
 
     /// Reports the modules of the bundle that `rest` starts with, and returns the bundle's length.
@@ -321,4 +331,27 @@ fn read_module(module: Window<'_>) -> Result<Vec<u8>> {
         return Err(MODULE_TOO_LARGE);
     }
     module.read(0, module.length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A gzip file whose content is SPIR-V's magic number.
+    const PACKAGE: &[u8] =
+        b"\x1F\x8B\x08\x00\x00\x00\x00\x00\x02\x03\x63\x66\x52\x66\x07\x00\x5E\x46\xB8\x10\x04\x00\x00\x00";
+
+    #[test]
+    fn a_package_is_opened_only_with_the_feature_and_is_otherwise_unchecked() {
+        let mut found: Vec<Result<Vec<u8>>> = Vec::new();
+        find_modules(&PACKAGE, Scope::Shipped, &mut |_, module| found.push(module));
+        if cfg!(feature = "packages") {
+            assert_eq!(found, [Ok(vec![0x03, 0x02, 0x23, 0x07])]);
+        } else {
+            assert!(
+                matches!(found[..], [Err(Problem::Unchecked(why))] if why.contains("feature")),
+                "{found:?}"
+            );
+        }
+    }
 }

@@ -7,22 +7,27 @@ use zip::CompressionMethod;
 
 use super::stream::{Codec, Stream};
 use super::window::Window;
-use super::{Problem, Result, Search, damaged};
+use super::{Package, Problem, Result, Search, damaged};
 
 const TAR_BLOCK: u64 = 512;
 /// A long name or an extended header is read into memory.
 const LONGEST_TAR_NAME: u64 = 1 << 20;
 
-pub(super) fn search_compressed(
-    search: &mut Search<'_>,
-    file: Window<'_>,
-    codec: Codec,
-    depth: usize,
-) -> Result<()> {
+pub(super) fn search(search: &mut Search<'_>, file: Window<'_>, kind: Package, depth: usize) -> Result<()> {
+    match kind {
+        Package::Zip => search_zip(search, file, depth),
+        Package::Tar => search_tar(search, file, depth),
+        Package::Gzip => search_compressed(search, file, Codec::Gzip, depth),
+        Package::Xz => search_compressed(search, file, Codec::Xz, depth),
+        Package::Zstd => search_compressed(search, file, Codec::Zstd, depth),
+    }
+}
+
+fn search_compressed(search: &mut Search<'_>, file: Window<'_>, codec: Codec, depth: usize) -> Result<()> {
     search.file(Window::whole(&Stream::open(file, codec, search.package_budget)?), depth)
 }
 
-pub(super) fn search_zip(search: &mut Search<'_>, file: Window<'_>, depth: usize) -> Result<()> {
+fn search_zip(search: &mut Search<'_>, file: Window<'_>, depth: usize) -> Result<()> {
     let broken = |error: zip::result::ZipError| damaged(format!("the zip file cannot be read ({error})"));
     let mut archive = zip::ZipArchive::new(BufReader::new(file.reader())).map_err(broken)?;
     for index in 0..archive.len() {
@@ -52,7 +57,7 @@ pub(super) fn search_zip(search: &mut Search<'_>, file: Window<'_>, depth: usize
     Ok(())
 }
 
-pub(super) fn search_tar(search: &mut Search<'_>, file: Window<'_>, depth: usize) -> Result<()> {
+fn search_tar(search: &mut Search<'_>, file: Window<'_>, depth: usize) -> Result<()> {
     let broken = |error: std::io::Error| damaged(format!("the tar file cannot be read ({error})"));
     let mut archive = tar::Archive::new(file.reader());
     let mut end: u64 = 0;

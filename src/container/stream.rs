@@ -19,7 +19,7 @@ const KEPT_BLOCKS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 const LARGEST_WINDOW: u64 = 128 << 20;
 const OVER_BUDGET: &str = "the package needs more than 64 GiB of decompression; unpack it";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Codec {
     Stored,
     Deflate,

@@ -1,8 +1,10 @@
-//! What users are told: statuses at exit, the help for a refusal, and lists of quirks.
+//! Statuses at exit, the help for a refusal, the lists in `devices`, and what an embedder links.
+
+use std::process::Command;
 
 use rspirv::spirv::Op;
 
-use crate::support::{Run, Sandbox, assert_has, first_driver, generate};
+use crate::support::{Run, Sandbox, assert_has, first_driver, generate, root};
 
 const DEINITIALIZED: i32 = 4;
 const LAUNCH_FAILURE: i32 = 719;
@@ -88,5 +90,19 @@ fn devices_shows_every_feature_and_quirk_within_80_columns() {
             names.map(|name| name.as_str().unwrap()).collect::<Vec<&str>>().join(", ")
         });
         assert_eq!(unwrapped, format!("features: {features} quirks: {quirks}"));
+    }
+}
+
+#[test]
+fn only_the_command_depends_on_the_package_readers() {
+    let readers_in = |package: &str| {
+        let mut tree = Command::new(env!("CARGO"));
+        tree.args(["tree", "--frozen", "--edges=normal", "--prefix=none", "--package", package]);
+        let listed = tree.current_dir(root()).exits(0).stdout;
+        ["zip v", "tar v", "lzma-rust2 v"].map(|reader| listed.lines().any(|line| line.starts_with(reader)))
+    };
+    assert_eq!(readers_in("spvload"), [true; 3]);
+    for embedder in ["spvload-capi", "spvload-hip", "spvload-layer", "spvload-hipcc"] {
+        assert_eq!(readers_in(embedder), [false; 3], "{embedder}");
     }
 }
