@@ -39,16 +39,16 @@
 
 #define SPVLOAD_PASSING_DIRECT 1
 
-// The host's value, with zeros above it.
+// The host's value, extended with zeros to the size that the driver takes.
 #define SPVLOAD_PASSING_WIDENED 2
 
 // A buffer or a pointer that leads to a copy of the host's value.
 #define SPVLOAD_PASSING_SPILLED 3
 
-// Hidden: a device variable.
+// A hidden argument that points to a device variable.
 #define SPVLOAD_PASSING_VARIABLE 4
 
-// Hidden: the loader's table of variables.
+// A hidden argument that points to the loader's table of variables.
 #define SPVLOAD_PASSING_VARIABLE_TABLE 5
 
 // Returns at once even for a kernel that can call `abort`. See `spvload_check_abort`.
@@ -105,7 +105,8 @@ typedef struct _cl_sampler _cl_sampler;
 // The caches, and the modules loaded for one set of devices.
 typedef struct spvload_loader spvload_loader;
 
-// A pointer to this is a module's handle. It is only compared, and stays invalid once unloaded.
+// A pointer to this is a module's handle. It is never dereferenced, and is not reused after the
+// module is unloaded.
 typedef struct spvload_module spvload_module;
 
 // `SPVLOAD_SUCCESS` or one of `SPVLOAD_ERROR_*`. Later releases may add errors.
@@ -114,7 +115,7 @@ typedef int32_t spvload_status;
 // The layout of one argument.
 typedef struct spvload_argument {
     size_t struct_size;
-    // With tail padding.
+    // The size in bytes, including any padding at the end.
     size_t size;
     size_t alignment;
     // One of `SPVLOAD_ARGUMENT_*`.
@@ -124,7 +125,7 @@ typedef struct spvload_argument {
 // One argument of `clSetKernelArg`. Hidden ones come last, so the others keep their index.
 typedef struct spvload_driver_argument {
     size_t struct_size;
-    // What the driver takes.
+    // The size to pass to `clSetKernelArg`.
     size_t size;
     // One of `SPVLOAD_ARGUMENT_*`.
     int64_t kind;
@@ -132,7 +133,8 @@ typedef struct spvload_driver_argument {
     int64_t passing;
     // The size of the host's value, or 0 for a hidden one.
     size_t host_size;
-    // With `SPVLOAD_PASSING_VARIABLE`, its name, which lasts until the thread's next such call.
+    // With `SPVLOAD_PASSING_VARIABLE`, the variable's name. It stays valid until the thread next
+    // calls `spvload_function_driver_argument`.
     const char *variable;
 } spvload_driver_argument;
 
@@ -153,7 +155,7 @@ typedef struct spvload_attributes {
 typedef struct spvload_arg {
     // One of `SPVLOAD_ARGUMENT_*`, but not `SPVLOAD_ARGUMENT_OPAQUE`.
     int64_t kind;
-    // The bytes of a value, or of local memory. Other kinds ignore it.
+    // The size in bytes of a value, or of local memory. Other kinds ignore it.
     size_t size;
     // Points to the value, the pointer, the `cl_mem` or the `cl_sampler`. Local memory ignores it.
     const void *value;
@@ -172,10 +174,10 @@ typedef struct spvload_launch_config {
     uint32_t block[3];
     // Bytes of dynamic shared memory.
     size_t shared_memory;
-    // A pointer to each argument's value, as in HIP's `kernelParams`. Local memory has no
-    // slot, and an image with its sampler has one, for a texture object.
+    // A pointer to each argument's value, as in HIP's `kernelParams`. Local memory has no entry.
+    // An image and its sampler share one entry, which points to a texture object.
     void *const *parameters;
-    // Or else the values laid out as the members of a struct, as in HIP's `extra`.
+    // In place of `parameters`, the values laid out as the members of a struct, as in HIP's `extra`.
     const void *packed;
     size_t packed_size;
     // Events that must complete first.
@@ -213,12 +215,13 @@ typedef struct spvload_allocator {
     size_t (*list)(void *user_data, struct _cl_device_id *device, uint64_t *addresses, size_t capacity);
 } spvload_allocator;
 
-// A loader's settings. Where a field is zero or null, the environment variable named holds.
+// A loader's settings. If a field is zero or null, the environment variable that its comment names
+// is used.
 typedef struct spvload_options {
     size_t struct_size;
     // The host's context, which the loader retains. If null, the loader opens devices itself.
     struct _cl_context *context;
-    // If null, the loader allocates SVM, and knows no allocation of the host's.
+    // If null, the loader allocates SVM itself, and does not know of the host's allocations.
     const struct spvload_allocator *allocator;
     // One of `SPVLOAD_POINTER_*`: what pointer arguments and the allocator's addresses are.
     int32_t pointer_kind;
@@ -230,7 +233,7 @@ typedef struct spvload_options {
     const char *device;
     // The cache folder, or "" for none (`SPVLOAD_CACHE_DIR`).
     const char *cache_dir;
-    // Its limit in bytes (`SPVLOAD_CACHE_SIZE`).
+    // The cache's size limit in bytes (`SPVLOAD_CACHE_SIZE`).
     uint64_t cache_size;
     // `SPVLOAD_ON` uses a folder that others can write to (`SPVLOAD_CACHE_TRUST`).
     int32_t trust_cache;
@@ -238,9 +241,9 @@ typedef struct spvload_options {
     int32_t retry_unoptimised;
     // `SPVLOAD_ON` builds in a child process (`SPVLOAD_ISOLATE`).
     int32_t isolate;
-    // How long such a build may take. The default is 600.
+    // How long a build in a child process may take. The default is 600.
     uint32_t worker_timeout_seconds;
-    // The `spvload` command for such builds. The default is the one on `PATH`.
+    // The `spvload` command that runs those builds. The default is the one on `PATH`.
     const char *worker;
     // Switches quirks, as in "all,-subgroup-size" (`SPVLOAD_QUIRKS`).
     const char *quirks;
@@ -257,16 +260,16 @@ typedef struct spvload_options {
     size_t device_heap_size;
 } spvload_options;
 
-// What a loader has done. Each counts programs.
+// What a loader has done. Each field is a number of programs.
 typedef struct spvload_counters {
     size_t struct_size;
     // Builds from SPIR-V, whether or not they passed.
     uint64_t builds;
-    // Programs taken over from another load of the same bytes.
+    // Programs that were reused in memory, from another load of the same bytes.
     uint64_t memory_hits;
     // Programs loaded from the disk cache and verified again.
     uint64_t disk_hits;
-    // Builds that the disk cache could not spare.
+    // Programs that had to be built because the disk cache did not have them.
     uint64_t disk_misses;
     // Builds that were rejected or failed the check.
     uint64_t failures;
@@ -280,7 +283,8 @@ typedef struct spvload_source {
     size_t struct_size;
     // SPIR-V, an offload bundle, a fat-binary wrapper, or an ELF file that has one module.
     const void *image;
-    // Its length, or 0 to take that from the content. ELF and SPIR-V without kernels need it.
+    // The image's length, or 0 to work it out from the content. An ELF file, or SPIR-V without
+    // kernels, needs the length.
     size_t image_size;
     // A file with one module.
     const char *path;
@@ -298,8 +302,8 @@ typedef struct spvload_variable {
     size_t struct_size;
     uint64_t address;
     size_t size;
-    // The buffer that it is in, or null: the allocator's, or the loader's on a device that has
-    // only buffers, where the address is 0.
+    // The buffer that holds the variable, or null. It is the allocator's buffer, if that gave one.
+    // On a device that has only buffers it is the loader's, and the address is 0.
     struct _cl_mem *buffer;
     // Where it starts in that buffer.
     size_t offset;
@@ -345,8 +349,9 @@ typedef struct spvload_variable {
 extern "C" {
 #endif // __cplusplus
 
-// The cause of this thread's last error and the way out, safe to print, or "" if there was none.
-// What the `spvload_error_*` functions return lasts until the thread's next failed call.
+// The cause of this thread's last error, with advice, or "" if there was none. It is safe to
+// print. What the `spvload_error_*` functions return stays valid until the thread's next failed
+// call.
 const char *spvload_error_message(void);
 
 // The whole link and build log of the last error, or "". It need not be UTF-8. `size` is optional.
@@ -383,8 +388,8 @@ spvload_status spvload_index_to_handle(struct spvload_loader *loader,
                                        size_t index,
                                        const void **function);
 
-// Sets `length` to that of a kernel's exact name. If `capacity` is not 0, it also writes as much
-// of the name as fits, with a NUL.
+// Sets `length` to the length of a kernel's exact name. If `capacity` is not 0, it also writes as
+// much of the name as fits, with a NUL.
 spvload_status spvload_function_name(struct spvload_loader *loader,
                                      const void *function,
                                      char *name,
@@ -402,8 +407,8 @@ spvload_status spvload_function_argument(struct spvload_loader *loader,
                                          size_t index,
                                          struct spvload_argument *argument);
 
-// What the driver takes at `index` of a kernel's objects on a device, for a host that launches by
-// itself. Past the last, the status is `SPVLOAD_ERROR_NOT_FOUND`. This builds nothing.
+// Describes the argument at `index` as `clSetKernelArg` takes it on a device, for a host that
+// launches by itself. Past the last, the status is `SPVLOAD_ERROR_NOT_FOUND`. This builds nothing.
 spvload_status spvload_function_driver_argument(struct spvload_loader *loader,
                                                 const void *function,
                                                 struct _cl_device_id *device,
@@ -472,8 +477,8 @@ spvload_status spvload_module_register(struct spvload_loader *loader,
 // Unloads a module with its addresses and handles. Launches in flight finish, and are not waited for.
 spvload_status spvload_module_unload(struct spvload_loader *loader, struct spvload_module *module);
 
-// Builds and verifies modules ahead of use, on up to `threads` threads, or with 0 one for each
-// core. It returns the first failure. `statuses` is optional, and gets each module's own.
+// Builds and verifies modules ahead of use, on up to `threads` threads, where 0 means one for each
+// core. It returns the first failure. `statuses` is optional, and gets each module's status.
 spvload_status spvload_modules_build(struct spvload_loader *loader,
                                      struct spvload_module *const *modules,
                                      size_t count,

@@ -1,5 +1,5 @@
-//! Locks that stay usable after a panic in a host's callback. The data under each is valid at
-//! every step, so poisoning would only turn one failure into many.
+//! Locks that stay usable after a panic in a host's callback. The data that each lock protects is
+//! valid at every step, so poisoning would only turn one failure into many.
 
 pub(crate) use std::sync::{Mutex, atomic::AtomicUsize};
 use std::sync::{MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};

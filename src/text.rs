@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 const LONGEST_NAME: usize = 96;
-/// A mangled name of a few hundred bytes can expand without bound.
+/// Demangling stops at this size, because a name of a few hundred bytes can expand without bound.
 const LONGEST_DEMANGLED: usize = 1 << 16;
 
 /// Writes control characters, and those that reorder text, as escapes such as `\u{1b}`.
@@ -81,8 +81,9 @@ pub fn is_mangling_of(symbol: &str, name: &str) -> bool {
     demangled.trim_start_matches("void ").split(['(', '<']).next() == Some(name)
 }
 
-/// The lines of a file that people edit, with their numbers, after its first line `FORMAT 1`. A byte
-/// order mark, blanks and comments are left out. `maker` is what writes such a file.
+/// Reads a file that people edit, whose first line must be `format` and the version 1. Returns the
+/// later lines with their numbers, without blank lines and comments. `maker` is the command that
+/// writes such a file, for the error message.
 pub fn edited_lines<'a>(
     text: &'a str,
     format: &str,

@@ -1,4 +1,5 @@
-//! Gives the library its soname, and keeps it mapped: the driver holds pointers into it.
+//! Gives the library its soname, and keeps it mapped after `dlclose`, because the driver holds
+//! pointers into it.
 
 fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libspvload.so.0,-z,nodelete");

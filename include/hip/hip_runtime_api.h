@@ -27,7 +27,8 @@ hipError_t hipSetDevice(int device);
 hipError_t hipGetDevice(int *device);
 hipError_t hipDeviceGet(hipDevice_t *device, int ordinal);
 hipError_t hipDeviceGetName(char *name, int capacity, hipDevice_t device);
-// This fills the struct up to `reserved`. spvload_properties.h puts a whole one in its place.
+// The library fills the struct only up to `reserved`. spvload_properties.h replaces this function
+// with one that fills all of it.
 hipError_t hipGetDeviceProperties(struct hipDeviceProp_t *properties, int device);
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device);
 hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t device);

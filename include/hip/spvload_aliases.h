@@ -53,7 +53,7 @@ SPVLOAD_CALL hipMemcpyPeer(void *to, int to_device, const void *from, int from_d
   int current = 0, ends[2], end;
   hipError_t status = hipGetDevice(&current);
   ends[0] = to_device, ends[1] = from_device;
-  // It comes after the work of both devices.
+  // The copy must come after the work of both devices, so wait for each.
   for (end = 0; end < 2 && status == hipSuccess; end++) status = spvload_and_wait(hipSetDevice(ends[end]), 0);
   (void)hipSetDevice(current);
   return status == hipSuccess ? hipMemcpy(to, from, size, hipMemcpyDefault) : status;
@@ -85,7 +85,7 @@ SPVLOAD_CALL hipMalloc3D(hipPitchedPtr *pitched, hipExtent extent) {
   return hipMallocPitch(&pitched->ptr, &pitched->pitch, extent.width, rows);
 }
 
-// There is one priority, and HIP clamps to the range.
+// All streams have one priority. HIP clamps a priority to the device's range, so any value is accepted.
 SPVLOAD_CALL hipStreamCreateWithPriority(hipStream_t *stream, unsigned flags, int priority) {
   return (void)priority, hipStreamCreateWithFlags(stream, flags);
 }

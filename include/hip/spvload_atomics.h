@@ -11,7 +11,7 @@
     return __spirv_Atomic##instruction(cell, scope, spvload_hip::relaxed, value); \
   }
 
-// `sign` is S or U.
+// `sign` is S for a signed type and U for an unsigned one, as in SPIR-V's instruction names.
 #define SPVLOAD_INTEGER_ATOMICS(T, sign, suffix, scope)                                                         \
   SPVLOAD_ATOMIC(atomicAdd##suffix, T, IAdd, scope) SPVLOAD_ATOMIC(atomicSub##suffix, T, ISub, scope)           \
   SPVLOAD_ATOMIC(atomicMin##suffix, T, sign##Min, scope) SPVLOAD_ATOMIC(atomicMax##suffix, T, sign##Max, scope) \

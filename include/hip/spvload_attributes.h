@@ -1,4 +1,5 @@
-// What hipDeviceGetAttribute can be asked. What OpenCL does not tell, or is not served, is 0.
+// The attributes of hipDeviceGetAttribute. One that OpenCL does not report, or whose feature
+// spvload lacks, is 0.
 #ifndef SPVLOAD_HIP_ATTRIBUTES_H
 #define SPVLOAD_HIP_ATTRIBUTES_H
 

@@ -27,7 +27,7 @@ template <size_t (*query)(int)> struct indices {
   __device__ __forceinline__ operator dim3() const { return dim3(get_x(), get_y(), get_z()); }
 };
 
-// SPIR-V's scopes, and its orders on work-group and global memory.
+// SPIR-V's scopes, and its memory orderings for work-group and global memory.
 enum { all_devices = 0, this_device = 1, this_block = 2, this_warp = 3 };
 enum { relaxed = 0, acquire_release = 0x8 | 0x100 | 0x200, sequential = 0x10 | 0x100 | 0x200 };
 
@@ -64,7 +64,7 @@ SPVLOAD_DEVICE void __threadfence_block() { __spirv_MemoryBarrier(spvload_hip::t
 
 namespace spvload_hip {
 
-// PoCL's fence lets a load pass an earlier store, and its atomics do not.
+// PoCL's fence lets a load pass an earlier store. Its atomics do not, so an atomic is added here.
 template <int Scope> SPVLOAD_DEVICE void fence() {
   __shared__ int cell;
   __spirv_MemoryBarrier(Scope, sequential);
@@ -103,7 +103,7 @@ extern "C" __device__ int printf(const char *format, ...);
 #include <ctime>
 #include <cstring>
 
-// SPIR-V cannot stop a thread, so it goes on. The loader sees the flag and fails the launch.
+// SPIR-V cannot stop a thread, so abort sets a flag and returns. The loader then fails the launch.
 extern "C" {
 inline __device__ int __chipspv_abort_called;
 }

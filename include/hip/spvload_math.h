@@ -45,7 +45,8 @@ SPVLOAD_MATH(ldexp, SPVLOAD_SCALED, (x, y))
 SPVLOAD_FOR_REAL(float, f)
 SPVLOAD_FOR_REAL(double, )
 
-// C has each of these under two names, and C++ has the plain one for floats too.
+// Defines a function as C names it, with `f` for floats and without for doubles, and adds C++'s
+// overload of the plain name for floats.
 #define SPVLOAD_DERIVED(R, name, parameters, result)                  \
   SPVLOAD_DEVICE R(float) name##f parameters(float) { return result; } \
   SPVLOAD_DEVICE R(float) name parameters(float) { return result; }   \
@@ -114,7 +115,7 @@ SPVLOAD_DEVICE long long llabs(long long x) { return abs(x); }
 #include <math.h>
 #include <stdlib.h>
 
-// These are no templates, so that they win over std::min and std::max where both are in scope.
+// These are not templates, so that they win over std::min and std::max where both are in scope.
 #define SPVLOAD_MIN_MAX(R, A, B)                                             \
   __host__ __device__ inline R min(A a, B b) { return (R)b < (R)a ? b : a; } \
   __host__ __device__ inline R max(A a, B b) { return (R)a < (R)b ? b : a; }
@@ -130,7 +131,7 @@ __host__ __device__ inline double min(double a, double b) { return fmin(a, b); }
 __host__ __device__ inline double max(double a, double b) { return fmax(a, b); }
 SPVLOAD_MIXED(double, float)
 
-// The fast forms give the exact result.
+// The fast intrinsics call the ordinary functions, and are as accurate as those.
 SPVLOAD_DEVICE float __sinf(float x) { return sinf(x); }
 SPVLOAD_DEVICE float __cosf(float x) { return cosf(x); }
 SPVLOAD_DEVICE float __tanf(float x) { return tanf(x); }

@@ -1,5 +1,5 @@
-// Floating point of 16 bits, for hip_fp16.h and hip_bf16.h. It is stored as bits and computed as
-// float, so it needs nothing of the device and gives the same on the host.
+// 16-bit floating point, for hip_fp16.h and hip_bf16.h. Values are stored as bits and computed as
+// float, so the device needs no extension, and the host gets the same results.
 #ifndef SPVLOAD_HIP_NARROW_H
 #define SPVLOAD_HIP_NARROW_H
 
@@ -20,7 +20,8 @@ template <class To, class From> SPVLOAD_BOTH To same_bits(From from) {
   return to;
 }
 
-// Rounds to odd: a float keeps in its last bit whether it is exact, so it can be rounded again.
+// Rounds to odd: an inexact result gets its last bit set. Rounding that float again to 16 bits then
+// gives the same result as rounding the exact value once.
 SPVLOAD_BOTH float sticky(float nearest, bool is_too_large, bool is_too_small) {
   unsigned bits = same_bits<unsigned>(nearest);
   if (!is_too_large && !is_too_small) return nearest;
@@ -75,7 +76,8 @@ template <int ExponentBits> struct narrow {
     return same_bits<float>((bits & 0x8000u) << 16 | (size >> fraction ? normal : small));
   }
 
-  // A float has more than twice the digits, so rounding its result again is exact.
+  // A float has more than twice the digits of these types, so computing in float and rounding again
+  // gives the correctly rounded result.
 #define SPVLOAD_OPERATOR(op)                                                                 \
   friend SPVLOAD_BOTH narrow operator op(narrow a, narrow b) { return float(a) op float(b); } \
   SPVLOAD_BOTH narrow &operator op##=(narrow b) { return *this = *this op b; }
@@ -90,7 +92,8 @@ template <int ExponentBits> struct narrow {
   SPVLOAD_BOTH narrow &operator++() { return *this += 1; }
   SPVLOAD_BOTH narrow &operator--() { return *this -= 1; }
 
-  // The product is exact, and the sum's error is found by subtracting again.
+  // Computes a * b + c with one rounding. The product is exact in a float, and the sum's rounding
+  // error is recovered by subtraction.
   static SPVLOAD_BOTH narrow fused(float a, float b, float c) {
     float product = a * b, sum = product + c, of_c = sum - product;
     float error = (product - (sum - of_c)) + (c - of_c);
@@ -115,7 +118,7 @@ template <class T> struct alignas(4) narrow_pair {
 };
 
 #ifdef __HIP__
-// OpenCL has no atomics of 16 bits, so this swaps the word that the value is in.
+// OpenCL has no 16-bit atomics, so this uses compare-and-swap on the 32-bit word that holds the value.
 template <class T> SPVLOAD_DEVICE T add_within_word(T *cell, T value) {
   unsigned offset = (size_t)cell & 2, *word = (unsigned *)((char *)cell - offset);
   unsigned shift = 8 * offset, mask = (sizeof(T) == 2 ? 0xFFFFu : ~0u) << shift;

@@ -1,5 +1,5 @@
-// HIP's functions on floating point of 16 bits. SPVLOAD_NARROW declares them for a type T, its
-// pair P, and the word n that their names have for it.
+// HIP's functions on 16-bit floating point. SPVLOAD_NARROW declares them for a type T and its
+// two-element vector P. `n` is how the functions' names spell the type.
 #ifndef SPVLOAD_HIP_NARROW_FUNCTIONS_H
 #define SPVLOAD_HIP_NARROW_FUNCTIONS_H
 

@@ -1,5 +1,6 @@
 // Conversions and arithmetic with a rounding mode: to nearest (rn), zero (rz), down (rd) or up (ru).
-// OpenCL's arithmetic rounds only to nearest, so a result is moved a step if its error says so.
+// OpenCL's arithmetic rounds only to nearest. For the other modes, the rounding error is computed,
+// and the result moves to the neighbouring value if it was rounded the wrong way.
 #ifndef SPVLOAD_HIP_ROUNDING_H
 #define SPVLOAD_HIP_ROUNDING_H
 #pragma clang system_header
@@ -10,7 +11,7 @@ namespace spvload_hip {
 
 enum class rounding { rn, rz, rd, ru };
 
-// The sign of `error` is that of the exact result less `nearest`.
+// Rounds `nearest` as the mode asks. `error` has the sign of the exact result minus `nearest`.
 template <rounding Mode, class T> SPVLOAD_DEVICE T corrected(T nearest, T error) {
   bool goes_up = Mode == rounding::ru || (Mode == rounding::rz && nearest < 0);
   bool goes_down = Mode == rounding::rd || (Mode == rounding::rz && nearest > 0);
@@ -18,7 +19,8 @@ template <rounding Mode, class T> SPVLOAD_DEVICE T corrected(T nearest, T error)
   return goes_down && error < 0 ? nextafter(nearest, T(-INFINITY)) : nearest;
 }
 
-// Finite operands that overflow have an exact result on the near side of infinity.
+// If finite operands overflowed to infinity, the exact result is smaller in magnitude, so the error
+// has the opposite sign.
 template <class T> SPVLOAD_DEVICE T unless_overflowed(T nearest, T x, T y, T error) {
   return isinf(nearest) && isfinite(x) && isfinite(y) && y != 0 ? -nearest : error;
 }
@@ -44,13 +46,14 @@ template <rounding Mode, class T> SPVLOAD_DEVICE T root(T x) {
   return corrected<Mode>(nearest, fma(-nearest, nearest, x));
 }
 
-// A NaN gives 0, and what is out of range gives the nearest end.
+// Converts to an integer. A NaN gives 0, and a value out of range gives the nearest limit.
 template <class Integer, class T> SPVLOAD_DEVICE Integer saturated(T whole) {
   constexpr Integer least = Integer(-1) < 0 ? Integer(1ull << (8 * sizeof(Integer) - 1)) : 0, most = ~least;
   return whole != whole ? 0 : whole <= T(least) ? least : whole >= T(most) ? most : Integer(whole);
 }
 
-// Every device has 64-bit integers, and can tell the error by converting back.
+// Converts an integer to floating point. Converting back gives the rounding error, and needs only
+// 64-bit integers, which every device has.
 template <rounding Mode, class T, class Integer> SPVLOAD_DEVICE T converted(Integer x) {
   T nearest = x;
   bool is_beyond = nearest >= T(Integer(1ull << (8 * sizeof(Integer) - 2))) * (Integer(-1) < 0 ? 2 : 4);

@@ -1,4 +1,4 @@
-// What spvload leaves out. Using it is an error that says so, and names the way out.
+// The parts of HIP that spvload leaves out. Using one is a compile error that says what to use instead.
 #ifndef SPVLOAD_HIP_UNSUPPORTED_H
 #define SPVLOAD_HIP_UNSUPPORTED_H
 

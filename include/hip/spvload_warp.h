@@ -1,5 +1,5 @@
-// Warp functions. spvload-hipcc has each kernel that reaches one ask for subgroups of 32, and the
-// loader refuses it on a device that cannot give them.
+// Warp functions. spvload-hipcc makes each kernel that uses one require subgroups of 32, and the
+// loader refuses that kernel on a device without them.
 #ifndef SPVLOAD_HIP_WARP_H
 #define SPVLOAD_HIP_WARP_H
 #pragma clang system_header
@@ -8,7 +8,8 @@
 
 static constexpr int warpSize = 32;
 
-// Lanes that only receive often leave the value unset, which must not make their path undefined.
+// A lane that only receives often passes an uninitialised value. This attribute stops the compiler
+// from treating that as undefined behaviour.
 #define SPVLOAD_SENT __attribute__((maybe_undef))
 
 namespace spvload_hip {
@@ -82,7 +83,7 @@ template <class T> SPVLOAD_DEVICE unsigned long long __match_all(T value, int *a
   return *are_same ? active : 0;
 }
 
-// The ballot marks a kernel as having warp functions.
+// The ballot's result is not used. It is there so that spvload-hipcc sees a warp function.
 SPVLOAD_DEVICE void __syncwarp(unsigned long long = ~0ull) {
   __spirv_GroupNonUniformBallot(spvload_hip::this_warp, true);
   __spirv_ControlBarrier(spvload_hip::this_warp, spvload_hip::this_block, spvload_hip::acquire_release);

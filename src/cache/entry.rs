@@ -14,7 +14,7 @@ pub(super) const LONGEST_LABEL: usize = 1024;
 pub enum Unusable {
     /// Another release wrote it, and may still want it.
     OtherVersion,
-    /// It is not as it was written.
+    /// The bytes differ from those that were written.
     Damaged,
 }
 
@@ -34,7 +34,8 @@ impl Header {
         }
         let magic: [u8; 8] = take(&mut bytes)?;
         let version = u32::from_le_bytes(take(&mut bytes)?);
-        // The complement tells a flipped bit from another version.
+        // The version is followed by its complement, so a flipped bit is seen as damage and not as
+        // another version.
         if &magic != MAGIC || u32::from_le_bytes(take(&mut bytes)?) != !version {
             return Err(Unusable::Damaged);
         }
@@ -64,7 +65,7 @@ impl Header {
     }
 }
 
-/// All that comes before the payload.
+/// The header and the label, which come before the payload.
 pub fn encode_head(key: &Key, label: &str, payload: &[u8]) -> Vec<u8> {
     let label = &label.as_bytes()[..label.len().min(LONGEST_LABEL)];
     let checksum = Sha256::new().chain_update(label).chain_update(payload).finalize();

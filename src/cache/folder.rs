@@ -17,7 +17,7 @@ const ENTRY_SUFFIX: &str = ".spvload-v";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OurFile {
-    /// Of any version.
+    /// An entry, in any version of the format.
     Entry,
     /// A lock or a half-written entry.
     Transient,
@@ -93,8 +93,9 @@ impl Cache {
         })
     }
 
-    /// Like [`is_readable`](Self::is_readable), but creates the folder. It may have been
-    /// removed since the last time, and then another user could have made it.
+    /// Like [`is_readable`](Self::is_readable), but creates the folder. The owner and permissions
+    /// are checked each time, because the folder may have been removed and then made again by
+    /// another user.
     pub(super) fn is_prepared(&self) -> bool {
         // Locks, marks and an entry's header all fit in this much.
         if file_size_limit() < entry::HEADER_SIZE as u64 {
@@ -116,7 +117,8 @@ impl Cache {
         }
     }
 
-    /// Entries are native code, so whoever can write them can run code in this process.
+    /// Why the folder must not be used, if there is a reason. Entries are native code, so whoever
+    /// can write them can run code in this process.
     fn objection(&self, found: &fs::Metadata) -> Option<&'static str> {
         if !found.is_dir() {
             Some("is not a folder; set SPVLOAD_CACHE_DIR to one")
@@ -133,7 +135,8 @@ impl Cache {
         }
     }
 
-    /// Only the first trouble is a warning.
+    /// Logs a problem with the cache. Only the first is a warning, so that a broken cache does not
+    /// flood the log.
     pub(super) fn warn(&self, trouble: impl std::fmt::Display) {
         let level =
             if self.warned.swap(true, Ordering::Relaxed) { log::Level::Debug } else { log::Level::Warn };

@@ -13,7 +13,8 @@ impl Key {
     }
 }
 
-/// SHA-256 over fields that each follow their length, so no two lists of fields give the same input.
+/// Hashes a list of fields with SHA-256. Each field is preceded by its length, so two different
+/// lists never give the same input.
 #[derive(Clone, Default)]
 pub struct KeyBuilder(Sha256);
 

@@ -21,10 +21,11 @@ use super::{Cache, Key};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(5);
-/// For a builder that lives, but whose driver hangs.
+/// A waiter gives up after this long, in case the builder is alive but its driver hangs.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 const LONGEST_POLL: Duration = Duration::from_millis(25);
-/// Each builder adds a byte to the file. After this many have died, the module is what kills them.
+/// Each builder adds a byte to the lock file. Once this many have died, the module is probably what
+/// kills them, so the rest stop taking turns.
 const MOST_BUILDERS: u64 = 2;
 
 pub(crate) struct BuildLock {
@@ -34,7 +35,8 @@ pub(crate) struct BuildLock {
 }
 
 impl Cache {
-    /// Waits for this process's turn. With or without a lock, look in the cache again afterwards.
+    /// Waits until no other process is building `key`. Whether or not this returns a lock, look in
+    /// the cache again, because the other process may have stored the entry.
     pub(crate) fn lock(&self, key: &Key) -> Option<BuildLock> {
         if !self.is_prepared() {
             return None;

@@ -1,9 +1,9 @@
 //! Keeps a binary that crashes its driver from crashing every start.
 //!
-//! A process holds a locked mark while the driver reads a key's binary, and removes it afterwards.
-//! So a mark that nobody holds was left by a process that died just then. It bars the key, which
-//! is then neither loaded nor stored, until the user prunes the cache. Storing a fresh binary
-//! would not help, since the driver would crash on that one too.
+//! While the driver reads a cached binary, the process holds a lock on a *mark* file, which it
+//! removes afterwards. So an unlocked mark was left by a process that died during that read. Such a
+//! mark *bars* the key: its entry is neither loaded nor stored until the user prunes the cache.
+//! Storing a fresh binary would not help, since the driver would crash on that one too.
 
 use std::fs::File;
 use std::io::Write;
@@ -12,7 +12,8 @@ use std::path::PathBuf;
 use super::folder::{self, file_size_limit, is_current, remove_if_current};
 use super::{Cache, Key};
 
-/// The format and its version. Any content bars the key, so a later version does too.
+/// Names the format and its version. Readers only check that a mark is not empty, so a mark from a
+/// later release bars the key too.
 const CONTENT: &[u8] = b"spvload mark 1\n";
 
 pub(crate) struct Mark {
@@ -28,7 +29,8 @@ impl Cache {
         }
         let path = self.mark_path(key);
         let Ok(file) = folder::open(&path, File::options().read(true)) else { return false };
-        // A live owner locks before it writes, and unlinks before it unlocks.
+        // The owner locks the mark before writing it, and removes it before unlocking it. So a mark
+        // that is written, unlocked and still there has a dead owner.
         let is_written = file.metadata().is_ok_and(|found| found.len() > 0);
         let is_barred = is_written && file.try_lock_shared().is_ok() && is_current(&file, &path);
         if is_barred {
@@ -40,8 +42,9 @@ impl Cache {
         is_barred
     }
 
-    /// Hold the result while the driver reads the binary. There is none in a read-only folder, or
-    /// while another process holds one, which would then meet the same crash.
+    /// Marks `key`. Keep the result while the driver reads the binary. It is `None` in a read-only
+    /// folder. It is also `None` if another process has marked the key, and that process's mark
+    /// then records the crash.
     pub(crate) fn mark(&self, key: &Key) -> Option<Mark> {
         if file_size_limit() < CONTENT.len() as u64 {
             return None;

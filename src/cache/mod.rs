@@ -1,5 +1,5 @@
-//! The disk cache of verified programs. It knows nothing of OpenCL, and can only help: whatever
-//! is wrong with it, a load goes on as a miss. `docs/cache.md` describes the files.
+//! The disk cache of verified programs. It knows nothing of OpenCL. It never makes a load fail,
+//! because any problem with it counts as a cache miss. `docs/cache.md` describes the files.
 #![forbid(unsafe_code)]
 
 mod entry;
@@ -26,13 +26,13 @@ pub struct Cache {
     limit: u64,
     /// Whether to use a folder that others could write to.
     trust_shared: bool,
-    /// Set once the folder has been found: whether it may be used.
+    /// Whether the folder may be used. This is decided when the folder is first found to exist.
     trusted: OnceLock<bool>,
     warned: AtomicBool,
 }
 
 impl Cache {
-    /// Touches no file.
+    /// This neither reads nor creates the folder.
     pub(crate) fn new(folder: PathBuf, limit: u64, trust_shared: bool) -> Self {
         Self { folder, limit, trust_shared, trusted: OnceLock::new(), warned: AtomicBool::new(false) }
     }

@@ -22,7 +22,8 @@ impl Cache {
         let file = self.open_entry(key)?;
         match read_entry(&file, key) {
             Ok(Ok(payload)) => {
-                // Eviction goes by this time. A read-only cache does not need it.
+                // Eviction removes the entries with the oldest times first. The call fails in a
+                // read-only cache, where nothing is evicted.
                 let _ = file.set_modified(SystemTime::now());
                 return Some(payload);
             }
@@ -48,8 +49,8 @@ impl Cache {
         let _ = fs::remove_file(self.entry_path(key));
     }
 
-    /// Starts an entry, unless there is one already or none can be written. A payload can be slow
-    /// to get, so callers get it only after this.
+    /// Starts an entry, unless there is one already or none can be written. Getting a binary from a
+    /// driver can be slow, so callers do that only if this succeeds.
     pub(crate) fn new_entry(&self, key: &Key) -> Option<NewEntry<'_>> {
         let existing = self.open_entry(key).map(|file| read_entry(&file, key));
         if matches!(existing, Some(Ok(Ok(_) | Err(Unusable::OtherVersion)))) {
@@ -73,7 +74,8 @@ impl Cache {
             .suffix(TEMPORARY_SUFFIX)
             .permissions(Permissions::from_mode(0o644))
             .tempfile_in(&self.folder)?;
-        // The lock tells upkeep that the writer lives. The first write finds a full disk early.
+        // The lock tells a clean-up that the writer is alive. Writing now detects a full disk
+        // before the caller fetches the payload.
         let _ = file.as_file().try_lock();
         file.as_file().write_all_at(&[0; HEADER_SIZE], 0)?;
         Ok(file)
@@ -106,11 +108,12 @@ impl NewEntry<'_> {
         false
     }
 
-    /// There is no fsync: an entry torn by a power cut fails its checksum.
+    /// This does not call `fsync`, because an entry that a power cut has torn fails its checksum.
     fn write(mut self, head: &[u8], payload: &[u8]) -> io::Result<()> {
         self.file.write_all(head)?;
         self.file.write_all(payload)?;
-        // Counted first, so that a writer that dies here makes the count too high, not too low.
+        // The size is counted before the entry appears, so a writer that dies here leaves the count
+        // too high and not too low.
         let upkeep_due = self.cache.count((head.len() + payload.len()) as u64);
         self.file.persist(self.cache.entry_path(&self.key))?;
         if upkeep_due && let Err(error) = self.cache.make_room() {

@@ -15,9 +15,10 @@ use super::folder::{self, LEDGER, OurFile, file_size_limit};
 const UNIT: u64 = 1024;
 /// Leftovers are swept whenever this many units have been added, even under the limit.
 const SWEEP_EVERY: u64 = 32 * 1024;
-/// A writer creates its file and then locks it, so a new one may be unlocked and alive.
+/// A file younger than this is kept even if it is unlocked, because a writer creates its file
+/// before it locks it.
 const GRACE: Duration = Duration::from_secs(2);
-/// Where there are no locks, only age tells that a writer is dead.
+/// On a file system without locks, a writer is taken to be dead once its file is this old.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 /// One stored program.
@@ -65,7 +66,7 @@ struct Listing {
 /// Who asked for a clean-up.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sweep {
-    /// A store. It spares young files, and the marks that bar keys.
+    /// A clean-up after a store. It keeps young files, and the marks that record a driver's crash.
     Routine,
     ByUser,
 }
@@ -81,7 +82,7 @@ impl Cache {
         self.shrink(self.limit, self.limit, Sweep::ByUser)
     }
 
-    /// Removes every entry and leftover, and no file of anyone else's.
+    /// Removes every entry and leftover. Files that spvload did not write are kept.
     pub fn clear(&self) -> io::Result<Removed> {
         let removed = self.shrink(0, 0, Sweep::ByUser)?;
         remove(&self.folder.join(LEDGER))?;
@@ -108,7 +109,7 @@ impl Cache {
             ledger.write_all(&vec![0; added as usize])?;
             Ok(ledger.metadata()?.len())
         });
-        // A new ledger says nothing about entries that were there before it.
+        // A new ledger does not count the entries that were there before it, so that needs a scan too.
         total.map_or(true, |total| total <= added || total * UNIT > self.limit || total % SWEEP_EVERY < added)
     }
 
@@ -197,7 +198,7 @@ fn is_abandoned(path: &Path, grace: Duration) -> bool {
     }
 }
 
-/// Whether the file was there.
+/// Removes a file, and returns whether it was there.
 fn remove(path: &Path) -> io::Result<bool> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),

@@ -1,6 +1,6 @@
 //! The table of OpenCL's functions, and the search for the library that has them.
 //!
-//! Every handle carries the table that it came from, so nothing else in this folder is global.
+//! Every handle carries the table that it came from, so no call depends on a global table.
 
 use std::error::Error as _;
 use std::ffi::{OsStr, c_char, c_void};
@@ -155,7 +155,8 @@ fn load() -> Result<Api, String> {
         Err(missing) => format!("the OpenCL in this process lacks {missing}; "),
     };
     first_usable(USUAL_NAMES.iter().map(OsStr::new)).map_err(|mut causes| {
-        // The first name is the usual one. That the rarer ones do not exist either is no news.
+        // The first name is the usual one, so its failure is always shown. The rarer names are
+        // shown only if they exist and still fail.
         let rarer = causes.split_off(1);
         causes.extend(rarer.into_iter().filter(|cause| !cause.contains("No such file")));
         format!(

@@ -1,4 +1,4 @@
-//! A context as one of its devices sees it.
+//! An OpenCL context, paired with one of its devices. Such a pair is called a *view* of the context.
 
 use std::ffi::{c_char, c_void};
 use std::ptr::{null, null_mut};
@@ -36,8 +36,8 @@ impl Context {
             ]);
         }
         properties.push(0);
-        // Arm hands the context's user data to the printf callback, but OpenCL wants an error
-        // callback whenever there is user data.
+        // Arm's driver passes the context's user data to the printf callback. OpenCL accepts user
+        // data only with an error callback, so one is given that does nothing.
         let (on_error, user_data): (*const c_void, *mut c_void) =
             sink.map_or((null(), null_mut()), |sink| (ignore_error as *const c_void, sink as *mut c_void));
         // SAFETY: the property list ends in 0, and the callbacks have the signatures asked for.
@@ -61,7 +61,7 @@ impl Context {
         ids.iter().map(|&id| Self::view(api, context, unsafe { Borrowed::new(id) })).collect()
     }
 
-    /// The caller's context as `device`, which must be one of its own, sees it.
+    /// A view of the caller's context for `device`, which must be one of the context's devices.
     pub fn view(api: &'static Api, context: Borrowed<'_>, device: Borrowed<'_>) -> ClResult<Self> {
         handle::notice_exit_before_the_driver();
         // SAFETY: the context keeps its devices alive, and the view has its own reference to it.

@@ -16,7 +16,7 @@ const CL_PLATFORM_VERSION: u32 = 0x0901;
 const CL_PLATFORM_NAME: u32 = 0x0902;
 const CL_PLATFORM_EXTENSIONS: u32 = 0x0904;
 const SPIRV_EXTENSIONS: u32 = 0x12BA;
-/// Other drivers than Intel's answer it too.
+/// This query is from an Intel extension, but other drivers answer it too.
 const SUBGROUP_SIZES_INTEL: u32 = 0x4108;
 const SINGLE_FP_ATOMIC_CAPABILITIES: u32 = 0x4231;
 const DOUBLE_FP_ATOMIC_CAPABILITIES: u32 = 0x4232;
@@ -173,7 +173,7 @@ impl Device {
     }
 }
 
-/// A query that the device's version does not know has its default as the answer.
+/// Gives the default value if the driver does not know the query, as an older one may not.
 fn optional<T: Default>(answer: ClResult<T>) -> ClResult<T> {
     match answer {
         Err(error) if matches!(error.code, CL_INVALID_VALUE | CL_INVALID_OPERATION) => Ok(T::default()),

@@ -19,13 +19,14 @@ pub fn is_exiting() -> bool {
     EXITING.load(Ordering::Relaxed)
 }
 
-/// Adds an exit handler that makes [`is_exiting`] true. Handlers run last to first, so it runs
-/// before the destructors of all that the driver has set up so far.
+/// Adds an exit handler that makes [`is_exiting`] true. The newest handler runs first, so this one
+/// runs before the destructors of everything that the driver has set up so far.
 pub(super) fn notice_exit_before_the_driver() {
     extern "C" fn notice() {
         EXITING.store(true, Ordering::Relaxed);
     }
-    // A driver sets itself up in its first few calls, and handlers cannot be removed.
+    // Handlers cannot be removed, so their number is capped. A driver has set itself up after its
+    // first few calls.
     static ADDED: AtomicU32 = AtomicU32::new(0);
     if ADDED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < 16).then_some(n + 1)).is_ok() {
         // SAFETY: the handler only stores to a static.
@@ -83,7 +84,7 @@ impl Drop for Owned {
     }
 }
 
-/// A handle that is the caller's, and lives for `'a`.
+/// A handle that the caller owns, and keeps valid for `'a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Borrowed<'a>(Raw, PhantomData<&'a ()>);
 
@@ -123,7 +124,8 @@ macro_rules! plain {
 }
 plain!(u8 = 0, i32 = 0, u32 = 0, u64 = 0, usize = 0, Raw = null_mut());
 
-/// The tail of a `clGet…Info` call: the buffer's size, the buffer, and the size needed.
+/// A `clGet…Info` call that still takes its last three arguments: the buffer's size, the buffer,
+/// and where to write the size needed.
 pub(super) trait Query: Fn(usize, *mut c_void, *mut usize) -> i32 {}
 impl<F: Fn(usize, *mut c_void, *mut usize) -> i32> Query for F {}
 
@@ -144,7 +146,8 @@ pub(super) fn list<T: Plain>(call: &'static str, query: impl Query) -> ClResult<
     Ok(items)
 }
 
-/// The count comes from the driver, so a wild one must not abort the process.
+/// Allocates `count` zeros. The count comes from the driver, so an absurd one gives an error and
+/// does not abort the process.
 pub(super) fn zeroed<T: Plain>(call: &'static str, count: usize) -> ClResult<Vec<T>> {
     let mut items: Vec<T> = Vec::new();
     let code = opencl3::error_codes::CL_OUT_OF_HOST_MEMORY;

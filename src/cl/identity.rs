@@ -21,7 +21,8 @@ type Elf = object::elf::FileHeader64<Endianness>;
 #[cfg(target_pointer_width = "32")]
 type Elf = object::elf::FileHeader32<Endianness>;
 
-/// Libraries that generate no code, and of which a host may bring its own copy.
+/// Libraries that are left out of the identity, because they generate no code and a host program
+/// may bring its own copy.
 const GENERAL: &[&str] = &[
     "ld-",
     "libc.",
@@ -63,8 +64,8 @@ const GENERAL: &[&str] = &[
     "libintlc",
 ];
 
-/// By the start of the driver's file name: a folder relative to it, and the files there that it
-/// opens on demand.
+/// Files that a driver opens on demand, so that they may not be loaded yet. Each row has the start
+/// of the driver's file name, a folder relative to the driver, and the starts of the files' names.
 const OPENED_LATER: &[(&str, &str, &[&str])] = &[
     ("libigdrcl", "..", &["libigc.so", "libigdfcl.so", "libopencl-clang"]),
     ("libigdrcl", "/usr/local/lib", &["libigc.so", "libigdfcl.so", "libopencl-clang"]),
@@ -74,7 +75,8 @@ const OPENED_LATER: &[(&str, &str, &[&str])] = &[
     ("libPVROCL", ".", &["libufwriter", "libusc"]),
 ];
 
-/// How the lines start, without blanks, that Intel ships in `cl.cfg`. They leave its output as it is.
+/// The default lines of Intel's `cl.cfg`, as prefixes without blanks. They do not change the
+/// driver's output, so they are left out of the identity.
 const INTEL_DEFAULTS: &[&str] = &[
     "CL_CONFIG_CPU_STREAMING_ALWAYS=False",
     "CL_CONFIG_CPU_TARGET_ARCH=auto",
@@ -88,7 +90,8 @@ const INTEL_DEFAULTS: &[&str] = &[
     "CL_CONFIG_USE_VTUNE=False",
 ];
 
-/// Hashing a compiler whole would cost more than most builds. Any rebuild moves what is sampled.
+/// Only samples of each file are hashed, because hashing a whole compiler would cost more than most
+/// builds. A rebuild shifts the file's content, which changes the samples.
 const SAMPLES: u64 = 16;
 const SAMPLE_SIZE: u64 = 1024;
 
@@ -104,7 +107,8 @@ pub(crate) fn driver_identity(device: &Device) -> io::Result<[u8; 32]> {
     let mut files: Vec<PathBuf> = vec![root.path.to_owned()];
     let mut hash = Sha256::new();
     let mut next: usize = 0;
-    // A library replaced since it was loaded shows as "name (deleted)", and fails to open.
+    // A library that was replaced after it was loaded is listed as "name (deleted)". Opening that
+    // fails, so the new file's identity is never given to the old code.
     while let Some(path) = files.get(next).cloned() {
         next += 1;
         for needed in fingerprint(&File::open(&path)?, &mut hash)? {
@@ -218,7 +222,7 @@ fn read_elf(file: &File, hash: &mut Sha256) -> object::Result<Vec<String>> {
         }
     }
     let Some((entries, link)) = sections.dynamic(endian, &data)? else { return Ok(Vec::new()) };
-    // This reads only the names asked for. LLVM's whole table has megabytes.
+    // Only the needed names are read, because LLVM's string table has megabytes.
     let (start, size) = sections.section(link)?.file_range(endian).unwrap_or_default();
     let name_at = |offset: u64| {
         data.read_bytes_at_until(start.saturating_add(offset)..start.saturating_add(size), 0).ok()

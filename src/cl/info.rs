@@ -15,9 +15,9 @@ pub struct DeviceInfo {
     pub version: String,
     pub driver_version: String,
     pub extensions: String,
-    /// The newest SPIR-V version that it advertises, if it takes any.
+    /// The newest SPIR-V version that the device advertises, if it takes any.
     pub spirv: Option<(u8, u8)>,
-    /// The SPIR-V extensions that it takes, if it can say.
+    /// The SPIR-V extensions that the device takes, or `None` if it cannot list them.
     pub spirv_extensions: Option<Vec<String>>,
     pub address_bits: u32,
     pub svm: u64,
@@ -25,13 +25,13 @@ pub struct DeviceInfo {
     /// Whether programs may have variables in global memory.
     pub global_variables: bool,
     pub subgroups: bool,
-    /// Whether it adds floats and doubles atomically by itself.
+    /// Whether the device has atomic addition, for floats and for doubles.
     pub atomic_add: [bool; 2],
     pub max_group_shape: [usize; 3],
     pub local_memory: u64,
-    /// For all of a kernel's arguments.
+    /// The limit on the total size of a kernel's arguments.
     pub argument_bytes: usize,
-    /// Empty if it does not say.
+    /// The subgroup sizes that the device supports. The list is empty if the driver does not give it.
     pub subgroup_sizes: Vec<usize>,
     pub(super) is_icd: bool,
 }

@@ -165,7 +165,8 @@ impl Kernel {
             .clSetKernelExecInfo
             .filter(|_| self.context.supports(kind))
             .ok_or(ClError::unsupported(CALL))?;
-        // Intel takes a list only from a kernel that may reach each kind of USM: host, device and shared.
+        // Intel's driver accepts the list only after the kernel is allowed indirect access to each
+        // kind of USM: host, device and shared.
         for name in (0x4200..=0x4202).filter(|_| kind == PointerKind::Usm) {
             // SAFETY: the value is one `cl_bool`, and `&mut self` rules out a race.
             check(CALL, unsafe {

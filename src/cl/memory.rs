@@ -13,7 +13,7 @@ use super::handle::Owned;
 use super::usm::{USM, UsmCalls};
 use super::{Borrowed, ClError, ClResult, Context, Device, Queue, Raw, check};
 
-/// How device memory is named by address.
+/// The OpenCL feature through which kernels get pointers to device memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PointerKind {
@@ -288,7 +288,7 @@ impl Buffer {
         handle.map(Self)
     }
 
-    /// Blocks until the buffer's first bytes are here.
+    /// Fills `bytes` from the start of the buffer, and waits for the copy.
     pub fn read(&self, context: &Context, queue: &Queue, bytes: &mut [u8]) -> ClResult<()> {
         // SAFETY: the driver checks the range against the buffer's size.
         unsafe {

@@ -1,4 +1,4 @@
-//! Programs. Each is seen from one device, and most are built for that one alone.
+//! Programs. A `Program` answers queries for one device, and is usually built for only that one.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
@@ -48,7 +48,8 @@ impl Program {
         Self::from_binaries(&[context], &[binary])
     }
 
-    /// One program for several views of a context, each with its binary. It is seen from the first.
+    /// Makes one program for several devices of a context, from a binary for each. The result
+    /// answers queries for the first device.
     pub fn from_binaries(views: &[&Arc<Context>], binaries: &[&[u8]]) -> ClResult<Self> {
         const CALL: &str = "clCreateProgramWithBinary";
         let context =
@@ -102,7 +103,8 @@ impl Program {
     pub fn build_for(&self, views: &[&Arc<Context>], options: &CStr) -> ClResult<()> {
         let devices: Vec<Raw> = views.iter().map(|view| view.device.raw).collect();
         let (count, devices) = (devices.len() as u32, devices.as_ptr());
-        // PoCL keeps the arguments' types for no options, and not for empty ones.
+        // PoCL records the types of kernel arguments if the options are null, but not if they are
+        // an empty string.
         let options = if options.is_empty() { null() } else { options.as_ptr() };
         // SAFETY: the handles are valid, and without a callback the call blocks.
         let status = unsafe {
@@ -176,8 +178,8 @@ impl Program {
         Ok(Kernel { handle, context: self.context.clone() })
     }
 
-    /// The kernels that the driver has. `CL_PROGRAM_KERNEL_NAMES` cannot tell, since a name may
-    /// hold its separator.
+    /// The kernels that the driver has built. `CL_PROGRAM_KERNEL_NAMES` is not used, because a name
+    /// may contain the semicolon that separates that list.
     pub fn kernels(&self) -> ClResult<Vec<Kernel>> {
         let api = self.handle.api;
         // SAFETY: the program is valid, and `handles` passes a buffer of the stated length.

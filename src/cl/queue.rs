@@ -49,7 +49,7 @@ impl Queue {
         unsafe { Borrowed::new(self.0.raw) }
     }
 
-    /// Whether the driver says that ours is the last reference. The answer may be stale.
+    /// Whether the driver says that this is the last reference to the queue. The answer may be stale.
     pub fn is_abandoned(&self) -> bool {
         // SAFETY: the queue is valid, and `value` passes a buffer of the stated size.
         let references = handle::value::<u32>("clGetCommandQueueInfo", |size, out, needed| unsafe {
@@ -103,7 +103,7 @@ impl Queue {
 pub struct Event(pub(super) Owned);
 
 impl Event {
-    /// An event that is under way until the host [completes](Self::complete) it.
+    /// A user event, which stays pending until the host [completes](Self::complete) it.
     pub fn of_the_host(context: &Context) -> ClResult<Self> {
         const CALL: &str = "clCreateUserEvent";
         let api = context.handle.api;
@@ -136,7 +136,7 @@ impl Event {
         })
     }
 
-    /// Whether the command is known to be over, well or badly.
+    /// Whether the command is known to have ended, in success or in failure.
     pub fn is_over(&self) -> bool {
         self.status().is_ok_and(|status| status <= CL_COMPLETE)
     }

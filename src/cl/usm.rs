@@ -12,11 +12,11 @@ pub(super) const USM: &str = "cl_intel_unified_shared_memory";
 /// Who may touch an allocation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Residence {
-    /// Only the device, and copies.
+    /// Only kernels and copy commands may touch it.
     Device,
-    /// Both, and it stays in the host's memory.
+    /// The host and the device may touch it, and it stays in the host's memory.
     Host,
-    /// Both, and the driver moves it.
+    /// The host and the device may touch it, and the driver moves it between them.
     Shared,
 }
 
@@ -48,7 +48,8 @@ impl UsmCalls {
 }
 
 impl Device {
-    /// Whether it can allocate both host and device USM. The extension alone does not promise that.
+    /// Whether the device can allocate both host and device USM. The extension alone does not
+    /// promise that.
     pub fn has_usm(&self) -> bool {
         const HOST_AND_DEVICE_CAPABILITIES: [u32; 2] = [0x4190, 0x4191];
         self.info.has(USM)

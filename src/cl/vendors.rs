@@ -16,7 +16,7 @@ const USUAL_FOLDER: &str = "/etc/OpenCL/vendors";
 pub struct Unloadable {
     /// The `.icd` file that names it, or the variable that does.
     pub named_in: String,
-    /// The dynamic linker's words.
+    /// The dynamic linker's error message.
     pub reason: String,
 }
 

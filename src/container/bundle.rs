@@ -11,14 +11,15 @@ pub(super) const ALIGNMENT: u64 = 4096;
 const MOST_ENTRIES: u64 = 4096;
 const LONGEST_ID: u64 = 4096;
 
-/// AMD's `spirv64-amd-amdhsa` is a dialect that only its own runtime reads.
+/// Whether a bundle's target is HIP on SPIR-V. AMD's `spirv64-amd-amdhsa` is not, because only
+/// AMD's runtime reads that dialect.
 pub(super) fn is_ours(id: &str) -> bool {
     ["hip-spirv64", "hipv4-spirv64", "hip-spir64"].iter().any(|prefix| id.starts_with(prefix))
         && !id.contains("-amd-amdhsa")
 }
 
 pub(super) struct Directory {
-    /// The offset and size of each of our payloads, in the order of their offsets.
+    /// The offset and size of each SPIR-V payload, in the order of their offsets.
     pub ours: Vec<(u64, u64)>,
     others: Vec<String>,
     /// The directory's own size.
@@ -75,7 +76,7 @@ impl Directory {
         Ok(directory)
     }
 
-    /// What to report if none of the entries is ours.
+    /// The problem to report if no entry is for SPIR-V.
     pub fn without_ours(&self) -> Option<Problem> {
         let others = if self.others.is_empty() { vec!["the host".to_owned()] } else { self.others.clone() };
         self.ours.is_empty().then_some(Problem::OtherTargets(others))

@@ -1,4 +1,4 @@
-//! Compressed offload bundles. They are read as streams, and only our payloads are kept.
+//! Compressed offload bundles. They are read as streams, and only the SPIR-V payloads are kept.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -16,7 +16,7 @@ const LARGEST_WINDOW: u64 = 1 << 27;
 
 struct Header {
     is_zstd: bool,
-    /// With the header. Version 1 does not give it.
+    /// The compressed bundle's length, with this header. Version 1 does not give it.
     length: Option<u64>,
     decompressed: u64,
 }
@@ -89,7 +89,8 @@ pub(super) fn length(rest: Window<'_>) -> Result<u64> {
         Some(length) if length > MAX_DECOMPRESSED => Err(OVER_BUDGET),
         Some(length) => Ok(length),
         None => {
-            // The end has to be found, and a buffer would read past it.
+            // Version 1 gives no length, so the end is found by reading. A larger buffer would read
+            // past it, where the host's memory may end.
             let mut stream = BufReader::with_capacity(1, reader);
             if header.is_zstd { skip_zstd(&mut stream, &header) } else { skip_zlib(&mut stream, &header) }?;
             Ok(stream.get_ref().position)
@@ -130,7 +131,8 @@ fn skip_zlib(stream: &mut dyn Read, header: &Header) -> Result<()> {
     let inflater = ByteByByte { stream, inflater: flate2::Decompress::new(true), has_ended: false };
     let mut inflated = BufReader::with_capacity(1 << 16, inflater);
     let directory = Directory::read(&mut inflated, header.decompressed)?;
-    // The header's one size bounds all the work, so the bundle inside must confirm it.
+    // The decompressed size in the header is the only bound on this work, so it must agree with the
+    // size of the bundle inside.
     if header.decompressed > directory.length.saturating_add(16 * bundle::ALIGNMENT) {
         return Err(damaged("the bundle is smaller than its compressed header says"));
     }
@@ -155,7 +157,8 @@ impl Read for ByteByByte<'_> {
             if self.has_ended || self.inflater.total_out() > before {
                 break;
             }
-            // Empty blocks could go on for ever, and real ones give more than they take.
+            // A stream of empty blocks would never end. Real data expands, so far more input than
+            // output means damage.
             if self.inflater.total_in() > 2 * before + 4096 {
                 return Err(io::Error::other("it has no end"));
             }
@@ -198,7 +201,7 @@ fn unpack(header: &Header, stream: impl BufRead, budget: &mut u64) -> Result<Vec
         let mut module: Vec<u8> = Vec::new();
         copy(&mut decoder, offset - position, &mut io::sink())?;
         copy(&mut decoder, size.min(4), &mut module)?;
-        // What does not start like SPIR-V needs only enough to say what it is.
+        // If the payload is not SPIR-V, only enough is kept to tell the user what it is.
         let kept = if crate::spirv::has_magic(&module) { size } else { size.min(4096) };
         copy(&mut decoder, kept - module.len() as u64, &mut module)?;
         position = offset + kept;

@@ -10,7 +10,7 @@ use super::host_kernels::{self, Registered};
 use super::window::Window;
 use super::{Problem, Result, Scope, Search, bundle, damaged, embedded, next_aligned_bundle, read_module};
 
-/// Real section names are short, but a table of them is as long as its header claims.
+/// The largest section table that is read. A damaged header could claim any size.
 const LARGEST_TABLE: u64 = 256 << 20;
 
 pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
@@ -35,7 +35,9 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
             Some(id) if bundle::is_ours(&id) => {
                 read_module(section).map(|module| search.report_entry(Ok(module)))
             }
-            // OpenMP's, SYCL's and the new offload driver's. The section keeps its number.
+            // OpenMP, SYCL and clang's new offload driver wrap their SPIR-V, so it is searched for
+            // by content. The section still takes a number, so that later modules have the same
+            // numbers as when they are loaded.
             _ if search.scope == Scope::Shipped && embedded::search(search, section, offset)? => {
                 search.number += 1;
                 Ok(())
@@ -69,7 +71,8 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
     Ok(())
 }
 
-/// What is registered is a string. Without it, a stub's name has misled us.
+/// Whether `text` is a C string in the file's read-only data. A kernel is registered by its name,
+/// so a launch stub whose name is not there registers nothing.
 fn has_string(file: Window<'_>, data: &[Section], text: &str) -> bool {
     let text = [text.as_bytes(), b"\0"].concat();
     let holds = |section: &Section| {
@@ -85,7 +88,7 @@ const UNREADABLE_FORM: Problem = Problem::Unchecked(
 );
 
 impl Section {
-    /// Whether its name says that it holds device code.
+    /// Whether the section's name says that it holds device code.
     fn is_announced(&self) -> bool {
         self.name == b".hip_fatbin"
             || self.name == b".llvm.offloading"
@@ -99,7 +102,8 @@ struct Section {
     size: u64,
 }
 
-/// `None` if the file has no section table.
+/// The sections to search, and the kernels that the host code registers. Returns `None` if the file
+/// has no section table.
 fn device_sections<Elf: FileHeader<Endian = Endianness>>(
     file: Window<'_>,
     scope: Scope,
@@ -114,7 +118,7 @@ fn device_sections<Elf: FileHeader<Endian = Endianness>>(
     }
     let table = header.sections(endian, &data).map_err(broken)?;
     let wanted = |section: &Elf::SectionHeader| {
-        // A name too long to read is not one of ours.
+        // A section whose name cannot be read is not a known section of device code.
         let name = table.section_name(endian, section).ok()?;
         let (offset, size) = section.file_range(endian)?;
         let found = Section { name: name.to_vec(), offset, size };

@@ -1,6 +1,6 @@
-//! Device code that lies in data with nothing to announce it, as `.incbin`, `xxd -i`,
-//! `include_bytes!`, OpenMP and SYCL leave it. A magic number may be chance, so only what reads
-//! as a module with kernels counts.
+//! Finds device code in the middle of other data, where `.incbin`, `xxd -i`, `include_bytes!`,
+//! OpenMP and SYCL put it. A magic number can occur by chance, so a match counts only if it parses
+//! as a module with kernels.
 
 use memchr::memmem;
 
@@ -11,7 +11,7 @@ use crate::spirv::{self, Spirv};
 const CHUNK: u64 = 1 << 20;
 const SPIRV_MAGIC: &[u8] = &[0x03, 0x02, 0x23, 0x07];
 
-/// Where the first of the `needles` is, at or after `from`. Those that follow it closely come too.
+/// The offsets of the `needles`, in the first chunk at or after `from` that has any.
 fn next_finds(data: Window<'_>, mut from: u64, needles: &[&[u8]]) -> Result<Vec<u64>> {
     let overlap = needles.iter().map(|needle| needle.len() as u64).max().unwrap_or(0);
     while from < data.length {
@@ -27,7 +27,8 @@ fn next_finds(data: Window<'_>, mut from: u64, needles: &[&[u8]]) -> Result<Vec<
     Ok(Vec::new())
 }
 
-/// Reports each find by its offset in the file, where `data` starts at `base`. Gives whether there was any.
+/// Reports each module by its offset in the file, in which `data` starts at `base`. Returns whether
+/// there was any.
 pub(super) fn search(search: &mut Search<'_>, data: Window<'_>, base: u64) -> Result<bool> {
     let (mut from, mut has_found) = (0u64, false);
     loop {

@@ -11,7 +11,7 @@ const STUB: &str = "__device_stub__";
 
 pub(super) struct Registered {
     pub kernels: Vec<String>,
-    /// Then those are only the kernels that it exports, and it may register more.
+    /// If the file is stripped, `kernels` has only those that it exports, and it may register more.
     pub is_stripped: bool,
 }
 

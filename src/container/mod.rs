@@ -21,21 +21,21 @@ use window::Window;
 
 use crate::spirv::{self, MAX_MODULE_SIZE};
 
-/// What may be decompressed for one file: 4 GiB.
+/// The most that may be decompressed from the offload bundles of one file.
 const MAX_DECOMPRESSED: u64 = 4 << 30;
-/// What may be decompressed for one package, counting what is read twice: 64 GiB.
+/// The most that may be decompressed from one package. Data that is read twice counts twice.
 const MAX_UNPACKED: u64 = 64 << 30;
 /// How deep archives may nest.
 const MAX_NESTING: usize = 4;
-/// The same for packages, of which a compressed tar file counts as two.
+/// How deep packages may nest. A compressed tar file counts as two levels.
 const MAX_PACKAGE_NESTING: usize = 8;
 
 /// How far a search goes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
-    /// To what a program would load.
+    /// The search finds only what a program would load.
     Loadable,
-    /// Also into packages, and through the data of ELF files.
+    /// The search also opens packages, and looks through the data sections of ELF files.
     Shipped,
 }
 
@@ -44,7 +44,7 @@ pub(crate) enum Scope {
 pub(crate) enum Problem {
     #[error("{0}")]
     Foreign(&'static str),
-    /// It may be device code of ours, and cannot be read.
+    /// The place may hold code for a SPIR-V device, in a form that cannot be read.
     #[error("{0}")]
     Unchecked(&'static str),
     /// The host code registers these kernels, and no module of its file has them.
@@ -66,7 +66,7 @@ pub(crate) enum Problem {
     NoMemory,
 }
 
-/// A target's id starts with its language.
+/// The compiler flag that targets SPIR-V. It depends on the language, with which a target's id starts.
 fn flag_for_spirv(targets: &[String]) -> &'static str {
     match targets.first().and_then(|id| id.split('-').next()) {
         Some("sycl") => "-fsycl-targets=spir64",
@@ -176,7 +176,7 @@ impl Format {
 
 struct Search<'a> {
     visit: &'a mut dyn FnMut(String, Result<Vec<u8>>),
-    /// The archive members that lead to the file in hand.
+    /// The path of archive members that leads to the file being searched.
     member: String,
     /// How many modules that file has given so far.
     number: usize,
@@ -185,7 +185,8 @@ struct Search<'a> {
     scope: Scope,
     package_budget: &'a Cell<u64>,
     has_met_package: bool,
-    /// The kernels of the ELF file in hand, while they are being gathered and all its modules can be read.
+    /// The kernels found so far in the current ELF file, to compare with those that its host code
+    /// registers. It is `None` if there is nothing to compare, or a module could not be read.
     kernels: Option<HashSet<String>>,
 }
 
@@ -213,7 +214,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Searches a member of an archive or a package. Its trouble does not hide the others.
+    /// Searches a member of an archive or a package. A problem with it is reported, and the search
+    /// goes on with the other members.
     fn member(&mut self, name: &str, search: impl FnOnce(&mut Self) -> Result<()>) {
         let outer = self.member.len();
         self.member.push_str(name);
@@ -226,7 +228,7 @@ impl<'a> Search<'a> {
         self.member.truncate(outer);
     }
 
-    /// Reports what a bundle says is our code.
+    /// Reports a bundle's entry for a SPIR-V target, after checking that it really is SPIR-V.
     fn report_entry(&mut self, found: Result<Vec<u8>>) {
         self.report(found.and_then(|bytes| match &bytes {
             bytes if embedded::is_bitcode(bytes) => Err(BITCODE),

@@ -1,5 +1,5 @@
-//! What people ship: zip and tar files, and compressed ones. A `.deb` is an archive of those, and
-//! a `.conda` a zip of them.
+//! Packages: zip files, tar files and compressed files. A `.deb` is an archive of such files, and a
+//! `.conda` is a zip file of them.
 
 use std::io::BufReader;
 
@@ -10,7 +10,7 @@ use super::window::Window;
 use super::{Package, Problem, Result, Search, damaged};
 
 const TAR_BLOCK: u64 = 512;
-/// A long name or an extended header is read into memory.
+/// The tar reader holds a long name or an extended header in memory, so their size is limited.
 const LONGEST_TAR_NAME: u64 = 1 << 20;
 
 pub(super) fn search(search: &mut Search<'_>, file: Window<'_>, kind: Package, depth: usize) -> Result<()> {

@@ -1,5 +1,5 @@
-//! Compressed data as an [`Input`], in little memory. What was read lately is kept, and going
-//! further back decompresses again from the start.
+//! Lets compressed data be read at any offset, in little memory. Recent blocks are kept. Reading
+//! further back than those decompresses again from the start.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, BufRead, BufReader, Read};
@@ -45,7 +45,7 @@ struct State<'a> {
 }
 
 impl<'a> Stream<'a> {
-    /// Reads it all once, which finds its length and any damage.
+    /// Decompresses all the data once, to find its length and any damage.
     pub fn open(source: Window<'a>, codec: Codec, budget: &'a Cell<u64>) -> Result<Self> {
         let state =
             State { decoder: decoder(source, codec), next_block: 0, blocks: LruCache::sparse(KEPT_BLOCKS) };

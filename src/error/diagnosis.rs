@@ -30,17 +30,19 @@ pub enum Cause {
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
     pub(crate) cause: Cause,
-    /// The refused call, how the worker ended, or what could not be linked.
+    /// The driver call that failed, how the worker process ended, what could not be linked, or why
+    /// the module was refused.
     pub(crate) detail: String,
-    /// The refused call's status, or else 0.
+    /// The status of the driver call that failed, or 0 if none did.
     pub(crate) code: i32,
     /// How many kernels were being built.
     pub(crate) declared: usize,
-    /// Whether those are only some of the module's.
+    /// Whether only some of the module's kernels were being built.
     pub(crate) is_slice: bool,
     pub(crate) missing: Vec<String>,
     pub(crate) unexpected: Vec<String>,
-    /// A kernel, the arguments that it declares, and those that the driver gave it.
+    /// Each kernel whose argument count is wrong: its name, the count that it declares, and the
+    /// count that the driver gave it.
     pub(crate) miscounted: Vec<(String, usize, usize)>,
     pub(crate) unresolved: Vec<Import>,
     pub(crate) lacking: Vec<String>,
@@ -118,7 +120,8 @@ impl Diagnosis {
                 })
                 .collect(),
         );
-        // Listing all of a rejected module's kernels would say nothing, but a slice's are news.
+        // When a whole module is rejected, all its kernels are missing, so a list would add
+        // nothing. When only some kernels were being built, the list says which.
         if matches!(self.cause, Cause::KernelsDropped | Cause::NotInModule) || self.is_slice {
             list(self.unexplained().map(|kernel| format!("{} is missing", name(kernel))).collect());
         }

@@ -21,10 +21,11 @@ const ERROR_SIGNS: &[&str] = &[
     "recursi",
 ];
 
-/// Remarks quote kernel names, which may hold any of the signs of an error.
+/// Lines that start like this are never errors. They quote kernel names, which may contain any of
+/// the words above.
 const REMARK_STARTS: &[&str] = &["kernel \"", "kernel <", "remark", "link "];
 
-/// The full form has the error lines and then all the rest.
+/// The lines to show. If `full` is set, no line is left out, and the errors come first.
 pub(super) fn log_excerpt(log: &[u8], cause: Cause, full: bool) -> Vec<String> {
     let log = String::from_utf8_lossy(log);
     let mut seen: HashSet<&str> = HashSet::new();
@@ -32,7 +33,7 @@ pub(super) fn log_excerpt(log: &[u8], cause: Cause, full: bool) -> Vec<String> {
         log.lines().map(str::trim).filter(|line| !line.is_empty() && seen.insert(line)).collect();
     let (errors, rest) = split_errors(&lines);
     let shown: Vec<&str> = match cause {
-        // What follows a dying driver's first words is a backtrace.
+        // A driver that crashes prints the cause first and then a backtrace, so the order is kept.
         Cause::DriverDied if full => lines,
         Cause::DriverDied => lines.into_iter().take(FEW_LINES).collect(),
         _ if full => [errors, rest].concat(),

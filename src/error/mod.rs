@@ -52,7 +52,7 @@ pub enum ErrorKind {
     LaunchOutOfResources = 701,
     /// The launch failed, or the kernel called `abort`.
     LaunchFailure = 719,
-    /// The module, kernel or device needs something that is not served.
+    /// The module, kernel or device needs something that spvload does not support.
     NotSupported = 801,
 }
 
@@ -62,19 +62,21 @@ impl fmt::Display for ErrorKind {
     }
 }
 
-/// A cause of failure that lies in the moment, and not in the module or the device.
+/// A temporary cause of failure. The module and the device are not at fault, so the same call may
+/// succeed later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Passing {
     Memory,
-    /// `CL_OUT_OF_RESOURCES` without a log. A driver may also mean that the kernel never fits.
+    /// The driver gave `CL_OUT_OF_RESOURCES` without a log. This may be temporary, or the kernel
+    /// may never fit the device.
     Resources,
     Descriptors,
-    /// A worker was ended from outside.
+    /// Another process ended a worker with a signal.
     Signal,
 }
 
 impl Passing {
-    /// The passing cause of a failed system call, if it has one.
+    /// The temporary cause of a failed system call, if it has one.
     pub(crate) fn of(error: &io::Error) -> Option<Self> {
         match error.raw_os_error() {
             Some(libc::EMFILE | libc::ENFILE) => Some(Self::Descriptors),
@@ -100,18 +102,19 @@ pub struct Error(Arc<Facts>);
 #[derive(Clone)]
 struct Facts {
     kind: ErrorKind,
-    /// What it is about, such as a module on a device.
+    /// What the error is about, such as a module on a device.
     subject: String,
     message: String,
     diagnosis: Option<Diagnosis>,
     passing: Option<Passing>,
     holds_no_spirv: bool,
-    /// It holds none that can be read, but may hold device code.
+    /// The input holds no SPIR-V that can be read, but it may hold device code in another form.
     is_unchecked: bool,
 }
 
 impl Error {
-    /// An error of a host's own, as for [`Source::deferred`](crate::Source::deferred).
+    /// Makes an error for the host to return, for example from the reader that it gives to
+    /// [`Source::deferred`](crate::Source::deferred).
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
@@ -142,8 +145,8 @@ impl Error {
         self.0.is_unchecked
     }
 
-    /// Puts the failure down to the moment. `SharedObjectInitFailed` promises to last, so it
-    /// gives way to a kind that does not.
+    /// Marks the failure as temporary. Callers take `SharedObjectInitFailed` to be permanent, so
+    /// that kind is replaced by one that invites another try.
     pub(crate) fn due_to(self, passing: Passing) -> Self {
         self.with(|facts| {
             facts.passing = Some(passing);
@@ -159,7 +162,7 @@ impl Error {
         self.0.passing
     }
 
-    /// The error as it is remembered, once it is not tried again.
+    /// Undoes [`due_to`](Self::due_to), for a failure that will be remembered and not tried again.
     pub(crate) fn into_lasting(self) -> Self {
         if self.passing().is_none() {
             return self;
@@ -181,7 +184,7 @@ impl Error {
         })
     }
 
-    /// Names what the error is about, unless it does already.
+    /// Names what the error is about, unless it already has a subject.
     #[cold]
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
         if self.0.subject.is_empty() { self.with(|facts| facts.subject = subject.to_string()) } else { self }
@@ -199,7 +202,7 @@ impl Error {
     }
 
     /// The facts of a [`SharedObjectInitFailed`](ErrorKind::SharedObjectInitFailed). A build that
-    /// failed for a passing reason has another kind, and has them too.
+    /// failed for a temporary reason has another kind, but has a diagnosis too.
     pub fn diagnosis(&self) -> Option<&Diagnosis> {
         self.0.diagnosis.as_ref()
     }
@@ -209,8 +212,8 @@ impl Error {
         self.0.holds_no_spirv
     }
 
-    /// The cause and the way out, without the heading. Unless `full` is set, long names and
-    /// lists are shortened.
+    /// The cause and the advice, as lines, without the subject and the kind. Unless `full` is set,
+    /// long names and lists are shortened.
     pub fn explanation(&self, full: bool) -> Vec<String> {
         let Some(diagnosis) = self.diagnosis() else { return vec![escape(&self.0.message).into_owned()] };
         let mut lines = diagnosis.lines(full);
@@ -222,7 +225,8 @@ impl Error {
         lines
     }
 
-    /// A refusal on the launch path, where running out of resources is the launch's fault.
+    /// Converts a driver's error from a launch. There, `CL_OUT_OF_RESOURCES` means that the launch
+    /// asks for too much, and not that memory has run out.
     #[cold]
     pub(crate) fn at_launch(error: ClError) -> Self {
         let kind = match error.code {

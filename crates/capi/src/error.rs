@@ -53,7 +53,7 @@ agree! {
     SPVLOAD_ERROR_NOT_SUPPORTED = NotSupported
 }
 
-/// The C strings are made only if they are asked for.
+/// A thread's last error. Its C strings are made only if the host asks for them.
 struct Last {
     error: Error,
     message: OnceCell<CString>,
@@ -91,8 +91,9 @@ fn with_last<T>(read: impl FnOnce(&Last) -> Option<T>) -> Option<T> {
         .flatten()
 }
 
-/// The cause of this thread's last error and the way out, safe to print, or "" if there was none.
-/// What the `spvload_error_*` functions return lasts until the thread's next failed call.
+/// The cause of this thread's last error, with advice, or "" if there was none. It is safe to
+/// print. What the `spvload_error_*` functions return stays valid until the thread's next failed
+/// call.
 #[unsafe(no_mangle)]
 pub extern "C" fn spvload_error_message() -> *const c_char {
     with_last(|last| Some(last.message.get_or_init(|| c_string(&last.error.to_string())).as_ptr()))

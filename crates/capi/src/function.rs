@@ -24,20 +24,20 @@ pub const SPVLOAD_ARGUMENT_OPAQUE: i32 = 6;
 pub const SPVLOAD_ARGUMENT_BUFFER: i32 = 7;
 
 pub const SPVLOAD_PASSING_DIRECT: i32 = 1;
-/// The host's value, with zeros above it.
+/// The host's value, extended with zeros to the size that the driver takes.
 pub const SPVLOAD_PASSING_WIDENED: i32 = 2;
 /// A buffer or a pointer that leads to a copy of the host's value.
 pub const SPVLOAD_PASSING_SPILLED: i32 = 3;
-/// Hidden: a device variable.
+/// A hidden argument that points to a device variable.
 pub const SPVLOAD_PASSING_VARIABLE: i32 = 4;
-/// Hidden: the loader's table of variables.
+/// A hidden argument that points to the loader's table of variables.
 pub const SPVLOAD_PASSING_VARIABLE_TABLE: i32 = 5;
 
 /// One argument of `clSetKernelArg`. Hidden ones come last, so the others keep their index.
 #[repr(C)]
 pub struct spvload_driver_argument {
     pub struct_size: usize,
-    /// What the driver takes.
+    /// The size to pass to `clSetKernelArg`.
     pub size: usize,
     /// One of `SPVLOAD_ARGUMENT_*`.
     pub kind: i64,
@@ -45,7 +45,8 @@ pub struct spvload_driver_argument {
     pub passing: i64,
     /// The size of the host's value, or 0 for a hidden one.
     pub host_size: usize,
-    /// With `SPVLOAD_PASSING_VARIABLE`, its name, which lasts until the thread's next such call.
+    /// With `SPVLOAD_PASSING_VARIABLE`, the variable's name. It stays valid until the thread next
+    /// calls `spvload_function_driver_argument`.
     pub variable: *const c_char,
 }
 
@@ -53,7 +54,7 @@ pub struct spvload_driver_argument {
 #[repr(C)]
 pub struct spvload_argument {
     pub struct_size: usize,
-    /// With tail padding.
+    /// The size in bytes, including any padding at the end.
     pub size: usize,
     pub alignment: usize,
     /// One of `SPVLOAD_ARGUMENT_*`.
@@ -160,8 +161,8 @@ pub unsafe extern "C" fn spvload_index_to_handle(
     })
 }
 
-/// Sets `length` to that of a kernel's exact name. If `capacity` is not 0, it also writes as much
-/// of the name as fits, with a NUL.
+/// Sets `length` to the length of a kernel's exact name. If `capacity` is not 0, it also writes as
+/// much of the name as fits, with a NUL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spvload_function_name(
     loader: *mut spvload_loader,
@@ -222,8 +223,8 @@ pub unsafe extern "C" fn spvload_function_argument(
     })
 }
 
-/// What the driver takes at `index` of a kernel's objects on a device, for a host that launches by
-/// itself. Past the last, the status is `SPVLOAD_ERROR_NOT_FOUND`. This builds nothing.
+/// Describes the argument at `index` as `clSetKernelArg` takes it on a device, for a host that
+/// launches by itself. Past the last, the status is `SPVLOAD_ERROR_NOT_FOUND`. This builds nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spvload_function_driver_argument(
     loader: *mut spvload_loader,

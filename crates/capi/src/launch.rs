@@ -20,7 +20,7 @@ use crate::{_cl_command_queue, _cl_device_id, _cl_event, function, sized};
 pub struct spvload_arg {
     /// One of `SPVLOAD_ARGUMENT_*`, but not `SPVLOAD_ARGUMENT_OPAQUE`.
     pub kind: i64,
-    /// The bytes of a value, or of local memory. Other kinds ignore it.
+    /// The size in bytes of a value, or of local memory. Other kinds ignore it.
     pub size: usize,
     /// Points to the value, the pointer, the `cl_mem` or the `cl_sampler`. Local memory ignores it.
     pub value: *const c_void,
@@ -28,7 +28,7 @@ pub struct spvload_arg {
 
 impl spvload_arg {
     /// # Safety
-    /// The fields are as they say.
+    /// `value` points to what `kind` and `size` describe.
     unsafe fn read(&self, pointers: PointerKind) -> Result<Arg<'_>> {
         let kind = i32::try_from(self.kind).unwrap_or(0);
         if self.value.is_null() && kind != SPVLOAD_ARGUMENT_LOCAL {
@@ -74,10 +74,10 @@ pub struct spvload_launch_config {
     pub block: [u32; 3],
     /// Bytes of dynamic shared memory.
     pub shared_memory: usize,
-    /// A pointer to each argument's value, as in HIP's `kernelParams`. Local memory has no
-    /// slot, and an image with its sampler has one, for a texture object.
+    /// A pointer to each argument's value, as in HIP's `kernelParams`. Local memory has no entry.
+    /// An image and its sampler share one entry, which points to a texture object.
     pub parameters: *const *mut c_void,
-    /// Or else the values laid out as the members of a struct, as in HIP's `extra`.
+    /// In place of `parameters`, the values laid out as the members of a struct, as in HIP's `extra`.
     pub packed: *const c_void,
     pub packed_size: usize,
     /// Events that must complete first.

@@ -42,17 +42,17 @@ impl spvload_loader {
     }
 }
 
-/// What a loader has done. Each counts programs.
+/// What a loader has done. Each field is a number of programs.
 #[repr(C)]
 pub struct spvload_counters {
     pub struct_size: usize,
     /// Builds from SPIR-V, whether or not they passed.
     pub builds: u64,
-    /// Programs taken over from another load of the same bytes.
+    /// Programs that were reused in memory, from another load of the same bytes.
     pub memory_hits: u64,
     /// Programs loaded from the disk cache and verified again.
     pub disk_hits: u64,
-    /// Builds that the disk cache could not spare.
+    /// Programs that had to be built because the disk cache did not have them.
     pub disk_misses: u64,
     /// Builds that were rejected or failed the check.
     pub failures: u64,

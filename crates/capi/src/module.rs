@@ -10,7 +10,8 @@ use crate::error::{spvload_status, status};
 use crate::loader::spvload_loader;
 use crate::{_cl_device_id, _cl_mem, _cl_program, sized};
 
-/// A pointer to this is a module's handle. It is only compared, and stays invalid once unloaded.
+/// A pointer to this is a module's handle. It is never dereferenced, and is not reused after the
+/// module is unloaded.
 pub struct spvload_module;
 
 /// Where a module comes from. Give `image` or `path`.
@@ -19,7 +20,8 @@ pub struct spvload_source {
     pub struct_size: usize,
     /// SPIR-V, an offload bundle, a fat-binary wrapper, or an ELF file that has one module.
     pub image: *const c_void,
-    /// Its length, or 0 to take that from the content. ELF and SPIR-V without kernels need it.
+    /// The image's length, or 0 to work it out from the content. An ELF file, or SPIR-V without
+    /// kernels, needs the length.
     pub image_size: usize,
     /// A file with one module.
     pub path: *const c_char,
@@ -38,8 +40,8 @@ pub struct spvload_variable {
     pub struct_size: usize,
     pub address: u64,
     pub size: usize,
-    /// The buffer that it is in, or null: the allocator's, or the loader's on a device that has
-    /// only buffers, where the address is 0.
+    /// The buffer that holds the variable, or null. It is the allocator's buffer, if that gave one.
+    /// On a device that has only buffers it is the loader's, and the address is 0.
     pub buffer: *mut _cl_mem,
     /// Where it starts in that buffer.
     pub offset: usize,
@@ -156,8 +158,8 @@ pub unsafe extern "C" fn spvload_module_unload(
     status(|| unsafe { spvload_loader::borrow(loader) }?.registry.unload(handle(module)?))
 }
 
-/// Builds and verifies modules ahead of use, on up to `threads` threads, or with 0 one for each
-/// core. It returns the first failure. `statuses` is optional, and gets each module's own.
+/// Builds and verifies modules ahead of use, on up to `threads` threads, where 0 means one for each
+/// core. It returns the first failure. `statuses` is optional, and gets each module's status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn spvload_modules_build(
     loader: *mut spvload_loader,

@@ -62,13 +62,14 @@ pub struct spvload_allocator {
     >,
 }
 
-/// A loader's settings. Where a field is zero or null, the environment variable named holds.
+/// A loader's settings. If a field is zero or null, the environment variable that its comment names
+/// is used.
 #[repr(C)]
 pub struct spvload_options {
     pub struct_size: usize,
     /// The host's context, which the loader retains. If null, the loader opens devices itself.
     pub context: *mut _cl_context,
-    /// If null, the loader allocates SVM, and knows no allocation of the host's.
+    /// If null, the loader allocates SVM itself, and does not know of the host's allocations.
     pub allocator: *const spvload_allocator,
     /// One of `SPVLOAD_POINTER_*`: what pointer arguments and the allocator's addresses are.
     pub pointer_kind: i32,
@@ -80,7 +81,7 @@ pub struct spvload_options {
     pub device: *const c_char,
     /// The cache folder, or "" for none (`SPVLOAD_CACHE_DIR`).
     pub cache_dir: *const c_char,
-    /// Its limit in bytes (`SPVLOAD_CACHE_SIZE`).
+    /// The cache's size limit in bytes (`SPVLOAD_CACHE_SIZE`).
     pub cache_size: u64,
     /// `SPVLOAD_ON` uses a folder that others can write to (`SPVLOAD_CACHE_TRUST`).
     pub trust_cache: i32,
@@ -88,9 +89,9 @@ pub struct spvload_options {
     pub retry_unoptimised: i32,
     /// `SPVLOAD_ON` builds in a child process (`SPVLOAD_ISOLATE`).
     pub isolate: i32,
-    /// How long such a build may take. The default is 600.
+    /// How long a build in a child process may take. The default is 600.
     pub worker_timeout_seconds: u32,
-    /// The `spvload` command for such builds. The default is the one on `PATH`.
+    /// The `spvload` command that runs those builds. The default is the one on `PATH`.
     pub worker: *const c_char,
     /// Switches quirks, as in "all,-subgroup-size" (`SPVLOAD_QUIRKS`).
     pub quirks: *const c_char,

@@ -1,11 +1,12 @@
-//! Structs that start with their own size, so that either side may be the newer.
+//! Structs that start with their own size, so that the host's header may be older or newer than the
+//! library.
 
 use std::mem::MaybeUninit;
 
 use spvload::{Error, ErrorKind, Result};
 use spvload_ffi::{invalid, null};
 
-/// No struct will grow past this, so a larger size was never set.
+/// No struct will grow past this, so a larger size means that the host did not set the field.
 const LARGEST: usize = 4096;
 
 unsafe fn stated_size<T>(pointer: *const T, name: &str) -> Result<usize> {

@@ -18,10 +18,11 @@ const PAGE: usize = 4096;
 const FINE_GRAIN: usize = 1 << 10;
 
 struct Allocation {
-    /// What the driver gave. It has room to spare, so that the pages are not shared.
+    /// The driver's own allocation. It is larger than was asked for, so that no other data shares
+    /// the protected pages.
     real: usize,
     size: usize,
-    /// The unfinished commands that name it, and one more while it is mapped.
+    /// How many unfinished commands use the allocation, plus one while it is mapped.
     users: usize,
 }
 
@@ -58,7 +59,8 @@ fn change_users(pointer: usize, by: isize) -> bool {
     true
 }
 
-/// Queues a command, whose last argument takes its event, with the memory that it names open.
+/// Queues a command, and makes the memory that it uses accessible until it finishes. The last
+/// argument is where the command's event goes.
 fn run<const N: usize>(
     mut arguments: [usize; N],
     pointers: &[usize],
@@ -85,7 +87,7 @@ fn run<const N: usize>(
     result
 }
 
-/// Closes the memory of the commands that are over.
+/// Protects again the memory of the commands that have finished.
 fn notice_finished_commands() {
     lock(&UNFINISHED).retain(|command| {
         let mut state: i32 = 1;

@@ -27,7 +27,7 @@ enum Kind {
     /// Returns a status, with an event through its last parameter.
     Enqueue,
     Retain,
-    /// Never failed, since nobody could make up for it.
+    /// A release is never made to fail, because the caller could not recover from that.
     Release,
 }
 

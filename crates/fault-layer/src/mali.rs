@@ -1,7 +1,8 @@
-//! Arm Mali's reported way with an unresolved import: success, without the kernels that reach it.
+//! Imitates what Arm's Mali driver is reported to do with an unresolved import: the build succeeds,
+//! but lacks the kernels that reach the import.
 //!
-//! The loader's blame is tested against this, so nothing here may come from the loader. The real
-//! driver says which imports it cannot resolve, and a walk of our own finds who reaches them.
+//! The loader's diagnosis is tested against this, so none of its code is used here. The real driver
+//! says which imports it cannot resolve, and a separate search finds the kernels that reach them.
 
 use std::collections::HashSet;
 

@@ -21,13 +21,13 @@ const NUM_ARGS: u32 = 0x1191;
 
 #[derive(Clone, Default)]
 struct Program {
-    /// Empty for one made from a binary.
+    /// The names of the kernels. There are none for a program that was made from a binary.
     kernels: Vec<String>,
     from_binary: bool,
     unoptimised: bool,
 }
 
-/// By handle. A reused handle replaces its entry.
+/// The programs, by handle. If the driver reuses a handle, the new program replaces the old.
 static PROGRAMS: Mutex<BTreeMap<usize, Program>> = Mutex::new(BTreeMap::new());
 
 fn known(program: usize) -> Program {

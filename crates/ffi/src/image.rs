@@ -15,7 +15,7 @@ struct Wrapper {
     bundle: *const u8,
 }
 
-/// What is known of a pointer.
+/// What the caller knows about the memory that a pointer leads to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Image {
     /// It has this many bytes.
@@ -57,7 +57,7 @@ unsafe fn copy(mut start: *const u8, mut image: Image) -> Result<Vec<u8>> {
     if start.is_null() {
         return Err(Error::new(ErrorKind::InvalidImage, "its fat-binary wrapper points to nothing"));
     }
-    // SAFETY: `image_length` asks only for bytes that those before them have promised.
+    // SAFETY: `image_length` asks only for bytes that an earlier header says are part of the image.
     let read = |offset: u64, buffer: &mut [u8]| unsafe {
         start.add(offset as usize).copy_to(buffer.as_mut_ptr(), buffer.len())
     };

@@ -32,7 +32,8 @@ pub fn null(name: &str) -> Error {
     invalid(format_args!("{name} is null"))
 }
 
-/// Borrows an output, after setting it to what a failed call leaves there.
+/// Borrows an output parameter. It is first set to `blank`, which is what the caller finds there if
+/// the call fails.
 ///
 /// # Safety
 /// `pointer` is null or can be written.
@@ -139,7 +140,8 @@ fn too_many_threads(grid: [u32; 3], block: [u32; 3]) -> Error {
     )
 }
 
-/// A program that was installed, or built, with the library that holds this code.
+/// The path of a program such as `spvload-hipcc`, if it was installed or built beside the library
+/// that holds this code.
 pub fn installed_program(name: &str) -> Option<std::path::PathBuf> {
     // SAFETY: zero is a valid `Dl_info`, and `dladdr` leaves a C string in it if it succeeds.
     let library = unsafe {

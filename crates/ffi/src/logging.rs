@@ -28,7 +28,7 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
-/// Starts logging at the level that `SPVLOAD_LOG` gives, or else of warnings.
+/// Starts logging at the level that `SPVLOAD_LOG` gives. The default is to log warnings and errors.
 pub fn start() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {

@@ -1,4 +1,4 @@
-//! Sorts a command line into options and inputs. What is not known here is clang's.
+//! Sorts a command line into options and inputs. Unknown options are passed on to clang.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-/// The next word is these options' value, even if it looks like a file to compile.
+/// These options take the next word as their value, even if it looks like a file to compile.
 const TAKE_A_VALUE: &str = "-include -imacros -isystem -iquote -idirafter -isysroot --sysroot -target -MF -MT -MQ \
     -MJ -I -D -U -B -T -u -z -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xarch_device -Xarch_host -rpath";
 const STOP_BEFORE_LINKING: &str =
     "-c -S -E -M -MM -fsyntax-only --offload-device-only --cuda-device-only --emit-static-lib";
 const HIP_EXTENSIONS: &str = "hip cu cpp cc cxx";
-/// ROCm's libraries, whose calls are in ours.
+/// `-l` options for these ROCm libraries are dropped, because `libspvload_hip` has their functions.
 const OUR_LIBRARIES: &str = "amdhip64 hiprtc";
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Word {
 
 #[derive(Default)]
 pub struct CommandLine {
-    /// In their order, which matters to the linker.
+    /// The words in their original order, which matters to the linker.
     pub words: Vec<Word>,
     pub output: Option<OsString>,
     pub library_folders: Vec<PathBuf>,
@@ -83,7 +83,8 @@ impl CommandLine {
                     line.words.extend([word.clone(), next()?].map(Word::Option))
                 }
                 _ if text.starts_with('-') && text != "-" => line.add_option(word),
-                // The value of an option that is not known here, or else for clang to complain of.
+                // A word that names no file may be the value of an unknown option. If it is not,
+                // clang reports it.
                 _ if text != "-" && !Path::new(word).exists() => line.words.push(Word::Option(word.clone())),
                 _ => line.add_input(word.into(), &language),
             }
@@ -94,7 +95,7 @@ impl CommandLine {
     fn add_option(&mut self, option: &OsStr) {
         let text = option.to_string_lossy();
         match text.split('=').next().unwrap_or_default() {
-            // There is one target, whatever a makefile for AMD's compiler asks for.
+            // The target is always SPIR-V, so the options that choose an AMD target are dropped.
             "--offload" | "--offload-arch" | "--amdgpu-target" | "-munsafe-fp-atomics" | "--hip-link" => {}
             "-fgpu-rdc" => self.is_relocatable = true,
             "-fno-gpu-rdc" => self.is_relocatable = false,

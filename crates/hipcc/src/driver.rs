@@ -10,9 +10,10 @@ use crate::command_line::{CommandLine, Word};
 use crate::relocatable;
 use crate::toolchain::{self, Toolchain};
 
-/// The header must come before `<cmath>`, which would otherwise claim the device's overloads.
-/// HIP's default contraction, `fast`, marks each multiply-add with a hint that only Intel takes.
-/// `packaging/hip-config.cmake` has these too.
+/// The options for compiling HIP, which `packaging/hip-config.cmake` repeats. The header is
+/// included first, because the device's maths overloads must be declared before `<cmath>`.
+/// Contraction is `on`, because HIP's default, `fast`, marks each multiply-add with a hint that
+/// only Intel's driver accepts.
 const FOR_HIP: &str = "--offload=spirv64 -nogpuinc -nogpulib -no-hip-rt -include hip/hip_runtime.h \
     -Xarch_device -ffp-contract=on";
 
@@ -45,7 +46,8 @@ impl Driver {
         let own = self.prefix.join("libexec/spvload");
         clang.arg("-idirafter").arg(own.join("absent"));
         if compiles_hip {
-            // Clang's own words for a missing tool do not say what to install.
+            // The tools are looked for here, because clang's error for a missing one does not say
+            // what to install.
             self.toolchain.tool("llvm-link")?;
             self.toolchain.tool("clang-offload-bundler")?;
             self.toolchain.translator()?;

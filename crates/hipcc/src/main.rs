@@ -1,7 +1,8 @@
 //! `spvload-hipcc` compiles HIP to SPIR-V with stock clang, and links `libspvload_hip`.
 //!
-//! Clang's last step for device code is to call `llvm-spirv`. A link of that name leads back here,
-//! so that [`translate`] can first make of the code what OpenCL has a form for.
+//! Clang's last step for device code is to call `llvm-spirv`. A symbolic link of that name leads
+//! back to this program, so that [`translate`] can first rewrite what OpenCL's SPIR-V cannot
+//! express.
 #![forbid(unsafe_code)]
 
 mod command_line;

@@ -23,12 +23,13 @@ const HANDLE_SYMBOL: &str = "__hip_gpubin_handle";
 
 #[derive(Default)]
 struct Found {
-    /// A library that is named twice gives its code once.
+    /// The distinct pieces of device code. A library that is named twice must not be linked twice.
     bitcode: Vec<Vec<u8>>,
     undefined: BTreeSet<String>,
 }
 
-/// Returns an object that defines what the others refer to, or `None` if none has such code.
+/// Links the device code, and returns an object that holds the bundle and defines its symbols.
+/// Returns `None` if no input was compiled with `-fgpu-rdc`.
 pub fn link(
     toolchain: &Toolchain,
     line: &CommandLine,
@@ -37,7 +38,7 @@ pub fn link(
 ) -> Result<Option<PathBuf>> {
     let mut found = Found::default();
     for path in words.iter().flat_map(spelt_out).filter_map(|word| file_of(&word, line)) {
-        // What cannot be read is for the linker to complain of.
+        // A file that cannot be read is skipped, because the linker will report it.
         if let Ok(bytes) = std::fs::read(&path) {
             found.search(&bytes, &path);
         }
@@ -74,7 +75,8 @@ pub fn link(
     Ok(Some(object))
 }
 
-/// A word as the linker gets it. A response file, or a list of linker options, may name inputs too.
+/// Expands a word into the inputs that it gives the linker. A response file or a `-Wl,` list may
+/// name several.
 fn spelt_out(word: &Word) -> Vec<Word> {
     let Word::Option(option) = word else { return vec![word.clone()] };
     let option = option.to_string_lossy();
@@ -111,7 +113,8 @@ fn file_of(word: &Word, line: &CommandLine) -> Option<PathBuf> {
 }
 
 impl Found {
-    /// Takes every member of an archive, since the host's symbols do not tell which the device needs.
+    /// Collects the device code of an object or an archive. Every member is taken, because the
+    /// host's symbols do not tell which ones the device code needs.
     fn search(&mut self, bytes: &[u8], path: &Path) {
         let Ok(archive) = ArchiveFile::parse(bytes) else { return self.search_object(bytes) };
         for member in archive.members().map_while(Result::ok) {

@@ -39,7 +39,7 @@ pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
 pub struct Toolchain {
     clang: PathBuf,
     version: u32,
-    /// Where clang says that it is installed, which a wrapper's own place would not tell.
+    /// The folder in which clang says that it is installed. `clang` may be a wrapper in another folder.
     folder: PathBuf,
 }
 
@@ -80,7 +80,7 @@ impl Toolchain {
         })
     }
 
-    /// It must be able to read what this clang writes.
+    /// Finds `llvm-spirv`, and checks that it is new enough to read this clang's bitcode.
     pub fn translator(&self) -> Result<PathBuf> {
         let wanted = self.version;
         let advice = format!("Install llvm-spirv-{wanted}, from your distribution or conda-forge.");

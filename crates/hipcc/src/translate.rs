@@ -10,7 +10,7 @@ use spvload::unstable::program::pass_dynamic_shared_memory;
 use crate::ir::Module;
 use crate::toolchain::{Toolchain, run, write};
 
-/// The runtime compiler names a file here, and gets a line in it for each name that it asked for.
+/// hiprtc sets this environment variable to a file, which gets one line for each name expression.
 const LOWERED_NAMES_FILE: &str = "SPVLOAD_INTERNAL_LOWERED_NAMES";
 
 /// Stands in for `llvm-spirv OPTION... INPUT -o OUTPUT`.
@@ -38,7 +38,8 @@ pub fn translate(toolchain: &Toolchain, input: &Path, output: &Path) -> Result<(
 
     let translator = toolchain.translator()?;
     let version = if has_warps { "--spirv-max-version=1.3" } else { "--spirv-max-version=1.1" };
-    // Without this extension, which Rusticl lacks, the translator spells out a reversal of bits.
+    // Rusticl lacks `SPV_KHR_bit_instructions`. Without it, the translator reverses bits with
+    // ordinary instructions.
     let extensions = "--spirv-ext=+all,-SPV_KHR_bit_instructions";
     let mut command = Command::new(&translator);
     run(command.args([version, extensions]).arg(&bitcode).arg("-o").arg(&spirv)).map_err(|cause| {

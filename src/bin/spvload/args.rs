@@ -22,7 +22,7 @@ pub struct Cli {
     pub command: AnyCommand,
 }
 
-/// `run` ends as its program does. The others have our own exit statuses.
+/// `run` exits with its program's status. The other commands use spvload's own statuses.
 #[derive(Subcommand)]
 pub enum AnyCommand {
     /// Run an unchanged OpenCL program, with its builds verified and cached

@@ -64,7 +64,7 @@ pub fn run(args: &DevicesArgs, out: &mut Output) -> Result<Status, Fatal> {
             &json!({ "schema": SCHEMA, "devices": devices, "unable": trouble, "unloadable": unloadable }),
         );
     }
-    // Where there is trouble, its text names them.
+    // If no device is usable, the error at the end names these drivers instead.
     if trouble.is_none() {
         unloadable.iter().for_each(|driver| log::warn!("{}", escape(&driver.to_string())));
     }

@@ -53,7 +53,8 @@ fn file_name(source: &str, module: &Spirv<'_>) -> String {
     format!("{stem}-{}.spv", hex(&module.sha256()[..6]))
 }
 
-/// Renaming replaces a link of that name, where writing would follow it.
+/// Writes a temporary file and renames it. If `path` is a symbolic link, this replaces the link,
+/// whereas a direct write would follow it.
 fn write(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let mut file =
         tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;

@@ -16,9 +16,9 @@ use crate::output::{self, count, summary_of};
 pub struct Remark {
     pub source: String,
     pub message: String,
-    /// It may be device code of ours, and could not be checked.
+    /// The file may hold code for a SPIR-V device, and could not be checked.
     pub unchecked: bool,
-    /// It is device code, but for another kind of device.
+    /// The file holds device code, but for another kind of device.
     #[serde(skip)]
     pub is_other_target: bool,
 }
@@ -38,19 +38,20 @@ fn is_named_spirv(source: &str) -> bool {
     source.to_ascii_lowercase().ends_with(".spv")
 }
 
-/// All that the paths gave besides modules.
+/// Everything that was found in the paths, other than modules.
 #[derive(Default, Serialize)]
 pub struct Leftovers {
     /// Paths that cannot be read, or that hold no module at all.
     pub errors: Vec<Remark>,
     /// Files in folders, and bundles in files, that hold no OpenCL SPIR-V.
     pub skipped: Vec<Remark>,
-    /// Checks that a file gave no way to make.
+    /// Checks that could not be made on a file, for example because it is stripped.
     pub notes: Vec<Remark>,
 }
 
 impl Leftovers {
-    /// Under `--strict`, what could not be checked is no bad input, but it is no pass either.
+    /// Applies `--strict`: code that could not be checked gives the status `Unable`, and is not
+    /// counted as bad input.
     pub fn be_strict(&mut self) -> Status {
         self.errors.retain(|remark| !remark.unchecked);
         if self.skipped.iter().any(|remark| remark.unchecked) { Status::Unable } else { Status::Passed }
@@ -65,10 +66,11 @@ impl Leftovers {
     }
 }
 
-/// A module, or the damage that stands where one should be.
+/// A module, or the error from reading one.
 pub type Found = spvload::Result<Spirv<'static>>;
 
-/// For the commands that look at modules, and pass no verdict on their files.
+/// Visits each module, for `inspect`, `extract` and `--link`. They do not care whether a file lacks
+/// kernels that its host code registers.
 pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) -> Leftovers {
     for_each_finding(paths, &mut |source, found| {
         if found.as_ref().err().and_then(Error::diagnosis).is_none() {
@@ -77,7 +79,7 @@ pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) 
     })
 }
 
-/// Also visits each file that lacks kernels which its host code registers.
+/// Visits each module, and each file that lacks kernels which its host code registers.
 pub fn for_each_finding(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) -> Leftovers {
     let mut left = Leftovers::default();
     for path in paths {
@@ -138,7 +140,7 @@ fn scan(source: Source, left: &mut Leftovers, visit: &mut dyn FnMut(String, Foun
     visited
 }
 
-/// Links are followed, and what has several names, like `libfoo.so.1`, is read once.
+/// Scans a folder, following links. A file with several names, like `libfoo.so.1`, is read once.
 fn walk(folder: &Path, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found)) -> usize {
     let mut seen: HashSet<(u64, u64)> = HashSet::new();
     let real_files_first = |a: &walkdir::DirEntry, b: &walkdir::DirEntry| {

@@ -54,7 +54,7 @@ struct ArgumentFacts {
     passing: &'static str,
     /// The size of the host's value, where that is widened or spilled.
     host_size: Option<usize>,
-    /// The device variable that a hidden one leads to.
+    /// The device variable that a hidden argument points to.
     variable: Option<String>,
 }
 
@@ -78,7 +78,7 @@ struct ImportFacts {
     /// "driver", "spvload", or null where nothing is known to supply it.
     supplied_by: Option<&'static str>,
     kernels: Vec<String>,
-    /// Those may be only some of the kernels.
+    /// Whether the list of kernels is incomplete.
     cut: bool,
 }
 
@@ -120,7 +120,7 @@ fn facts(source: String, module: &Spirv<'_>, disassemble: bool) -> ModuleFacts {
             .iter()
             .for_each(|kernel| reached.entry(kernel).or_default().push(import.symbol.clone()));
     }
-    // A module whose notes make no sense is shown as it is.
+    // If the compiler's notes in a module cannot be understood, the module is shown without them.
     let prepared = Prepared::new(&mut Source::bytes(module.bytes())).ok();
     let arguments = |index: usize, kernel: &KernelInfo| {
         let described =

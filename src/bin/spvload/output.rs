@@ -31,7 +31,7 @@ impl Output {
         Self { stdout: BufWriter::new(anstream::stdout()), outcome: Ok(()) }
     }
 
-    /// After a failed write, the rest is dropped.
+    /// Writes a line. After one write has failed, later lines are dropped, and `finish` reports it.
     pub fn line(&mut self, text: impl Display) {
         if self.outcome.is_ok() {
             self.outcome = writeln!(self.stdout, "{text}");
@@ -80,7 +80,7 @@ impl Output {
         }
     }
 
-    /// A reader that has seen enough is no error. A full disk is.
+    /// Flushes the output. A closed pipe, as after `| head`, is not an error, but a full disk is.
     pub fn finish(mut self) -> Status {
         match self.outcome.and_then(|()| self.stdout.flush()) {
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
@@ -113,12 +113,13 @@ pub fn error(message: &str) {
     let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {}", escape(message));
 }
 
-/// A line on standard error, where standard output is another program's.
+/// Writes to standard error, for when standard output belongs to the program under `run`.
 pub fn note(message: &str) {
     let _ = writeln!(anstream::stderr(), "spvload: {message}");
 }
 
-/// A worker's records go back with its answer, since its output is the driver's and is not shown.
+/// In a worker process, log records are collected here and sent back with the answer. A worker's
+/// own output is not shown, because the driver writes to it too.
 pub static WORKER_LOG: std::sync::Mutex<Option<Vec<(usize, String)>>> = std::sync::Mutex::new(None);
 
 pub fn start_logging() -> spvload::Result<()> {

@@ -1,4 +1,4 @@
-//! The last error, and what is said about errors.
+//! The thread's last error, the logging of errors, and their names and texts.
 
 use std::cell::Cell;
 use std::ffi::c_char;
@@ -18,7 +18,8 @@ thread_local! {
 pub fn record(failure: &Failure) -> Status {
     match failure.status {
         Status::NotReady => return Status::NotReady,
-        // Few programs print more than a code, so what a code cannot tell is said once here.
+        // Few programs print more than the status code, and these codes do not tell the cause. So
+        // each distinct cause is logged once as an error.
         Status::SharedObjectInitFailed
         | Status::InvalidImage
         | Status::NoBinaryForGpu

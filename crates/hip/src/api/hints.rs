@@ -50,7 +50,7 @@ pub extern "C" fn hipFuncSetCacheConfig(function: usize, choice: i32) -> Status 
     call(|runtime| Ok(runtime.registry.kernel(function).map(drop)?)).and(|| hipDeviceSetCacheConfig(choice))
 }
 
-/// Every kernel may use all of the shared memory without asking.
+/// This only checks the value, because every kernel may use all of the shared memory without asking.
 #[unsafe(no_mangle)]
 pub extern "C" fn hipFuncSetAttribute(function: usize, attribute: i32, value: i32) -> Status {
     const DYNAMIC_SHARED: i32 = 8;
@@ -69,7 +69,7 @@ pub extern "C" fn hipFuncSetAttribute(function: usize, attribute: i32, value: i3
     })
 }
 
-/// There is one priority.
+/// All streams have the priority 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipDeviceGetStreamPriorityRange(least: *mut i32, greatest: *mut i32) -> Status {
     // SAFETY: HIP's contract holds.

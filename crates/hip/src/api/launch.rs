@@ -39,8 +39,9 @@ enum Arguments<'a> {
     Packed(&'a [u8]),
 }
 
-/// Exposes the pinned memory that the arguments point to. If they lie in such memory themselves,
-/// it returns them as a packed copy, because the launch unmaps it before it reads them.
+/// Lets the kernel use the pinned memory that its arguments point to. If the arguments are
+/// themselves stored in pinned memory, this returns a packed copy of them, because the launch
+/// unmaps that memory before it reads them.
 #[cold]
 unsafe fn meet_pinned_memory(
     runtime: &Runtime,
@@ -105,7 +106,8 @@ unsafe fn launch(
             // SAFETY: the caller vouches for the arguments.
             copy = unsafe { meet_pinned_memory(runtime, device, &kernel, arguments) }?;
         }
-        // Memory that is freed after the epoch was read must outlast this launch, which may declare it.
+        // The launch may declare to the driver an allocation that another thread is freeing.
+        // Holding this delays that free until the launch has finished.
         let _period = if device.shares_all_memory { None } else { Some(device.begin_command(stream)?) };
         let arguments = copy.as_deref().map_or(arguments, Arguments::Packed);
         let run = || {
@@ -209,7 +211,8 @@ pub extern "C" fn __hipPushCallConfiguration(
     Status::Success
 }
 
-/// Without a configuration it gives an empty grid, since the compiler's code launches regardless.
+/// If no configuration was pushed, this gives an empty grid. The compiler's code ignores the status
+/// and launches anyway, and an empty grid makes that launch fail.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __hipPopCallConfiguration(
     grid: *mut dim3,

@@ -28,7 +28,7 @@ pub unsafe extern "C" fn hipMalloc(pointer: *mut usize, size: usize) -> Status {
     unsafe { allocate(pointer, size, Kind::Device, 0) }
 }
 
-/// The other flags are hints.
+/// Only `hipHostMallocMapped` has an effect. The other flags are hints.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipHostMalloc(pointer: *mut usize, size: usize, flags: u32) -> Status {
     // SAFETY: HIP's contract holds.
@@ -121,7 +121,8 @@ pub extern "C" fn hipMemsetAsync(to: usize, value: i32, size: usize, stream: usi
     })
 }
 
-/// A value whose bytes differ is uploaded, since drivers differ in the patterns that they fill with.
+/// Fills memory with copies of `value`. If its bytes are not all equal, the copies are uploaded
+/// from the host, because drivers differ in the fill patterns that they support.
 fn set_values(to: usize, value: &[u8], count: usize, stream: usize) -> Status {
     const MOST_AT_ONCE: usize = 1 << 20;
     call(|runtime| {

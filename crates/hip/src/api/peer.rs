@@ -1,5 +1,5 @@
 //! Peer access. Two devices have it when both can use any host memory. It is then always on, and
-//! the switch is kept only to answer as HIP does.
+//! enabling it is recorded only so that the calls return the statuses that HIP specifies.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;

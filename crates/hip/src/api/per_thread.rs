@@ -1,5 +1,5 @@
-//! What the header calls under `-fgpu-default-stream=per-thread`: each call again, with the
-//! stream 0 meaning the thread's own.
+//! The entry points that the header calls under `-fgpu-default-stream=per-thread`. Each makes the
+//! ordinary call, with the stream 0 meaning the calling thread's own stream.
 
 use std::ffi::c_void;
 

@@ -1,4 +1,4 @@
-//! Memory in rows. OpenCL copies rectangles only between buffers, so these go row by row.
+//! Pitched (2D) memory. OpenCL copies rectangles only between buffers, so these calls go row by row.
 
 use spvload_ffi::output;
 
@@ -14,7 +14,8 @@ struct Rows {
     pitch: usize,
 }
 
-/// Calls `each` with the addresses and the size of every run of bytes, once all are known to fit.
+/// Checks that all the rows fit their allocations, and then calls `each` with the addresses and the
+/// size of every contiguous run of bytes.
 fn for_rows<const N: usize>(
     runtime: &Runtime,
     ends: [Rows; N],

@@ -1,4 +1,4 @@
-//! What a device says of itself.
+//! Device properties and attributes.
 //!
 //! The library fills only the start of `hipDeviceProp_t`. The header fills the rest from
 //! attributes, so the struct can grow and programs that are already built keep theirs.
@@ -18,7 +18,8 @@ use super::pitched::PITCH_ALIGNMENT;
 use super::{call, invalid};
 use crate::core::{Device, Result, Status};
 
-/// On every device. One that cannot give it refuses the kernels that use warp functions.
+/// The warp size is the same on every device. A device without subgroups of this size refuses the
+/// kernels that use warp functions.
 pub(super) const WARP_SIZE: usize = 32;
 
 #[repr(C)]
@@ -40,7 +41,7 @@ pub struct hipDeviceProp_t {
     reserved: [i32; 32],
 }
 
-/// Those of `hipDeviceAttribute_t` that can be other than 0.
+/// The values of `hipDeviceAttribute_t` for which the answer can be other than 0.
 mod attribute {
     pub const ECC: i32 = 0;
     pub const CAN_MAP_HOST_MEMORY: i32 = 3;
@@ -77,7 +78,7 @@ mod attribute {
     pub const HOST_REGISTER: i32 = 90;
     pub const AMD_SHARED_PER_UNIT: i32 = 10002;
     pub const AMD_UNITS: i32 = 10015;
-    /// Ours, for the header to fill `arch` from.
+    /// These are not HIP's. The header uses them to fill `hipDeviceProp_t::arch`.
     pub const HAS_DOUBLES: i32 = 20000;
     pub const HAS_ATOMICS_64: i32 = 20001;
     pub const HAS_WARPS: i32 = 20002;
@@ -89,11 +90,12 @@ pub(super) fn threads_per_block(device: &Device) -> Result<usize> {
 
 fn has_warps(device: &Device) -> bool {
     let info = &unstable::driver_device(&device.core).info;
-    // PoCL has subgroups of any size, and the quirk `unsound-warps`.
+    // PoCL offers subgroups of any size, but computes their functions wrongly (the quirk
+    // `unsound-warps`).
     info.subgroup_sizes.contains(&WARP_SIZE) && !info.is_pocl()
 }
 
-/// What OpenCL does not tell, and what we do not serve, is 0.
+/// The value of an attribute. It is 0 if OpenCL does not report it, or spvload lacks the feature.
 fn value_of(device: &Device, wanted: i32) -> Result<i32> {
     use attribute as a;
     let value: u64 = match wanted {

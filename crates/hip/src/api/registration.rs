@@ -8,14 +8,16 @@ use spvload_ffi::{Image, array, guard, image_source, null, required_name, text};
 
 use crate::core::{Failure, Result, Runtime, lock};
 
-/// Nobody can be told of an error here. It shows at the first use, and in the log.
+/// Runs a registration. The compiler's code cannot take an error, so one is logged here and shows
+/// again at the first use.
 fn register<T: Default>(body: impl FnOnce(&'static Runtime) -> Result<T>) -> T {
     guard(|| body(Runtime::get()?))
         .inspect_err(|failure: &Failure| log::debug!("{}", failure.cause))
         .unwrap_or_default()
 }
 
-/// Such as `libsolver.so#2`, as `spvload verify` would call it.
+/// The name of the module whose wrapper is at this address, such as `libsolver.so#2`. `spvload
+/// verify` gives it the same name.
 fn name_for(wrapper: usize) -> String {
     struct Search(usize, String);
     unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
@@ -109,7 +111,8 @@ pub unsafe extern "C" fn __hipRegisterManagedVar(
         }
         Ok(runtime.registry.register_variable(module, *pointer, &name)?)
     });
-    // Host code reads through the pointer whatever went wrong, so it must lead somewhere.
+    // Host code reads through the pointer even if registration failed, so it is then pointed at the
+    // initial value.
     // SAFETY: as above.
     if let Some(pointer @ 0) = unsafe { pointer.as_mut() } {
         *pointer = initial as usize;

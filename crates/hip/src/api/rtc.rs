@@ -24,7 +24,7 @@ pub enum hiprtcResult {
     InternalError = 11,
 }
 
-/// By their numbers.
+/// The names of the statuses, indexed by their numbers.
 const NAMES: [&CStr; 12] = [
     c"HIPRTC_SUCCESS",
     c"HIPRTC_ERROR_OUT_OF_MEMORY",
@@ -78,7 +78,7 @@ unsafe fn strings<'a>(list: *const *const c_char, count: i32) -> Result<Vec<&'a 
     unsafe { array(list, count, "a list of strings")?.iter().map(|&item| bytes(item)).collect() }
 }
 
-/// With its final NUL, unless it is empty.
+/// The compiler's log, with a final NUL unless the log is empty.
 fn log_of(program: &Program) -> Vec<u8> {
     program.log.iter().copied().chain((!program.log.is_empty()).then_some(0)).collect()
 }

@@ -15,7 +15,7 @@ pub struct hipMemLocation {
     id: i32,
 }
 
-/// Only its first fields, which are all that matter here.
+/// Only the first fields of HIP's struct are declared, because the rest are not read.
 #[repr(C)]
 pub struct hipMemAllocationProp {
     kind: i32,
@@ -38,7 +38,8 @@ fn require_system_svm(device: &crate::core::Device) -> Result<()> {
     }
 }
 
-/// Every call here may change what an address means.
+/// Runs a call that shares or maps memory. It may change what an address refers to, so the memory
+/// epoch advances, which makes launches set their pointer arguments again.
 fn share(body: impl FnOnce(&Runtime) -> Result<()>) -> Status {
     call(|runtime| {
         require_system_svm(runtime.current()?)?;
@@ -213,7 +214,8 @@ pub unsafe extern "C" fn hipMemExportToShareableHandle(
     })
 }
 
-/// The descriptor comes cast to a pointer, or as ROCm long had it, through one.
+/// `shareable` is either the descriptor cast to a pointer, or a pointer to the descriptor, which is
+/// the form that ROCm long used.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipMemImportFromShareableHandle(
     handle: *mut usize,

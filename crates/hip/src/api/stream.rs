@@ -10,7 +10,7 @@ use crate::core::{Event, Role, Status};
 const NON_BLOCKING: u32 = 1;
 const BLOCKING_SYNC: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
-/// These allow a weaker release of memory than OpenCL gives anyway.
+/// These flags allow weaker memory ordering than OpenCL always gives, so they are accepted and ignored.
 const RELEASE_SCOPES: u32 = 0xE000_0000;
 
 pub type HostFunction = unsafe extern "C" fn(usize);

@@ -9,7 +9,7 @@ use crate::core::{Device, Failure, ReadyVariable, Result, Runtime, Status};
 const HOST_TO_DEVICE: i32 = 1;
 const DEVICE_TO_HOST: i32 = 2;
 
-/// The address and size.
+/// The device address and the size of the variable that is registered under `symbol`.
 fn resolve(runtime: &Runtime, device: &Device, symbol: usize) -> Result<(usize, usize)> {
     let (module, name) = runtime.registry.variable_name(symbol)?;
     if let Some(size) = runtime.managed.size_at(symbol) {

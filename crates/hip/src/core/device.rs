@@ -26,19 +26,22 @@ pub struct Device {
     pub memory_size: u64,
     pub largest_allocation: u64,
     pub(super) allocated_bytes: AtomicUsize,
-    /// Who has the [pinned](super::pinned) memory: the host's readers, or one launch.
+    /// Guards the [pinned](super::pinned) memory. Host copies share this lock, and a launch that
+    /// unmaps the memory holds it alone.
     pub(super) pinned_turn: RwLock<()>,
-    /// The counts of [pinned](super::pinned) allocations.
+    /// How many [pinned](super::pinned) allocations kernels may use, and how many only the host uses.
     pub(super) exposed_allocations: AtomicUsize,
     pub(super) unexposed_allocations: AtomicUsize,
-    /// No pinned allocation was ever outside these addresses.
+    /// The lowest and highest address of all pinned allocations so far. They rule most pointers out
+    /// without a lock.
     pub(super) pinned_span: [AtomicUsize; 2],
     /// A GPU's driver may hold commands back until it is told to start them.
     needs_flushing: bool,
     null: OnceLock<Arc<Stream>>,
-    /// The streams that may have work, destroyed ones too, by address. Idle ones cost nothing.
+    /// The streams that may have work, by address, including destroyed ones. Idle streams are left
+    /// out, so they do not slow synchronising down.
     busy: Mutex<HashMap<usize, Arc<Stream>>>,
-    /// The commands of all blocking streams.
+    /// Advances whenever a command is queued on any blocking stream.
     blocking_commands: Progress,
 }
 
@@ -113,9 +116,11 @@ impl Device {
         }))
     }
 
-    /// Its work goes on, and still counts for the null stream and for synchronising.
+    /// Destroys a stream without waiting. The null stream and `hipDeviceSynchronize` still wait for
+    /// the work that is left on it.
     pub fn destroy_stream(&self, stream: &Stream) -> Result<()> {
-        // A program that never synchronises must not pile them up.
+        // Finished streams are released here, so that they do not pile up in a program that never
+        // synchronises.
         for other in self.busy_streams() {
             other.notice_progress();
             self.forget_if_idle(&other);
@@ -139,7 +144,7 @@ impl Device {
         Ok(())
     }
 
-    /// The null stream's work includes the blocking streams'.
+    /// Waits for a stream. Waiting for the null stream also waits for the blocking streams.
     pub fn finish(&self, stream: &Stream) -> Result<()> {
         if stream.role == Role::Null {
             self.order(stream)?;
@@ -187,7 +192,8 @@ impl Device {
         outcome
     }
 
-    /// It advances under the lock, so that a stream which has advanced is always listed.
+    /// Lists a stream as busy. Its progress advances under the lock, so a stream that has advanced
+    /// is always in the list.
     #[cold]
     fn note_as_busy(&self, stream: &Stream) {
         let mut busy = lock(&self.busy);
@@ -195,7 +201,8 @@ impl Device {
         stream.commands.advance();
     }
 
-    /// The caller has a reference of its own, so no queue is released under the lock.
+    /// Takes an idle stream off the busy list. Releasing a queue may block, but the caller's
+    /// reference keeps that from happening under the lock.
     fn forget_if_idle(&self, stream: &Stream) {
         let mut busy = lock(&self.busy);
         if stream.is_idle() {
@@ -203,17 +210,19 @@ impl Device {
         }
     }
 
-    /// A copy, so that no lock is held while the driver waits.
+    /// A copy of the busy list, so that no lock is held while the driver waits.
     fn busy_streams(&self) -> Vec<Arc<Stream>> {
         let mut busy = lock(&self.busy);
-        // A walk takes as long as the table is large, however little it holds.
+        // Iterating over a hash table takes time in proportion to its capacity, so a mostly empty
+        // one is shrunk.
         if busy.capacity() > 64 + 4 * busy.len() {
             busy.shrink_to_fit();
         }
         busy.values().cloned().collect()
     }
 
-    /// Memory that is freed while the result is held outlasts the commands queued meanwhile.
+    /// Hold the result while queueing a command. Memory that is freed meanwhile is then kept until
+    /// that command has finished.
     pub fn begin_command(&self, stream: &Stream) -> Result<Arc<Period>> {
         Ok(self.retirement()?.begin_command(stream.queue.borrow())?)
     }
@@ -244,7 +253,7 @@ impl Device {
         lock(&self.busy).values().all(|stream| stream.is_idle())
     }
 
-    /// One stream that fails must not leave the others running.
+    /// Waits for every stream, even after one has failed, and returns the first failure.
     pub fn synchronize(&self) -> Result<()> {
         self.busy_streams().iter().map(|stream| self.finish_alone(stream)).fold(Ok(()), Result::and)
     }

@@ -62,7 +62,8 @@ impl Event {
         self.with_latest(|recording| query(&recording.marker))
     }
 
-    /// Devices have contexts of their own, so across them it is the host that waits.
+    /// Makes a stream wait for this event. OpenCL cannot wait across contexts, and each device has
+    /// its own, so the host waits for another device's event.
     pub fn hold_back(&self, device: &Device, stream: &Stream) -> Result<()> {
         self.with_latest(|recording| {
             if recording.device == device.ordinal {

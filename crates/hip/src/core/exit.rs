@@ -59,7 +59,8 @@ pub(super) fn drain_at_exit() {
     }
 }
 
-/// Call this once a device has a queue.
+/// Adds an exit handler that runs just before the driver's queues are destroyed. Call this after a
+/// device's queue has been made, because the newest handler runs first.
 pub(super) fn notice_the_end_of_queues() {
     extern "C" fn notice() {
         QUEUES_ARE_GONE.store(true, Ordering::Release);

@@ -15,7 +15,7 @@ pub enum Kind {
     Device,
     Host,
     Managed,
-    /// The loader's, for a variable.
+    /// Allocated by the loader, for a device variable.
     Internal,
 }
 
@@ -26,7 +26,7 @@ pub struct Allocation {
     pub device: usize,
     pub kind: Kind,
     pub backing: Backing,
-    /// As the program gave them.
+    /// The flags that the program passed when it allocated.
     pub flags: u32,
 }
 
@@ -128,7 +128,8 @@ impl Heap {
             Kind::Device | Kind::Internal => Backing::Coarse,
         };
         check_size(device, size)?;
-        // The queue that a static destructor copies through must be older than the object.
+        // The null stream is made now, so that it outlives the static object that may own this
+        // memory. That object's destructor can then still copy through it.
         if !device.shares_all_memory {
             device.null_stream()?;
         }
@@ -166,7 +167,8 @@ impl Heap {
         if let Backing::Pinned { exposed } = found.backing {
             device.unpin(found.start, exposed);
         }
-        // A launch on another thread may have declared it to the driver just now.
+        // A launch on another thread may have just declared this memory to the driver, so freeing
+        // waits for that launch.
         let retirement = device.retirement()?;
         retirement.retire(unused);
         // The program expects the memory to be available again when `hipFree` returns.
@@ -176,7 +178,8 @@ impl Heap {
     }
 }
 
-/// The status alone would send a user looking for a leak, so the limit is logged, once.
+/// Refuses a size above the device's limit. `hipErrorOutOfMemory` alone would send a user looking
+/// for a leak, so the limit is logged, once.
 fn check_size(device: &Device, size: usize) -> Result<()> {
     static SAID: Once = Once::new();
     if size as u64 <= device.largest_allocation {
@@ -194,10 +197,11 @@ fn not_allocated(address: usize) -> Failure {
     Failure::new(Status::InvalidValue, format_args!("{address:#x} is not the start of a live allocation"))
 }
 
-/// Returns 0 if there is no room.
+/// Allocates the memory, and returns its address, or 0 if there is no room.
 fn reserve(device: &Device, size: usize, alignment: usize, kind: Kind, backing: Backing) -> Result<usize> {
     if backing == Backing::System {
-        // Pages of its own let it be shared later without moving, and cost no descriptor until then.
+        // Device memory gets whole pages, so that `hipIpcGetMemHandle` can later share it in place.
+        // Until then it needs no file descriptor.
         let alignment = alignment.max(if kind == Kind::Device { *PAGE } else { 256 });
         let room = size.checked_next_multiple_of(alignment);
         // SAFETY: the size is a multiple of the alignment.
@@ -253,7 +257,7 @@ unsafe impl Allocator for Heap {
         }
     }
 
-    /// Host memory needs no declaring where there is system SVM.
+    /// Lists the allocations that a launch must declare to the driver. With system SVM there are none.
     fn live(&self, id: cl_device_id, addresses: &mut Vec<u64>) {
         if let Some(device) = device_with(id).filter(|device| !device.shares_all_memory) {
             let usable = self.on(device, |found| found.backing != Backing::Pinned { exposed: false });

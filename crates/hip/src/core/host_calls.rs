@@ -25,7 +25,8 @@ impl HostThread {
 }
 
 impl Device {
-    /// `function` learns whether the work before it went well. Later work waits for its return.
+    /// Queues a host function. Its argument says whether the earlier work succeeded, and later work
+    /// waits for it to return.
     pub fn call_host(&self, stream: &Stream, function: impl FnOnce(Status) + Send + 'static) -> Result<()> {
         // The lock keeps the thread's order the same as the queue's.
         let mut thread = lock(&stream.host_thread);

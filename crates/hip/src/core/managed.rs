@@ -21,7 +21,8 @@ struct Variable {
 #[derive(Default)]
 pub struct Managed {
     variables: RwLock<Vec<Arc<Variable>>>,
-    /// Spares other programs the lock at each launch.
+    /// Whether there is any managed variable. It saves programs without one from taking the lock at
+    /// each launch.
     any: AtomicBool,
 }
 
@@ -30,7 +31,8 @@ impl Managed {
         read(&self.variables)
     }
 
-    /// Returns the storage. It is never freed, since host code may use it until the very end.
+    /// Adds a variable, and returns the address of its storage. That is never freed, since host
+    /// code may use it until the process ends.
     pub fn add(&self, module: Module, name: &str, initial: &[u8], alignment: usize) -> Result<usize> {
         let layout = Layout::from_size_align(initial.len().max(1), alignment.max(1))
             .map_err(|cause| Failure::new(Status::InvalidValue, cause))?;
@@ -45,7 +47,7 @@ impl Managed {
         Ok(storage as usize)
     }
 
-    /// For a variable that several modules define, such as an inline one.
+    /// Adds a variable whose storage exists already, as when several modules define an inline variable.
     pub fn share(&self, module: Module, name: &str, storage: usize, initial: &[u8]) {
         let variable = Variable {
             module,

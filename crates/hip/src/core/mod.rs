@@ -54,7 +54,8 @@ thread_local! {
     pub static CURRENT_DEVICE: Cell<usize> = const { Cell::new(0) };
 }
 
-/// It is never dropped. Making it calls no driver, so a program may register and then fork.
+/// The process's HIP state, which is never dropped. Making it calls no driver, so a program may
+/// register its modules and then fork.
 pub struct Runtime {
     pub loader: Loader,
     pub registry: Registry,
@@ -65,7 +66,8 @@ pub struct Runtime {
     pub streams: Handles<Stream>,
     pub events: Handles<Event>,
     devices: OnceLock<Vec<Device>>,
-    /// The process that opened them. A forked copy has none of the driver's threads to wait for.
+    /// The id of the process that opened the devices. A forked child has none of the driver's
+    /// threads, so it must not wait for them.
     opened_by: OnceLock<u32>,
 }
 
@@ -80,7 +82,7 @@ impl Runtime {
         Ok(RUNTIME.get_or_init(Self::new).as_ref().map_err(Error::clone)?)
     }
 
-    /// Also at exit, for what needs no driver.
+    /// The runtime, if it has been made. Unlike [`get`](Self::get), this also works at exit.
     pub fn existing() -> Option<&'static Self> {
         RUNTIME.get()?.as_ref().ok()
     }
@@ -110,7 +112,7 @@ impl Runtime {
         })
     }
 
-    /// Those that take SPIR-V come first, so that device 0 is one that works.
+    /// The devices. Those that take SPIR-V come first, so that device 0 is one that works.
     #[inline]
     pub fn devices(&self) -> Result<&[Device]> {
         match self.devices.get() {
@@ -169,7 +171,7 @@ impl Runtime {
         self.opened_by.get() == Some(&std::process::id())
     }
 
-    /// The devices that may have work.
+    /// The devices that can be waited for. There are none at exit, or in a forked child.
     fn active(&self) -> &[Device] {
         let can_wait = !spvload::unstable::cl::is_exiting() && self.is_its_own_process();
         match self.devices.get() {
@@ -182,8 +184,8 @@ impl Runtime {
         self.active().iter().try_for_each(Device::synchronize)
     }
 
-    /// This waits for nothing. Under `dlclose` a driver may be unable to finish a launch, because
-    /// it needs the dynamic linker to load the kernel.
+    /// Unloads a module without waiting for its launches. Waiting could deadlock under `dlclose`,
+    /// because a driver may need the dynamic linker to load a kernel.
     pub fn unload(&self, module: usize) -> Result<()> {
         self.managed.forget(&self.registry.module(module)?);
         Ok(self.registry.unload(module)?)
@@ -200,7 +202,8 @@ impl Runtime {
         Ok(self.registry.reset_variables(&device.core)?)
     }
 
-    /// Frees an allocation once no kernel can be using it. A forked copy leaves it to its exit.
+    /// Frees an allocation once no kernel can be using it. A forked child cannot wait for kernels,
+    /// so it frees nothing.
     pub fn release(&self, address: usize) -> Result<()> {
         let device = self.device(self.heap.user_allocation_at(address)?.device as i32)?;
         if self.active().is_empty() {

@@ -10,7 +10,7 @@ thread_local! {
     static IS_THE_DEFAULT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// One for each device that the thread has used so.
+/// A thread's default streams, one for each device on which it has used one.
 struct Owned(Vec<Arc<Stream>>);
 
 impl Drop for Owned {
@@ -40,7 +40,8 @@ pub(super) fn is_the_default() -> bool {
     IS_THE_DEFAULT.get()
 }
 
-/// A thread that is ending has none any more.
+/// The calling thread's default stream, which is made at its first use. Returns `None` if the
+/// thread is ending and its streams have been destroyed.
 pub(super) fn stream_on(device: &Device) -> Result<Option<Arc<Stream>>> {
     let find = |owned: &RefCell<Owned>| {
         if let Some(stream) = owned.borrow().0.iter().find(|stream| stream.device == device.ordinal) {

@@ -1,9 +1,9 @@
 //! `hipHostMalloc` memory on devices with only coarse-grained SVM.
 //!
-//! There the host may touch memory only while it is mapped, and a kernel only while it is not. So
-//! an allocation stays mapped until its address is seen on the way to the device. From then on it
-//! is *exposed*: each launch takes it from the host, and is waited for. Such launches take turns,
-//! since the memory can only be in one place. Without exposed memory, a launch takes no lock.
+//! On such a device the host may touch memory only while it is mapped, and a kernel only while it
+//! is not. So an allocation stays mapped until its address appears in a kernel argument or an
+//! upload. From then on it is *exposed*: each launch unmaps it, waits for the kernel, and maps it
+//! again. Such launches run one at a time. Without exposed memory, a launch takes no lock.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -17,9 +17,9 @@ impl Device {
         self.unexposed_allocations.fetch_add(1, AcqRel);
     }
 
-    /// Hands an allocation that has left the table back to the driver, so that it can be freed.
+    /// Unmaps an allocation that has been removed from the heap's table, so that it can be freed.
     pub(super) fn unpin(&self, start: usize, was_exposed: bool) {
-        // A launch that has borrowed it must give it back first.
+        // A running launch may have unmapped it, and must map it again first.
         let _turn = was_exposed.then(|| write(&self.pinned_turn));
         let count = if was_exposed { &self.exposed_allocations } else { &self.unexposed_allocations };
         count.fetch_sub(1, AcqRel);
@@ -46,7 +46,7 @@ impl Device {
 }
 
 impl Heap {
-    /// Lets kernels use the allocation that a pointer leads into, if it is one that needs that.
+    /// Lets kernels use the pinned allocation that a pointer leads into. Other pointers are ignored.
     pub fn expose(&self, device: &Device, pointer: usize) {
         let is_unexposed = |found: &Allocation| {
             found.device == device.ordinal && found.backing == Backing::Pinned { exposed: false }
@@ -61,14 +61,15 @@ impl Heap {
         });
     }
 
-    /// [Exposes](Self::expose) whatever the bytes may hold a pointer to, also in a packed struct.
+    /// [Exposes](Self::expose) every pinned allocation that the bytes may hold a pointer to. Every
+    /// offset is tried, because a packed struct does not align its pointers.
     pub fn expose_named_in(&self, device: &Device, bytes: &[u8]) {
         let words = bytes.windows(size_of::<usize>()).filter_map(|word| word.try_into().ok());
         let pointers = words.map(usize::from_ne_bytes).filter(|&word| device.may_be_pinned(word));
         pointers.for_each(|pointer| self.expose(device, pointer));
     }
 
-    /// Runs a launch, which may touch any allocation that is not the host's alone.
+    /// Runs a launch. Exposed allocations are unmapped during it, because the kernel may touch them.
     #[inline]
     pub fn lend(&self, device: &Device, stream: &Stream, launch: impl FnOnce() -> Result<()>) -> Result<()> {
         if device.exposed_allocations.load(Acquire) == 0 {
@@ -100,7 +101,8 @@ impl Heap {
         for found in unmapped {
             // SAFETY: as above.
             let map = || unsafe { stream.queue.map_svm(found.start, found.size) };
-            // The host faults on what stays unmapped, so a refusal gets a second try.
+            // The host would crash on touching memory that stays unmapped, so a failed map is tried
+            // once more.
             outcome = map().or_else(|_| map()).map_err(Failure::from).and(outcome);
         }
         outcome

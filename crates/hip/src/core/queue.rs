@@ -31,7 +31,8 @@ pub fn query_patiently(marker: &cl::Event) -> Result<()> {
     query(marker)
 }
 
-/// Seeds the range and keeps doubling it. PoCL crashes on filling memory that it did not allocate.
+/// Fills a range by copying a block into it and then doubling the filled part. A fill command is
+/// not used, because PoCL crashes when it fills memory that it did not allocate.
 ///
 /// # Safety
 /// The range can be written until the fill is over.

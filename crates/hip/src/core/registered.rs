@@ -1,5 +1,5 @@
-//! The program's own memory that it has registered. Nothing is pinned: a device with system SVM
-//! reaches it anyway, and any other only copies it.
+//! Host memory that the program has passed to `hipHostRegister`. Nothing is pinned, because a
+//! device with system SVM can reach it anyway, and any other device only copies it.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 const COMPILER: &str = "spvload-hipcc";
-/// The compiler writes a line in this file for each variable that is named as below.
+/// This environment variable names a file. For each variable whose name starts with `LOWERED_NAME`,
+/// the compiler writes a line there with the mangled name of what it points to.
 const LOWERED_NAMES_FILE: &str = "SPVLOAD_INTERNAL_LOWERED_NAMES";
 const LOWERED_NAME: &str = "__spvload_lowered_";
 
@@ -28,7 +29,7 @@ pub fn stays_inside(header: &Path) -> bool {
 }
 
 impl Program {
-    /// Afterwards there is code, or the log says why not.
+    /// Compiles the program. Afterwards either `code` is set, or `log` says why it is not.
     pub fn compile(&mut self, options: &[OsString]) {
         (self.log, self.code) = (Vec::new(), None);
         if let Err(cause) = self.run_compiler(options) {
@@ -53,7 +54,7 @@ impl Program {
         command.args(
             options.iter().filter(|option| !option.to_string_lossy().starts_with("--gpu-architecture=")),
         );
-        // A program is linked with no other.
+        // hiprtc programs are never linked with each other, so relocatable code is turned off.
         command.arg("-fno-gpu-rdc").arg(source).arg("-o").arg(&code).env(LOWERED_NAMES_FILE, &names);
         let started = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
         let mut child = started.map_err(|cause| {
@@ -63,7 +64,8 @@ impl Program {
             ))
         })?;
         let read = child.stderr.take().map(|mut log| io::copy(&mut log, &mut self.log));
-        // A host that ignores SIGCHLD gets no status, and a failed compiler leaves no code.
+        // If the host ignores SIGCHLD, there is no status. A failure is then noticed below, because
+        // the output files are missing.
         let has_failed = child.wait().is_ok_and(|status| !status.success());
         read.transpose()?;
         if has_failed {
@@ -81,7 +83,8 @@ impl Program {
         Ok(())
     }
 
-    /// Taking a template's address also has it instantiated.
+    /// The source, followed by a variable that points to each name expression. Taking a template's
+    /// address also instantiates it.
     fn whole_source(&self) -> Vec<u8> {
         let name = self.name.replace(|c: char| c.is_control() || "\"\\".contains(c), "_");
         let mut text = format!("#line 1 \"{name}\"\n").into_bytes();

@@ -25,7 +25,7 @@ pub struct IpcHandle {
     magic: u64,
     process: u64,
     descriptor: u64,
-    /// The descriptor's number may have been reused.
+    /// Identifies the file, since the descriptor's number may have been reused for another.
     inode: u64,
     offset: u64,
     reserved: [u64; 3],
@@ -38,7 +38,7 @@ pub struct Sharing(Mutex<Tables>);
 #[derive(Default)]
 struct Tables {
     exported: HashMap<usize, (File, usize)>,
-    /// By the pointer that was handed out.
+    /// The mappings from `hipIpcOpenMemHandle`, by the pointer that it returned.
     opened: BTreeMap<usize, (usize, usize)>,
     reserved: BTreeMap<usize, usize>,
     mapped: BTreeMap<usize, usize>,
@@ -129,7 +129,8 @@ impl Sharing {
             )
         };
         let path = format!("/proc/{process}/fd/{descriptor}");
-        // Whatever else has that number now must not even be opened.
+        // The descriptor's number may now belong to another file, such as a device, which must not
+        // even be opened. So the file is checked both before and after opening it.
         let is_same = |found: io::Result<std::fs::Metadata>| match found {
             Ok(found) if found.ino() == inode && found.is_file() && offset < found.len() => {
                 Ok(found.len() as usize)
@@ -201,7 +202,7 @@ impl Sharing {
         self.keep(new_file(size)?, size)
     }
 
-    /// Mappings of it stay, as HIP promises.
+    /// Releases an allocation handle. Its mappings stay valid, as HIP promises.
     pub fn release(&self, handle: usize) -> Result<()> {
         lock(&self.0)
             .physical
@@ -239,7 +240,7 @@ impl Sharing {
         self.keep(file, size)
     }
 
-    /// The range has no access until `set_access`.
+    /// Maps an allocation into a reserved range. It cannot be read or written until `set_access`.
     pub fn attach(&self, address: usize, size: usize, offset: usize, handle: usize) -> Result<()> {
         whole_pages(&[address, size, offset])?;
         let tables = &mut *lock(&self.0);

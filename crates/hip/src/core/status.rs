@@ -61,7 +61,7 @@ statuses! {
 }
 
 impl Status {
-    /// Goes on only after a success.
+    /// Calls `next` if this status is a success, and otherwise returns this status.
     pub fn and(self, next: impl FnOnce() -> Self) -> Self {
         if self == Self::Success { next() } else { self }
     }

@@ -25,7 +25,7 @@ impl Progress {
         }
     }
 
-    /// Whether it has since the last reading.
+    /// Whether a command has been queued since the last reading.
     #[inline]
     pub fn has_advanced(&self) -> bool {
         !self.0.load(Ordering::Acquire).is_multiple_of(2)
@@ -48,11 +48,12 @@ pub struct Stream {
     /// How far this stream has waited for the other side: the null stream's progress for a blocking
     /// stream, and all blocking streams' for the null stream.
     pub(super) waited_until: AtomicU64,
-    /// How far the null stream has waited for it.
+    /// This stream's progress when the null stream last waited for it.
     pub(super) seen_by_null: AtomicU64,
-    /// How far its commands are known to be over.
+    /// The progress up to which this stream's commands are known to have finished.
     finished: AtomicU64,
-    /// What the last query watched, and at what progress. A new marker is never complete at once.
+    /// The marker that the last query queued, with the progress at that time. Later queries reuse
+    /// it, because a new marker is never complete at once.
     watched: Mutex<Option<(u64, Arc<Event>)>>,
     pub(super) host_thread: Mutex<Option<HostThread>>,
     itself: Weak<Self>,
@@ -61,7 +62,7 @@ pub struct Stream {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Null,
-    /// Takes turns with the null stream.
+    /// The stream and the null stream each wait for the other's earlier commands.
     Blocking,
     Independent,
 }
@@ -87,7 +88,7 @@ impl Stream {
         self.itself.upgrade()
     }
 
-    /// Whether it is known to have no work. This does not ask the driver.
+    /// Whether the stream is known to have no work. This does not ask the driver.
     pub(super) fn is_idle(&self) -> bool {
         self.commands.read() <= self.finished.load(Ordering::Acquire)
     }
@@ -99,7 +100,8 @@ impl Stream {
         Ok(())
     }
 
-    /// Puts a marker behind its work, unless it is idle or has one there. Returns a new marker.
+    /// Queues a marker after the stream's work, and returns it. Returns `None` if the stream is
+    /// idle, or a marker already follows all its work.
     pub(super) fn watch(&self) -> Result<Option<Arc<Event>>> {
         let commands = self.commands.read();
         if self.is_idle() || lock(&self.watched).as_ref().is_some_and(|&(progress, _)| progress >= commands) {

@@ -12,7 +12,8 @@ use super::{Device, Failure, Result, Runtime, Status, Stream, read};
 const MOST_SEARCHED: usize = 1 << 20;
 
 impl Runtime {
-    /// The allocation that a range is in, if it is in one of ours. It must not run past its end.
+    /// The allocation that a range starts in, or `None` for other memory. A null pointer, or a
+    /// range that runs past the allocation's end, is an error.
     pub fn locate(&self, pointer: usize, size: usize) -> Result<Option<Allocation>> {
         let found = self.heap.holding(pointer);
         if pointer == 0 || found.is_some_and(|found| size > found.size - (pointer - found.start)) {
@@ -46,7 +47,8 @@ impl Runtime {
         Ok(found)
     }
 
-    /// Whether a device's queue can reach the memory. What is mapped is the host's to copy.
+    /// Whether a device's queue can copy this memory. It cannot copy pinned memory, which is mapped
+    /// for the host.
     fn reaches(device: &Device, found: Option<Allocation>) -> bool {
         found.is_none_or(|found| match found.backing {
             Backing::System => true,
@@ -98,7 +100,8 @@ impl Runtime {
         })
     }
 
-    /// For pinned memory, for memory of another device, and for ranges that overlap.
+    /// Copies through a buffer on the host. Pinned memory, another device's memory and overlapping
+    /// ranges need that.
     unsafe fn copy_through_host(
         &self,
         device: &Device,

@@ -80,7 +80,7 @@ impl Module {
             } else if !line.contains(" c\"") {
                 let steps: Vec<usize> = line.match_indices("getelementptr ").map(|(at, _)| at).collect();
                 for at in steps {
-                    // Only flags, which are plain words, come before the type that is stepped through.
+                    // The element type follows the instruction's flags, which are lower-case words.
                     let is_flag = |c: char| c.is_ascii_lowercase() || " (".contains(c);
                     let start = line.len() - line[at..].trim_start_matches(is_flag).len();
                     if line[start..].starts_with("[0 x ") {
@@ -92,8 +92,9 @@ impl Module {
         has_any
     }
 
-    /// The runtime compiler asks for a name through a numbered variable that points to the thing.
-    /// The pointers are cleared, since few drivers take a kernel's address.
+    /// Returns the mangled names that hiprtc asked for. It asks through numbered variables, each of
+    /// which points to a kernel or a variable. The pointers are then cleared, because few drivers
+    /// accept a kernel's address.
     pub fn take_lowered_names(&mut self) -> String {
         let mut names = String::new();
         for line in self.lines.iter_mut().filter(|line| line.starts_with(LOWERED_NAME)) {

@@ -1,8 +1,8 @@
 //! Makes a warp of each subgroup, in the kernels that use warp functions.
 //!
-//! Such a kernel asks for subgroups of 32. A warp also runs on from one row of its block to the
-//! next, and some drivers' subgroups do not. So the loader launches the block as a single row, and
-//! the kernel works its indices out from that.
+//! Such a kernel asks for subgroups of 32. A warp can span several rows of its block, but on some
+//! drivers a subgroup cannot. So the loader launches the block as a single row, and the kernel
+//! computes its thread indices from its position in that row.
 
 use std::collections::{HashMap, HashSet};
 

@@ -17,9 +17,9 @@ use crate::output;
 
 const LAYER: &str = "libspvload_layer.so";
 
-/// It returns only if that fails.
+/// Executes the program in place of this process, and returns only if that fails.
 pub fn become_program(args: &RunArgs, parent: i32) -> Stop {
-    // A parent that is killed can pass nothing on, and must not leave the program behind.
+    // A parent that gets SIGKILL cannot forward it, so the kernel is asked to kill the program then.
     let _ = set_parent_process_death_signal(Some(Signal::KILL));
     if getppid().map(Pid::as_raw_pid) != Some(parent) {
         return (OUR_FAULT, format!("{} was not started, because spvload run has ended", name_of(args)));
@@ -68,7 +68,8 @@ fn put_under(layer: &Path, command: &mut Command, fill: bool) {
     };
     // The last layer is the nearest to the program.
     append("OPENCL_LAYERS", ":", layer.as_os_str());
-    // LD_PRELOAD serves a program whose OpenCL library takes no layers. It has no quoting.
+    // `LD_PRELOAD` reaches a program whose OpenCL library does not support layers. That variable is
+    // split at spaces and has no quoting, so it cannot hold such a path.
     if holds(layer, b' ') {
         let _ = output::start_logging();
         log::warn!(

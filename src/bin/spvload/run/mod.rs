@@ -1,7 +1,7 @@
-//! `spvload run`: starts a program under the layer, and stands in for it until it ends.
+//! `spvload run`: starts a program under the layer, forwards signals to it, and exits as it does.
 //!
-//! It starts a copy of itself, which [becomes the program](launch). That lets the program be tied
-//! to this process without `unsafe` code between a fork and an exec.
+//! The command starts a copy of itself, which then [executes the program](launch). The copy can ask
+//! to be killed with its parent, which would otherwise need `unsafe` code between fork and exec.
 
 mod launch;
 mod signals;
@@ -28,7 +28,7 @@ pub fn run(args: &RunArgs) -> u8 {
     let outcome = match args.child_of {
         Some(parent) => {
             let stop = launch::become_program(args, parent);
-            // The parent need not add that the layer was never used.
+            // An empty report stops the parent from also warning that the layer was never used.
             Report::default().send();
             Err(stop)
         }
@@ -48,7 +48,7 @@ fn name_of(args: &RunArgs) -> String {
 }
 
 fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
-    // Under a setting that cannot be read, the layer would only switch itself off.
+    // Bad settings are reported here, because the layer would only switch itself off.
     output::start_logging()
         .and_then(|()| spvload::Loader::new())
         .map_err(|error| (OUR_FAULT, output::summary_of(&error)))?;
@@ -72,7 +72,7 @@ fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
 
     match reports.and_then(|file| std::fs::read_to_string(file).ok()).map(|lines| Report::total(&lines)) {
         Some(Some(total)) => {
-            // This may itself be under another `run`.
+            // This command may itself be under another `spvload run`, which needs the totals too.
             total.send();
             if args.summary {
                 summarise(&total);

@@ -1,4 +1,4 @@
-//! Makes this process take signals, and end, as its child does.
+//! Forwards signals to the child, and makes this process stop and exit as the child does.
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -29,7 +29,8 @@ pub fn stand_in_for(command: &mut Command) -> io::Result<ExitStatus> {
         if let Some((_, status)) = waitpid(Some(child), WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
             match status.stopping_signal() {
                 None => return Ok(ExitStatus::from_raw(status.as_raw())),
-                // Whoever stopped only the child will continue only the child.
+                // If someone stopped only the child, they will continue only the child, so this
+                // process must keep running.
                 Some(libc::SIGSTOP) if !was_asked_to_stop => {}
                 Some(_) => signal::raise(Signal::SIGSTOP)?,
             }
@@ -49,8 +50,9 @@ pub fn stand_in_for(command: &mut Command) -> io::Result<ExitStatus> {
 
 pub fn end_like(status: ExitStatus) -> u8 {
     let Some(number) = status.signal() else { return status.code().unwrap_or(OUR_FAULT.into()) as u8 };
-    // The program's core dump is the one that matters. A new image has the default action for
-    // every signal, which Rust's runtime changes for some.
+    // This process must die of the same signal, but without a core dump that could replace the
+    // program's. A shell does that, because Rust's runtime has changed the action of some signals
+    // here.
     let _ = SigSet::all().thread_unblock();
     let die = format!("ulimit -c 0; kill -{number} $$; exit {}", 128 + number);
     let _ = Command::new("/bin/sh").args(["-c", &die]).exec();

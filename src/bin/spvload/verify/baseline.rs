@@ -39,7 +39,8 @@ pub fn read(path: &Path) -> Result<Baseline, Fatal> {
     lines.map(parse).collect()
 }
 
-/// In `--write-baseline *.spv`, the first module would be taken for the baseline's name.
+/// Refuses to overwrite a file that is not a baseline. In `--write-baseline *.spv`, the shell makes
+/// the first module the baseline's name.
 pub fn check_destination(path: &Path) -> Result<(), Fatal> {
     if path.metadata().is_ok_and(|found| found.len() > 0) && read(path).is_err() {
         return Err(bad(path, "this is no baseline, and would be replaced; give another name"));
@@ -64,11 +65,13 @@ pub fn apply(baseline: &Baseline, report: &mut Report) {
         module.known = failures.is_subset(baseline);
         gone.retain(|failure| !failures.contains(failure));
     }
-    // Where nothing was built, a driver's failure has had no chance to show.
+    // If nothing was built, a known failure on a driver could not have appeared, so none counts as
+    // gone.
     report.gone = gone.into_iter().filter(|_| report.unable.is_none()).collect();
 }
 
-/// There are none for a module that passed, or whose failure is no kernel's, as when it is damaged.
+/// A module's failures, as a baseline records them. Returns `None` if the module passed, or if the
+/// failure belongs to no kernel, as when the module is damaged.
 fn failures_of(module: &ModuleReport) -> Option<Baseline> {
     if module.status != Verdict::Failed {
         return None;
@@ -83,7 +86,7 @@ fn failures_of(module: &ModuleReport) -> Option<Baseline> {
     let explained: BTreeSet<String> = failures.iter().map(|failure| failure.kernel.clone()).collect();
     for build in module.devices.iter().filter(|build| build.status == Verdict::Failed) {
         for lack in build.lacks.iter().filter(|lack| lack.fatal) {
-            // A number of bytes changes with each rebuild.
+            // The size is left out of the cause, because it changes with each rebuild.
             let what = ["local memory", "arguments"].into_iter().find(|what| lack.what.contains(what));
             let cause = format!("lack of {} on {}", what.unwrap_or(&lack.what), build.name);
             failures.extend(

@@ -25,7 +25,7 @@ pub struct Pool<'a> {
     pub has_cache: bool,
     pub mode: BuildMode,
     pub jobs: usize,
-    /// A module whose parts are built side by side takes this for itself.
+    /// Ordinary builds share this lock. A module that is built on all cores holds it alone.
     pub cores: RwLock<()>,
 }
 
@@ -45,7 +45,7 @@ impl Pool<'_> {
             return (find(&mut |_, _, _| {}), Vec::new());
         }
         let jobs = self.jobs;
-        // It draws only on a terminal.
+        // The bar is drawn only on a terminal.
         let progress = ProgressBar::new(0);
         if let Ok(style) = ProgressStyle::with_template("{elapsed:>4} [{bar:24}] {pos}/{len} {wide_msg}") {
             progress.set_style(style.progress_chars("=> "));

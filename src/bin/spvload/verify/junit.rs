@@ -90,7 +90,8 @@ pub fn document(report: &Report) -> String {
     text + "  </testsuite>\n</testsuites>\n"
 }
 
-/// In `--junit *.spv`, the first module would be taken for the report's name.
+/// Refuses to overwrite a binary file. In `--junit *.spv`, the shell makes the first module the
+/// report's name.
 pub fn check_destination(path: &Path) -> Result<(), Fatal> {
     let mut head: Vec<u8> = Vec::new();
     if path.is_file() {

@@ -29,7 +29,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     args.junit.as_deref().map_or(Ok(()), junit::check_destination)?;
     args.write_baseline.as_deref().map_or(Ok(()), baseline::check_destination)?;
     let mut known = args.baseline.as_deref().map(baseline::read).transpose()?;
-    // This also reports a setting that cannot be read, before any worker meets it.
+    // Making a loader here reports a bad setting once, before any worker starts.
     let loader = settings.builder().build()?;
     let mut survey = Survey::new(args, &loader)?;
     let client = Client::new(settings, args.timeout);

@@ -46,7 +46,7 @@ pub struct ModuleReport {
     pub sha256: Option<String>,
     pub kernels: Vec<String>,
     pub status: Verdict,
-    /// It failed, but only as the baseline says.
+    /// Whether the module failed, and the baseline lists all its failures.
     pub known: bool,
     /// A failure that needed no device to find.
     pub error: Option<String>,
@@ -61,7 +61,7 @@ pub struct Unresolved {
     pub symbol: String,
     pub kernels: Vec<String>,
     pub chains: Vec<Vec<String>>,
-    /// The last two may have only some of the kernels.
+    /// Whether `kernels` and `chains` are incomplete.
     pub cut: bool,
     /// The first few of the other inputs that export it.
     pub defined_in: Vec<String>,

@@ -20,7 +20,8 @@ use crate::{Fatal, Status};
 const MOST_CHAINS: usize = 8;
 const MOST_IMPORTS: usize = 32;
 
-/// Listing all would make the report grow with the square of the number of files.
+/// How many of the files that define an import are listed. Listing all would make the report grow
+/// with the square of the number of files.
 const MOST_DEFINERS: usize = 8;
 
 pub type Library = (String, Arc<Spirv<'static>>);
@@ -155,7 +156,7 @@ impl<'a> Survey<'a> {
             .filter(|kernel| !reports.is_empty() && !present.contains(kernel))
             .cloned()
             .collect();
-        // With several modules, no one of them is to blame.
+        // If there is only one module, it is blamed for the missing kernels. With several, none is.
         if let ([only], false) = (reports.as_mut_slice(), absent.is_empty()) {
             fail(only, ErrorKind::SharedObjectInitFailed, Vec::new());
             for build in &mut only.devices {
@@ -197,7 +198,8 @@ fn fail(report: &mut ModuleReport, kind: ErrorKind, explanation: Vec<String>) {
     report.explanation.extend(explanation);
 }
 
-/// A driver decides whether an import resolves. The scan predicts it only where none has built.
+/// Gives a module its verdict. If a driver has built it, the driver's result decides whether its
+/// imports resolve. Otherwise the static scan decides.
 fn judge(report: &mut ModuleReport, imports: &[Import], verbose: bool) {
     let (reached, unreached): (Vec<&Import>, Vec<&Import>) =
         imports.iter().partition(|import| !import.chains().is_empty());

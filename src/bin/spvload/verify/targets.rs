@@ -1,4 +1,4 @@
-//! `verify --target`: checks for devices that are not there.
+//! `verify --target`: checks modules against the profile of a device that is not present.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::{Fatal, Status};
 const MOST_KERNELS: usize = 4;
 
 pub struct Target {
-    /// As the user gave it.
+    /// The profile's name or path, as the user gave it.
     given: String,
     pub profile: Profile,
 }
@@ -41,7 +41,7 @@ impl Target {
         Ok(Self { profile: Profile::parse(&text).map_err(bad)?, given })
     }
 
-    /// What its checks are short of.
+    /// Notes on what this profile cannot check, and on whether it was measured.
     pub fn notes(&self) -> Vec<Remark> {
         let Profile { is_measured, unknown, .. } = &self.profile;
         let unmeasured =
