@@ -84,9 +84,9 @@ impl Cache {
             return trusted;
         }
         let Ok(found) = fs::metadata(&self.folder) else { return false };
-        *self.trusted.get_or_init(|| match self.objection(&found) {
-            Some(objection) => {
-                self.warn(objection);
+        *self.trusted.get_or_init(|| match self.reason_not_to_use(&found) {
+            Some(reason) => {
+                self.warn(reason);
                 false
             }
             None => true,
@@ -107,7 +107,7 @@ impl Cache {
             fs::metadata(&self.folder)
         });
         match found {
-            Ok(found) => self.is_readable() && self.objection(&found).is_none(),
+            Ok(found) => self.is_readable() && self.reason_not_to_use(&found).is_none(),
             Err(error) => {
                 self.warn(format_args!(
                     "cannot be created: {error}; set SPVLOAD_CACHE_DIR to another folder"
@@ -119,7 +119,7 @@ impl Cache {
 
     /// Why the folder must not be used, if there is a reason. Entries are native code, so whoever
     /// can write them can run code in this process.
-    fn objection(&self, found: &fs::Metadata) -> Option<&'static str> {
+    fn reason_not_to_use(&self, found: &fs::Metadata) -> Option<&'static str> {
         if !found.is_dir() {
             Some("is not a folder; set SPVLOAD_CACHE_DIR to one")
         } else if self.trust_shared {

@@ -173,14 +173,14 @@ fn first_usable<'a>(names: impl Iterator<Item = &'a OsStr>) -> Result<Api, Vec<S
         match unsafe { Library::open(Some(name), RTLD_NOW | RTLD_LOCAL) }.map(Api::of_library) {
             Ok(Ok(api)) => return Ok(api),
             Ok(Err(missing)) => causes.push(format!("{} lacks {missing}", name.display())),
-            Err(error) => causes.push(linker_s_reason(&error)),
+            Err(error) => causes.push(dlerror_text(&error)),
         }
     }
     Err(causes)
 }
 
 /// What `dlerror` said.
-pub(super) fn linker_s_reason(error: &libloading::Error) -> String {
+pub(super) fn dlerror_text(error: &libloading::Error) -> String {
     match error.source() {
         Some(reason) => reason.to_string(),
         None => error.to_string(),

@@ -46,7 +46,7 @@ impl Context {
                 (api.clCreateContext)(properties.as_ptr(), 1, &device.raw, on_error, user_data, status)
             })
         }?;
-        handle::notice_exit_before_the_driver();
+        handle::add_exit_handler();
         Ok(Self::new(handle, device))
     }
 
@@ -63,7 +63,7 @@ impl Context {
 
     /// A view of the caller's context for `device`, which must be one of the context's devices.
     pub fn view(api: &'static Api, context: Borrowed<'_>, device: Borrowed<'_>) -> ClResult<Self> {
-        handle::notice_exit_before_the_driver();
+        handle::add_exit_handler();
         // SAFETY: the context keeps its devices alive, and the view has its own reference to it.
         unsafe {
             let device = Arc::new(Device::new(api, device.raw())?);

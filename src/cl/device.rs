@@ -62,7 +62,7 @@ impl Device {
                 Err(error) => broken = Some(error),
             }
         }
-        handle::notice_exit_before_the_driver();
+        handle::add_exit_handler();
         match broken {
             Some(error) if devices.is_empty() => return Err(error),
             Some(error) => log::warn!("skipping an OpenCL platform: {error}"),

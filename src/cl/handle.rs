@@ -21,7 +21,7 @@ pub fn is_exiting() -> bool {
 
 /// Adds an exit handler that makes [`is_exiting`] true. The newest handler runs first, so this one
 /// runs before the destructors of everything that the driver has set up so far.
-pub(super) fn notice_exit_before_the_driver() {
+pub(super) fn add_exit_handler() {
     extern "C" fn notice() {
         EXITING.store(true, Ordering::Relaxed);
     }

@@ -110,7 +110,7 @@ impl Program {
         let status = unsafe {
             (self.handle.api.clBuildProgram)(self.raw(), count, devices, options, null(), null_mut())
         };
-        handle::notice_exit_before_the_driver();
+        handle::add_exit_handler();
         check("clBuildProgram", status)
     }
 

@@ -104,7 +104,7 @@ pub struct Event(pub(super) Owned);
 
 impl Event {
     /// A user event, which stays pending until the host [completes](Self::complete) it.
-    pub fn of_the_host(context: &Context) -> ClResult<Self> {
+    pub fn create_user_event(context: &Context) -> ClResult<Self> {
         const CALL: &str = "clCreateUserEvent";
         let api = context.handle.api;
         let create = api.clCreateUserEvent.ok_or(ClError::unsupported(CALL))?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 use serde::{Deserialize, Serialize};
 
-use super::api::linker_s_reason;
+use super::api::dlerror_text;
 
 const USUAL_FOLDER: &str = "/etc/OpenCL/vendors";
 
@@ -61,7 +61,7 @@ fn open(library: &str) -> Result<(), String> {
     // SAFETY: this runs the initialisers of a library that the ICD loader opens too.
     let opened = unsafe { Library::open(Some(library), RTLD_LAZY | RTLD_LOCAL) };
     // A driver may have started threads, so it is never closed.
-    opened.map(std::mem::forget).map_err(|error| linker_s_reason(&error))
+    opened.map(std::mem::forget).map_err(|error| dlerror_text(&error))
 }
 
 /// What `OCL_ICD_VENDORS` selects: it may be a folder, one `.icd` file or a library.

@@ -13,14 +13,14 @@ const LONGEST_ID: u64 = 4096;
 
 /// Whether a bundle's target is HIP on SPIR-V. AMD's `spirv64-amd-amdhsa` is not, because only
 /// AMD's runtime reads that dialect.
-pub(super) fn is_ours(id: &str) -> bool {
+pub(super) fn is_hip_spirv_target(id: &str) -> bool {
     ["hip-spirv64", "hipv4-spirv64", "hip-spir64"].iter().any(|prefix| id.starts_with(prefix))
         && !id.contains("-amd-amdhsa")
 }
 
 pub(super) struct Directory {
     /// The offset and size of each SPIR-V payload, in the order of their offsets.
-    pub ours: Vec<(u64, u64)>,
+    pub spirv_payloads: Vec<(u64, u64)>,
     others: Vec<String>,
     /// The directory's own size.
     pub size: u64,
@@ -40,7 +40,7 @@ impl Directory {
                 "the bundle claims {count} entries, and the limit is {MOST_ENTRIES}"
             )));
         }
-        let mut directory = Self { ours: Vec::new(), others: Vec::new(), size: 32, length: 0 };
+        let mut directory = Self { spirv_payloads: Vec::new(), others: Vec::new(), size: 32, length: 0 };
         for _ in 0..count {
             let (offset, size) = (read_number(stream, 8)?, read_number(stream, 8)?);
             let id_length = read_number(stream, 8)?;
@@ -57,18 +57,18 @@ impl Directory {
                 )));
             }
             directory.length = directory.length.max(end);
-            if !is_ours(&id) {
+            if !is_hip_spirv_target(&id) {
                 directory.others.extend((!id.starts_with("host-")).then_some(id));
             } else if size == 0 {
                 return Err(damaged(format!("the code for {id} is empty")));
             } else {
-                directory.ours.push((offset, size));
+                directory.spirv_payloads.push((offset, size));
             }
         }
         directory.length = directory.length.max(directory.size);
-        directory.ours.sort_unstable();
+        directory.spirv_payloads.sort_unstable();
         let mut free_from = directory.size;
-        for &(offset, size) in &directory.ours {
+        for &(offset, size) in &directory.spirv_payloads {
             if offset < std::mem::replace(&mut free_from, offset + size) {
                 return Err(damaged("the bundle's entries overlap"));
             }
@@ -77,19 +77,19 @@ impl Directory {
     }
 
     /// The problem to report if no entry is for SPIR-V.
-    pub fn without_ours(&self) -> Option<Problem> {
+    pub fn no_spirv_problem(&self) -> Option<Problem> {
         let others = if self.others.is_empty() { vec!["the host".to_owned()] } else { self.others.clone() };
-        self.ours.is_empty().then_some(Problem::OtherTargets(others))
+        self.spirv_payloads.is_empty().then_some(Problem::OtherTargets(others))
     }
 }
 
 /// Reports the modules of the bundle that `rest` starts with, and returns the bundle's length.
 pub(super) fn search(search: &mut Search<'_>, rest: Window<'_>) -> Result<u64> {
     let directory = Directory::read(&mut rest.reader(), rest.length)?;
-    for &(offset, size) in &directory.ours {
+    for &(offset, size) in &directory.spirv_payloads {
         search.report_entry(rest.part(offset, size).and_then(read_module));
     }
-    if let Some(problem) = directory.without_ours() {
+    if let Some(problem) = directory.no_spirv_problem() {
         search.report(Err(problem));
     }
     Ok(directory.length)

@@ -189,15 +189,15 @@ fn unpack(header: &Header, stream: impl BufRead, budget: &mut u64) -> Result<Vec
     *budget = budget.checked_sub(header.decompressed).ok_or(OVER_BUDGET)?;
     let mut decoder = header.decoder(stream)?;
     let directory = Directory::read(&mut decoder, header.decompressed)?;
-    if directory.ours.iter().any(|&(_, size)| size > MAX_MODULE_SIZE) {
+    if directory.spirv_payloads.iter().any(|&(_, size)| size > MAX_MODULE_SIZE) {
         return Err(MODULE_TOO_LARGE);
     }
-    let mut found: Vec<Result<Vec<u8>>> = directory.without_ours().map(Err).into_iter().collect();
-    if directory.ours.is_empty() && header.length.is_some() {
+    let mut found: Vec<Result<Vec<u8>>> = directory.no_spirv_problem().map(Err).into_iter().collect();
+    if directory.spirv_payloads.is_empty() && header.length.is_some() {
         return Ok(found);
     }
     let mut position = directory.size;
-    for &(offset, size) in &directory.ours {
+    for &(offset, size) in &directory.spirv_payloads {
         let mut module: Vec<u8> = Vec::new();
         copy(&mut decoder, offset - position, &mut io::sink())?;
         copy(&mut decoder, size.min(4), &mut module)?;

@@ -23,16 +23,16 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
     let Some((sections, registered)) = sections? else {
         return search_without_sections(search, file);
     };
-    let (announced, data): (Vec<Section>, Vec<Section>) =
-        sections.into_iter().partition(Section::is_announced);
+    let (device_code, data): (Vec<Section>, Vec<Section>) =
+        sections.into_iter().partition(Section::has_device_code_name);
     search.kernels = registered.as_ref().map(|_| HashSet::new());
-    for Section { name, offset, size } in announced {
+    for Section { name, offset, size } in device_code {
         // An object compiled with -fgpu-rdc has one section a target, named after it.
         let target = name.strip_prefix(bundle::MAGIC).map(String::from_utf8_lossy);
         let outcome = file.part(offset, size).and_then(|section| match target {
             None if name == b".hip_fatbin" => search.bundles(section),
             Some(id) if id.starts_with("host-") => Ok(()),
-            Some(id) if bundle::is_ours(&id) => {
+            Some(id) if bundle::is_hip_spirv_target(&id) => {
                 read_module(section).map(|module| search.report_entry(Ok(module)))
             }
             // OpenMP, SYCL and clang's new offload driver wrap their SPIR-V, so it is searched for
@@ -45,7 +45,7 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
             None if search.scope == Scope::Loadable => Err(Problem::Foreign(
                 "its device code is in the new offload driver's form; compile with --no-offload-new-driver",
             )),
-            None if embedded::names_our_target(section)? => Err(UNREADABLE_FORM),
+            None if embedded::mentions_spirv_target(section)? => Err(UNREADABLE_FORM),
             None => Err(Problem::Foreign("its offloaded code is for other devices")),
             Some(id) if id.contains("-spir") && !id.contains("-amd-") => Err(UNREADABLE_FORM),
             Some(id) => Err(Problem::OtherTargets(vec![id.into_owned()])),
@@ -89,7 +89,7 @@ const UNREADABLE_FORM: Problem = Problem::Unchecked(
 
 impl Section {
     /// Whether the section's name says that it holds device code.
-    fn is_announced(&self) -> bool {
+    fn has_device_code_name(&self) -> bool {
         self.name == b".hip_fatbin"
             || self.name == b".llvm.offloading"
             || self.name.starts_with(bundle::MAGIC)
@@ -123,7 +123,7 @@ fn device_sections<Elf: FileHeader<Endian = Endianness>>(
         let (offset, size) = section.file_range(endian)?;
         let found = Section { name: name.to_vec(), offset, size };
         let is_data = section.sh_type(endian) == SHT_PROGBITS && !name.starts_with(b".debug") && size > 0;
-        (found.is_announced() || is_data && scope == Scope::Shipped).then_some(found)
+        (found.has_device_code_name() || is_data && scope == Scope::Shipped).then_some(found)
     };
     let mut sections: Vec<Section> = table.iter().filter_map(wanted).collect();
     sections.sort_by_key(|section| section.offset);

@@ -12,7 +12,7 @@ const CHUNK: u64 = 1 << 20;
 const SPIRV_MAGIC: &[u8] = &[0x03, 0x02, 0x23, 0x07];
 
 /// The offsets of the `needles`, in the first chunk at or after `from` that has any.
-fn next_finds(data: Window<'_>, mut from: u64, needles: &[&[u8]]) -> Result<Vec<u64>> {
+fn next_matches(data: Window<'_>, mut from: u64, needles: &[&[u8]]) -> Result<Vec<u64>> {
     let overlap = needles.iter().map(|needle| needle.len() as u64).max().unwrap_or(0);
     while from < data.length {
         let chunk = data.from(from).head(CHUNK + overlap)?;
@@ -32,7 +32,7 @@ fn next_finds(data: Window<'_>, mut from: u64, needles: &[&[u8]]) -> Result<Vec<
 pub(super) fn search(search: &mut Search<'_>, data: Window<'_>, base: u64) -> Result<bool> {
     let (mut from, mut has_found) = (0u64, false);
     loop {
-        let finds = next_finds(data, from, &[SPIRV_MAGIC, bundle::MAGIC, compressed::MAGIC])?;
+        let finds = next_matches(data, from, &[SPIRV_MAGIC, bundle::MAGIC, compressed::MAGIC])?;
         if finds.is_empty() {
             return Ok(has_found);
         }
@@ -82,10 +82,10 @@ pub(super) fn is_bitcode(head: &[u8]) -> bool {
 }
 
 /// Whether bitcode, or what wraps it, is for a SPIR-V device or carries code that is.
-pub(super) fn names_our_target(data: Window<'_>) -> Result<bool> {
+pub(super) fn mentions_spirv_target(data: Window<'_>) -> Result<bool> {
     holds(data, &[b"spirv64", b"spir64", b"__hip_fatbin", b"__hipRegister"])
 }
 
 pub(super) fn holds(data: Window<'_>, any_of: &[&[u8]]) -> Result<bool> {
-    Ok(!next_finds(data, 0, any_of)?.is_empty())
+    Ok(!next_matches(data, 0, any_of)?.is_empty())
 }

@@ -91,7 +91,7 @@ pub(crate) fn find_modules(input: &dyn Input, scope: Scope, visit: &mut dyn FnMu
     let outcome = search.file(Window::whole(input), 0);
     match outcome {
         Err(problem) => (search.visit)(String::new(), Err(problem)),
-        Ok(()) if !search.reported && search.has_met_package => {
+        Ok(()) if !search.reported && search.has_opened_package => {
             (search.visit)(String::new(), Err(Problem::Foreign("nothing in this package is OpenCL SPIR-V")));
         }
         Ok(()) if !search.reported => (search.visit)(String::new(), Err(NO_DEVICE_CODE)),
@@ -184,7 +184,7 @@ struct Search<'a> {
     budget: u64,
     scope: Scope,
     package_budget: &'a Cell<u64>,
-    has_met_package: bool,
+    has_opened_package: bool,
     /// The kernels found so far in the current ELF file, to compare with those that its host code
     /// registers. It is `None` if there is nothing to compare, or a module could not be read.
     kernels: Option<HashSet<String>>,
@@ -209,7 +209,7 @@ impl<'a> Search<'a> {
             budget,
             scope,
             package_budget,
-            has_met_package: false,
+            has_opened_package: false,
             kernels: None,
         }
     }
@@ -260,10 +260,10 @@ impl<'a> Search<'a> {
             Some(Format::Module) => self.report_at(self.member.clone(), read_module(file)),
             Some(Format::Bundle) => self.bundles(file)?,
             Some(Format::Elf) => elf::search(self, file)?,
-            Some(Format::Bitcode) if embedded::names_our_target(file)? => return Err(BITCODE),
+            Some(Format::Bitcode) if embedded::mentions_spirv_target(file)? => return Err(BITCODE),
             Some(Format::Package(kind)) if self.scope == Scope::Shipped => self.package(file, kind, depth)?,
             Some(Format::Archive)
-                if depth < MAX_NESTING || self.has_met_package && depth < MAX_PACKAGE_NESTING =>
+                if depth < MAX_NESTING || self.has_opened_package && depth < MAX_PACKAGE_NESTING =>
             {
                 archive::search(self, file, depth + 1)?
             }
@@ -277,7 +277,7 @@ impl<'a> Search<'a> {
 
     #[cfg(feature = "packages")]
     fn package(&mut self, file: Window<'_>, kind: Package, depth: usize) -> Result<()> {
-        self.has_met_package = true;
+        self.has_opened_package = true;
         if depth >= MAX_PACKAGE_NESTING {
             return Err(Problem::OverLimit("packages nest more than 8 deep; unpack them"));
         }

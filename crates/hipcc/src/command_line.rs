@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 /// These options take the next word as their value, even if it looks like a file to compile.
-const TAKE_A_VALUE: &str = "-include -imacros -isystem -iquote -idirafter -isysroot --sysroot -target -MF -MT -MQ \
+const OPTIONS_WITH_VALUE: &str = "-include -imacros -isystem -iquote -idirafter -isysroot --sysroot -target -MF -MT -MQ \
     -MJ -I -D -U -B -T -u -z -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xarch_device -Xarch_host -rpath";
 const STOP_BEFORE_LINKING: &str =
     "-c -S -E -M -MM -fsyntax-only --offload-device-only --cuda-device-only --emit-static-lib";
 const HIP_EXTENSIONS: &str = "hip cu cpp cc cxx";
 /// `-l` options for these ROCm libraries are dropped, because `libspvload_hip` has their functions.
-const OUR_LIBRARIES: &str = "amdhip64 hiprtc";
+const REPLACED_LIBRARIES: &str = "amdhip64 hiprtc";
 
 #[derive(Clone)]
 pub enum Word {
@@ -75,11 +75,11 @@ impl CommandLine {
             match text.get(..2).unwrap_or_default() {
                 "-o" => line.output = Some(value()?),
                 "-x" => language = value()?,
-                "-l" => line
-                    .words
-                    .extend(Some(value()?).filter(|name| !is_among(name, OUR_LIBRARIES)).map(Word::Library)),
+                "-l" => line.words.extend(
+                    Some(value()?).filter(|name| !is_among(name, REPLACED_LIBRARIES)).map(Word::Library),
+                ),
                 "-L" => line.library_folders.push(value()?.into()),
-                _ if is_among(word, TAKE_A_VALUE) => {
+                _ if is_among(word, OPTIONS_WITH_VALUE) => {
                     line.words.extend([word.clone(), next()?].map(Word::Option))
                 }
                 _ if text.starts_with('-') && text != "-" => line.add_option(word),

@@ -37,7 +37,7 @@ pub fn link(
     scratch: &Path,
 ) -> Result<Option<PathBuf>> {
     let mut found = Found::default();
-    for path in words.iter().flat_map(spelt_out).filter_map(|word| file_of(&word, line)) {
+    for path in words.iter().flat_map(linker_inputs).filter_map(|word| file_of(&word, line)) {
         // A file that cannot be read is skipped, because the linker will report it.
         if let Ok(bytes) = std::fs::read(&path) {
             found.search(&bytes, &path);
@@ -77,7 +77,7 @@ pub fn link(
 
 /// Expands a word into the inputs that it gives the linker. A response file or a `-Wl,` list may
 /// name several.
-fn spelt_out(word: &Word) -> Vec<Word> {
+fn linker_inputs(word: &Word) -> Vec<Word> {
     let Word::Option(option) = word else { return vec![word.clone()] };
     let option = option.to_string_lossy();
     let text = match (option.strip_prefix('@'), option.strip_prefix("-Wl,")) {

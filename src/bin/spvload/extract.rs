@@ -34,7 +34,7 @@ pub fn run(args: &ExtractArgs, out: &mut Output) -> Result<Status, Fatal> {
             }
         }
     });
-    Ok(status.and(left.complain()))
+    Ok(status.and(left.print_errors()))
 }
 
 /// A member's name comes from the archive, so only plain characters are kept. The hash keeps

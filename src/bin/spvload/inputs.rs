@@ -52,13 +52,13 @@ pub struct Leftovers {
 impl Leftovers {
     /// Applies `--strict`: code that could not be checked gives the status `Unable`, and is not
     /// counted as bad input.
-    pub fn be_strict(&mut self) -> Status {
+    pub fn apply_strict(&mut self) -> Status {
         self.errors.retain(|remark| !remark.unchecked);
         if self.skipped.iter().any(|remark| remark.unchecked) { Status::Unable } else { Status::Passed }
     }
 
     /// Prints the errors, and returns their status.
-    pub fn complain(&self) -> Status {
+    pub fn print_errors(&self) -> Status {
         self.errors
             .iter()
             .for_each(|remark| output::error(&format!("{}: {}", remark.source, remark.message)));

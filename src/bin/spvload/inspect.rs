@@ -16,7 +16,7 @@ use crate::inputs::{self, Remark};
 use crate::output::{self, BAD, Output, SCHEMA, STRONG, count, summary_of};
 
 /// Every OpenCL module declares these, so they say nothing about a kernel.
-const TAKEN_FOR_GRANTED: &[&str] = &["Addresses", "Kernel", "Linkage", "Int8", "Int16", "Int64"];
+const BASIC_CAPABILITIES: &[&str] = &["Addresses", "Kernel", "Linkage", "Int8", "Int16", "Int64"];
 
 #[derive(Serialize)]
 struct ModuleFacts {
@@ -90,7 +90,7 @@ pub fn run(args: &InspectArgs, out: &mut Output) -> Status {
         Ok(module) => show(&facts(source, &module, args.disassemble), args.verbose, out),
         Err(error) => damaged.push(Remark::new(source, summary_of(&error))),
     });
-    let status = if damaged.is_empty() { Status::Passed } else { Status::Failed }.and(left.complain());
+    let status = if damaged.is_empty() { Status::Passed } else { Status::Failed }.and(left.print_errors());
     damaged.iter().for_each(|remark| output::error(&format!("{}: {}", remark.source, remark.message)));
     if args.json {
         left.errors.append(&mut damaged);
@@ -200,7 +200,7 @@ fn show(module: &ModuleFacts, verbose: bool, out: &mut Output) {
         }
         let group = kernel.work_group_size.map(|[x, y, z]| format!("work-groups of {x}×{y}×{z}"));
         let subgroup = kernel.subgroup_size.map(|size| format!("subgroups of {size}"));
-        let notable = kernel.capabilities.iter().filter(|name| !TAKEN_FOR_GRANTED.contains(&name.as_str()));
+        let notable = kernel.capabilities.iter().filter(|name| !BASIC_CAPABILITIES.contains(&name.as_str()));
         list(out, "    requires", group.into_iter().chain(subgroup).chain(notable.cloned()));
         list(out, "    imports", kernel.imports.iter().map(|symbol| display_name(symbol, verbose)));
     }

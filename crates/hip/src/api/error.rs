@@ -29,7 +29,7 @@ pub fn record(failure: &Failure) -> Status {
         | Status::LaunchOutOfResources
         | Status::NotInitialized
         | Status::LaunchFailure => {
-            if is_news(&failure.cause) {
+            if is_first_occurrence(&failure.cause) {
                 log::error!("{}", describe(failure));
             }
         }
@@ -47,20 +47,20 @@ fn describe(failure: &Failure) -> String {
     }
 }
 
-fn is_news(error: &Error) -> bool {
-    static SAID: Mutex<Vec<Error>> = Mutex::new(Vec::new());
-    let is_same = |said: &Error| match (said.diagnosis(), error.diagnosis()) {
+fn is_first_occurrence(error: &Error) -> bool {
+    static LOGGED: Mutex<Vec<Error>> = Mutex::new(Vec::new());
+    let is_same = |logged: &Error| match (logged.diagnosis(), error.diagnosis()) {
         (Some(theirs), Some(ours)) => std::ptr::eq(theirs, ours),
-        (None, None) => said.kind() == error.kind() && said.to_string() == error.to_string(),
+        (None, None) => logged.kind() == error.kind() && logged.to_string() == error.to_string(),
         _ => false,
     };
-    let mut said = lock(&SAID);
-    let is_news = !said.iter().any(is_same);
-    if is_news {
-        said.insert(0, error.clone());
-        said.truncate(MOST_REMEMBERED);
+    let mut logged = lock(&LOGGED);
+    let is_first_occurrence = !logged.iter().any(is_same);
+    if is_first_occurrence {
+        logged.insert(0, error.clone());
+        logged.truncate(MOST_REMEMBERED);
     }
-    is_news
+    is_first_occurrence
 }
 
 #[unsafe(no_mangle)]

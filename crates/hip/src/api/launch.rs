@@ -43,7 +43,7 @@ enum Arguments<'a> {
 /// themselves stored in pinned memory, this returns a packed copy of them, because the launch
 /// unmaps that memory before it reads them.
 #[cold]
-unsafe fn meet_pinned_memory(
+unsafe fn expose_pinned_arguments(
     runtime: &Runtime,
     device: &Device,
     kernel: &Kernel,
@@ -104,7 +104,7 @@ unsafe fn launch(
         let mut copy: Option<Vec<u8>> = None;
         if !device.shares_all_memory && device.has_pinned_memory() {
             // SAFETY: the caller vouches for the arguments.
-            copy = unsafe { meet_pinned_memory(runtime, device, &kernel, arguments) }?;
+            copy = unsafe { expose_pinned_arguments(runtime, device, &kernel, arguments) }?;
         }
         // The launch may declare to the driver an allocation that another thread is freeing.
         // Holding this delays that free until the launch has finished.

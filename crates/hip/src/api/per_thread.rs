@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use super::launch::dim3;
 use super::stream::{HostFunction, StreamCallback};
 use super::{launch, memory, pitched, stream, symbol};
-use crate::core::{Status, as_the_default};
+use crate::core::{Status, with_per_thread_default};
 
 type List = *const *const c_void;
 
@@ -16,7 +16,7 @@ macro_rules! per_thread {
         #[allow(unused_unsafe)]
         pub unsafe extern "C" fn $name($($argument: $ty),*) -> Status {
             // SAFETY: the contract is the same.
-            as_the_default(|| unsafe { $module::$plain($($argument),*) })
+            with_per_thread_default(|| unsafe { $module::$plain($($argument),*) })
         }
     )*};
 }

@@ -57,7 +57,8 @@ pub extern "C" fn hipStreamQuery(stream: usize) -> Status {
 #[unsafe(no_mangle)]
 pub extern "C" fn hipStreamWaitEvent(stream: usize, event: usize, flags: u32) -> Status {
     call(|runtime| match flags {
-        0 => runtime.on_stream(stream, |device, stream| runtime.events.get(event)?.hold_back(device, stream)),
+        0 => runtime
+            .on_stream(stream, |device, stream| runtime.events.get(event)?.make_stream_wait(device, stream)),
         _ => invalid("the flags must be 0"),
     })
 }

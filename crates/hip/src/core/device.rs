@@ -111,7 +111,7 @@ impl Device {
         }
         let stream = self.create_stream(Role::Null)?;
         Ok(self.null.get_or_init(|| {
-            super::exit::notice_the_end_of_queues();
+            super::exit::add_queue_exit_handler();
             stream
         }))
     }

@@ -64,7 +64,7 @@ impl Event {
 
     /// Makes a stream wait for this event. OpenCL cannot wait across contexts, and each device has
     /// its own, so the host waits for another device's event.
-    pub fn hold_back(&self, device: &Device, stream: &Stream) -> Result<()> {
+    pub fn make_stream_wait(&self, device: &Device, stream: &Stream) -> Result<()> {
         self.with_latest(|recording| {
             if recording.device == device.ordinal {
                 device.submit(stream, || stream.queue.wait_for(&recording.marker))

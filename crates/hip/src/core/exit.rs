@@ -61,7 +61,7 @@ pub(super) fn drain_at_exit() {
 
 /// Adds an exit handler that runs just before the driver's queues are destroyed. Call this after a
 /// device's queue has been made, because the newest handler runs first.
-pub(super) fn notice_the_end_of_queues() {
+pub(super) fn add_queue_exit_handler() {
     extern "C" fn notice() {
         QUEUES_ARE_GONE.store(true, Ordering::Release);
     }
@@ -78,7 +78,7 @@ impl Runtime {
     /// driver, which may be gone.
     pub fn check_finished_at_exit(&self) -> Result<()> {
         let Some(devices) = self.devices.get() else { return Ok(()) };
-        if !self.is_its_own_process() {
+        if !self.opened_in_this_process() {
             return Err(too_late());
         }
         match lock(&DRAIN_OUTCOME).clone() {

@@ -181,7 +181,7 @@ impl Heap {
 /// Refuses a size above the device's limit. `hipErrorOutOfMemory` alone would send a user looking
 /// for a leak, so the limit is logged, once.
 fn check_size(device: &Device, size: usize) -> Result<()> {
-    static SAID: Once = Once::new();
+    static LOGGED: Once = Once::new();
     if size as u64 <= device.largest_allocation {
         return Ok(());
     }
@@ -189,7 +189,7 @@ fn check_size(device: &Device, size: usize) -> Result<()> {
         "{size} bytes are above the device's limit of {} for one allocation; allocate them in parts",
         device.largest_allocation
     );
-    SAID.call_once(|| log::error!("OutOfMemory: {message}"));
+    LOGGED.call_once(|| log::error!("OutOfMemory: {message}"));
     Err(Failure::new(Status::OutOfMemory, message))
 }
 

@@ -35,7 +35,7 @@ impl Device {
             absent => absent.insert(HostThread::start()?),
         };
         self.submit(stream, || {
-            let (before, returned) = (stream.queue.marker()?, Event::of_the_host(self.context()?)?);
+            let (before, returned) = (stream.queue.marker()?, Event::create_user_event(self.context()?)?);
             stream.queue.wait_for(&returned).or_else(|error| returned.complete().and(Err(error)))?;
             let job = move || {
                 function(if before.wait().is_ok() { Status::Success } else { Status::LaunchFailure });

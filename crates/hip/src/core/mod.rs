@@ -29,7 +29,7 @@ pub use event::Event;
 pub use exit::check_drain;
 pub use handles::Handles;
 pub use heap::{Heap, Kind};
-pub use per_thread::as_the_default;
+pub use per_thread::with_per_thread_default;
 pub use registered::Range;
 pub use sharing::{IpcHandle, PAGE};
 pub use status::{Failure, Result, Status};
@@ -155,7 +155,7 @@ impl Runtime {
         const PER_THREAD: usize = 2;
         if handle <= PER_THREAD {
             let device = self.current()?;
-            if (handle == PER_THREAD || handle == 0 && per_thread::is_the_default())
+            if (handle == PER_THREAD || handle == 0 && per_thread::is_default())
                 && let Some(stream) = per_thread::stream_on(device)?
             {
                 return work(device, &stream);
@@ -167,13 +167,13 @@ impl Runtime {
         work(&devices[stream.device], &stream)
     }
 
-    fn is_its_own_process(&self) -> bool {
+    fn opened_in_this_process(&self) -> bool {
         self.opened_by.get() == Some(&std::process::id())
     }
 
     /// The devices that can be waited for. There are none at exit, or in a forked child.
     fn active(&self) -> &[Device] {
-        let can_wait = !spvload::unstable::cl::is_exiting() && self.is_its_own_process();
+        let can_wait = !spvload::unstable::cl::is_exiting() && self.opened_in_this_process();
         match self.devices.get() {
             Some(devices) if can_wait => devices,
             _ => &[],

@@ -7,7 +7,7 @@ use super::{Device, Result, Role, Runtime, Stream};
 
 thread_local! {
     static STREAMS: RefCell<Owned> = const { RefCell::new(Owned(Vec::new())) };
-    static IS_THE_DEFAULT: Cell<bool> = const { Cell::new(false) };
+    static IS_DEFAULT: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A thread's default streams, one for each device on which it has used one.
@@ -28,16 +28,16 @@ impl Drop for Owned {
 
 /// Runs a call for which the stream 0 means the thread's own.
 #[inline]
-pub fn as_the_default<T>(call: impl FnOnce() -> T) -> T {
-    let before = IS_THE_DEFAULT.replace(true);
+pub fn with_per_thread_default<T>(call: impl FnOnce() -> T) -> T {
+    let before = IS_DEFAULT.replace(true);
     let outcome = call();
-    IS_THE_DEFAULT.set(before);
+    IS_DEFAULT.set(before);
     outcome
 }
 
 #[inline]
-pub(super) fn is_the_default() -> bool {
-    IS_THE_DEFAULT.get()
+pub(super) fn is_default() -> bool {
+    IS_DEFAULT.get()
 }
 
 /// The calling thread's default stream, which is made at its first use. Returns `None` if the

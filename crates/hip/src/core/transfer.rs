@@ -9,7 +9,7 @@ use super::sharing::is_within;
 use super::{Device, Failure, Result, Runtime, Status, Stream, read};
 
 /// Uploads up to this size are searched for pointers to pinned memory.
-const MOST_SEARCHED: usize = 1 << 20;
+const LARGEST_SEARCHED_UPLOAD: usize = 1 << 20;
 
 impl Runtime {
     /// The allocation that a range starts in, or `None` for other memory. A null pointer, or a
@@ -88,7 +88,11 @@ impl Runtime {
         if !device.core.has(spvload::Feature::Svm) {
             return Err(Failure::unsupported("the device has no shared virtual memory"));
         }
-        if device.has_unexposed_memory() && ends[0].is_some() && ends[1].is_none() && size <= MOST_SEARCHED {
+        if device.has_unexposed_memory()
+            && ends[0].is_some()
+            && ends[1].is_none()
+            && size <= LARGEST_SEARCHED_UPLOAD
+        {
             // SAFETY: the caller vouches for the host's bytes.
             let bytes = unsafe { std::slice::from_raw_parts(from as *const u8, size) };
             self.heap.expose_named_in(device, bytes);

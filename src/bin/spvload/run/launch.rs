@@ -29,7 +29,7 @@ pub fn become_program(args: &RunArgs, parent: i32) -> Stop {
         Err(message) => return (OUR_FAULT, message),
     };
     let mut command = Command::new(&args.program[0]);
-    put_under(&layer, command.args(&args.program[1..]), args.fill);
+    add_layer(&layer, command.args(&args.program[1..]), args.fill);
     let cause = command.exec();
     let status = if cause.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_START };
     (status, format!("{} cannot be started: {cause}", name_of(args)))
@@ -57,7 +57,7 @@ fn holds(path: &Path, byte: u8) -> bool {
     path.as_os_str().as_bytes().contains(&byte)
 }
 
-fn put_under(layer: &Path, command: &mut Command, fill: bool) {
+fn add_layer(layer: &Path, command: &mut Command, fill: bool) {
     let mut append = |variable: &str, separator: &str, item: &OsStr| {
         let mut list: OsString = env::var_os(variable).unwrap_or_default();
         if !list.is_empty() {

@@ -35,7 +35,7 @@ pub fn run(args: &RunArgs) -> u8 {
         None => supervise(args),
     };
     match outcome {
-        Ok(status) => signals::end_like(status),
+        Ok(status) => signals::exit_like(status),
         Err((status, message)) => {
             output::error(&message);
             status
@@ -66,7 +66,7 @@ fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
         command.args(["run", "--child-of", &std::process::id().to_string()]);
         command.args(args.fill.then_some("--fill")).arg("--").args(&args.program);
         command.envs(reports.iter().map(|file| (REPORT_FILE, OsString::from(file.path()))));
-        signals::stand_in_for(&mut command)
+        signals::run_forwarding_signals(&mut command)
     };
     let status = start_and_wait().map_err(|cause| (OUR_FAULT, format!("{name} cannot be run: {cause}")))?;
 

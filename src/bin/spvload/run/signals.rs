@@ -14,10 +14,10 @@ use rustix::process::{WaitOptions, waitpid};
 use super::OUR_FAULT;
 
 const STOPS: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
-const FROM_A_TERMINAL: [Signal; 3] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGWINCH];
+const TERMINAL_SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGWINCH];
 
 /// Runs the command, passes on the signals that were meant for it, and stops when it does.
-pub fn stand_in_for(command: &mut Command) -> io::Result<ExitStatus> {
+pub fn run_forwarding_signals(command: &mut Command) -> io::Result<ExitStatus> {
     // Whoever started us may have left SIGCHLD ignored, which would discard the child's status.
     signal_hook::flag::register(libc::SIGCHLD, Arc::new(AtomicBool::new(false)))?;
     let child = rustix::process::Pid::from_child(&command.spawn()?);
@@ -41,14 +41,14 @@ pub fn stand_in_for(command: &mut Command) -> io::Result<ExitStatus> {
         was_asked_to_stop |= STOPS.contains(&signal);
         // A terminal signals the whole group, so the child has had these already.
         let is_from_terminal = arrival.ssi_code == libc::SI_KERNEL
-            && (FROM_A_TERMINAL.contains(&signal) || STOPS.contains(&signal));
+            && (TERMINAL_SIGNALS.contains(&signal) || STOPS.contains(&signal));
         if signal != Signal::SIGCHLD && !is_from_terminal {
             let _ = signal::kill(Pid::from_raw(child.as_raw_pid()), signal);
         }
     }
 }
 
-pub fn end_like(status: ExitStatus) -> u8 {
+pub fn exit_like(status: ExitStatus) -> u8 {
     let Some(number) = status.signal() else { return status.code().unwrap_or(OUR_FAULT.into()) as u8 };
     // This process must die of the same signal, but without a core dump that could replace the
     // program's. A shell does that, because Rust's runtime has changed the action of some signals

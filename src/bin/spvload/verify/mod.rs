@@ -62,7 +62,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     let columns: Vec<(usize, String)> =
         profiles.chain(devices.iter().map(|device| (device.index, device.name.clone()))).collect();
     let (modules, missing_expected) = survey.conclude(builds);
-    let strictness = if args.strict { left.be_strict() } else { Status::Passed };
+    let strictness = if args.strict { left.apply_strict() } else { Status::Passed };
     let mut report = Report { schema: SCHEMA, modules, missing_expected, left, unable, gone: Vec::new() };
     if let Some(path) = &args.write_baseline {
         known = Some(baseline::write(path, &report)?);
@@ -74,7 +74,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     } else {
         human::write(&report, &columns, args, out)
     }
-    let mut status = report.status().and(report.left.complain()).and(strictness);
+    let mut status = report.status().and(report.left.print_errors()).and(strictness);
     report.unable.iter().for_each(|why| {
         output::error(&format!("nothing was built: {why}; --static checks without a driver"))
     });
