@@ -88,7 +88,6 @@ symbols! {
         clWaitForEvents(u32, *const Raw) -> i32;
         clGetEventInfo(Raw, u32, usize, Out, *mut usize) -> i32;
         clSetEventCallback(Raw, i32, EventCallback, Out) -> i32;
-        clRetainEvent(Raw) -> i32;
         clReleaseEvent(Raw) -> i32;
         clCreateBuffer(Raw, u64, usize, In, Status) -> Raw;
         clSetMemObjectDestructorCallback(Raw, Destructor, Out) -> i32;

@@ -20,14 +20,19 @@ pub fn none_takes_spirv(client: &Client) -> String {
     format!("no device takes SPIR-V; {}", advice.join("; "))
 }
 
+/// The devices as an error message offers them: `0 (name), 1 (name)`.
+pub fn choices(devices: &[DeviceReport]) -> String {
+    let each: Vec<String> =
+        devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
+    each.join(", ")
+}
+
 fn export(client: &Client, devices: &[DeviceReport], path: &Path) -> Result<(), Fatal> {
     let bad = |why: String| Fatal(Status::BadInput, format!("--export {}: {why}", path.display()));
     let [device] = devices else {
-        let known: Vec<String> =
-            devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
         return Err(bad(format!(
             "a profile is of one device; choose with --device from {}",
-            known.join(", ")
+            choices(devices)
         )));
     };
     let old = std::fs::read(path).unwrap_or_default();

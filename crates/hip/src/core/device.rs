@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use spvload::opencl3::device::{
     CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU,
 };
-use spvload::unstable::runtime::{OpenDevice, Period, Retirement};
+use spvload::unstable::runtime::{Period, Retirement};
 use spvload::unstable::{self, cl};
 use spvload::{Feature, PointerKind};
 
@@ -73,16 +73,12 @@ impl Device {
         }
     }
 
-    fn open(&self) -> Result<&OpenDevice> {
-        Ok(unstable::open_device(&self.core)?)
-    }
-
     pub(super) fn context(&self) -> Result<&Arc<cl::Context>> {
-        Ok(&self.open()?.target.context)
+        Ok(&unstable::open_device(&self.core)?.target.context)
     }
 
     pub(super) fn retirement(&self) -> Result<&Retirement> {
-        Ok(&self.open()?.retirement)
+        Ok(&unstable::open_device(&self.core)?.retirement)
     }
 
     /// An answer of `clGetDeviceInfo` that is one integer.

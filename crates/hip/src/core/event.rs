@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use spvload::unstable::cl::{self, Raw};
+use spvload::unstable::cl;
 
 use super::queue::query;
 use super::{Device, Failure, Result, Status, Stream, lock};
@@ -22,7 +22,7 @@ struct Recording {
     completed: Arc<OnceLock<Instant>>,
 }
 
-unsafe extern "C" fn note_time(_: Raw, _: i32, completed: *mut c_void) {
+unsafe extern "C" fn note_time(_: *mut c_void, _: i32, completed: *mut c_void) {
     // SAFETY: `record` gave up this reference for this one call.
     let _ = unsafe { Arc::from_raw(completed.cast::<OnceLock<Instant>>()) }.set(Instant::now());
 }

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use spvload::PointerKind;
 use spvload::opencl3::error_codes::error_text;
 use spvload::unstable::cl;
 
@@ -52,7 +53,7 @@ pub unsafe fn fill_by_copying(
         unsafe {
             queue.copy(
                 context,
-                cl::PointerKind::Svm,
+                PointerKind::Svm,
                 (to + done) as *mut u8,
                 from as *const u8,
                 step,

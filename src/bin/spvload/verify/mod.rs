@@ -11,7 +11,7 @@ mod targets;
 pub use report::{Build, CacheUse, Verdict};
 
 use crate::args::VerifyArgs;
-use crate::devices::none_takes_spirv;
+use crate::devices::{choices, none_takes_spirv};
 use crate::output::{self, Output, SCHEMA};
 use crate::worker::{Client, DeviceReport, Settings};
 use crate::{Fatal, Status, inputs};
@@ -103,11 +103,9 @@ fn choose_devices(args: &VerifyArgs, client: &Client) -> Result<(Vec<DeviceRepor
     if let Some(unmatched) =
         selectors.iter().find(|selector| !devices.iter().any(|device| device.matches.contains(selector)))
     {
-        let known: Vec<String> =
-            devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
         return Err(Fatal(
             Status::BadInput,
-            format!("{origin} {unmatched:?} matches no device; choose from {}", known.join(", ")),
+            format!("{origin} {unmatched:?} matches no device; choose from {}", choices(&devices)),
         ));
     }
     devices
