@@ -1,4 +1,4 @@
-// Owning C++17 handles for spvload.h, with errors as exceptions. get() leads to the rest of the C API.
+// Owning C++17 handles for spvload.h, with errors as exceptions. get() gives the C handle.
 #ifndef SPVLOAD_HPP
 #define SPVLOAD_HPP
 

@@ -1,11 +1,11 @@
-; A block that is launched as one row has its true shape as the global offset, for which HIP has
-; no other use. Any other block has an offset of zero.
+; When a block is launched as one row, the loader passes its true shape as the global offset, which
+; HIP does not otherwise use. Every other launch has an offset of zero.
 
 declare spir_func i64 @_Z27__spirv_BuiltInGlobalOffseti(i32)
 declare spir_func i64 @_Z28__spirv_BuiltInWorkgroupSizei(i32)
 declare spir_func i64 @_Z32__spirv_BuiltInLocalInvocationIdi(i32)
 
-; The loader knows by this name that it may launch so.
+; The loader looks for this name to learn that it may launch a kernel's blocks as one row.
 define spir_func i64 @__spvload_block_size(i32 %axis) alwaysinline nounwind {
   %true = call spir_func i64 @_Z27__spirv_BuiltInGlobalOffseti(i32 %axis)
   %launched = call spir_func i64 @_Z28__spirv_BuiltInWorkgroupSizei(i32 %axis)
