@@ -99,12 +99,14 @@ unsafe fn launch(
             ));
         }
         runtime.bind_managed(kernel.module(), device)?;
-        // The launch would build the kernel too, but inside `lend`, which holds up other threads.
-        device.build(ReadyKernel(&kernel))?;
         let mut copy: Option<Vec<u8>> = None;
-        if !device.shares_all_memory && device.has_pinned_memory() {
-            // SAFETY: the caller vouches for the arguments.
-            copy = unsafe { expose_pinned_arguments(runtime, device, &kernel, arguments) }?;
+        if !device.shares_all_memory {
+            // The launch would build the kernel too, but inside `lend`, which holds up other threads.
+            device.build(ReadyKernel(&kernel))?;
+            if device.has_pinned_memory() {
+                // SAFETY: the caller vouches for the arguments.
+                copy = unsafe { expose_pinned_arguments(runtime, device, &kernel, arguments) }?;
+            }
         }
         // The launch may declare to the driver an allocation that another thread is freeing.
         // Holding this delays that free until the launch has finished.

@@ -1,8 +1,11 @@
-//! The one place where HIP starts a build.
+//! The one place where HIP asks for a build.
 //!
 //! A module that the compiler registered is built for a device by the first call that needs its
 //! code there. That may take seconds, so no lock may be held across [`Device::build`]. Later calls
 //! only look up the result, or the failure. `clippy.toml` keeps these calls out of other files.
+//!
+//! A launch on a device with system SVM does not come through here. It holds no lock, so the
+//! library's launch call can build the kernel itself, and asking first would slow every launch.
 #![expect(clippy::disallowed_methods)]
 
 use spvload::{Attributes, Kernel, Module, Variable};
