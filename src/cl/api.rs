@@ -1,6 +1,6 @@
 //! The table of OpenCL's functions, and the search for the library that has them.
 //!
-//! Every handle carries the table that it came from, so nothing else in this folder is global.
+//! Every handle carries the table that it came from, so no call depends on a global table.
 
 use std::error::Error as _;
 use std::ffi::{OsStr, c_char, c_void};
@@ -88,7 +88,6 @@ symbols! {
         clWaitForEvents(u32, *const Raw) -> i32;
         clGetEventInfo(Raw, u32, usize, Out, *mut usize) -> i32;
         clSetEventCallback(Raw, i32, EventCallback, Out) -> i32;
-        clRetainEvent(Raw) -> i32;
         clReleaseEvent(Raw) -> i32;
         clCreateBuffer(Raw, u64, usize, In, Status) -> Raw;
         clSetMemObjectDestructorCallback(Raw, Destructor, Out) -> i32;
@@ -155,7 +154,8 @@ fn load() -> Result<Api, String> {
         Err(missing) => format!("the OpenCL in this process lacks {missing}; "),
     };
     first_usable(USUAL_NAMES.iter().map(OsStr::new)).map_err(|mut causes| {
-        // The first name is the usual one. That the rarer ones do not exist either is no news.
+        // The first name is the usual one, so its failure is always shown. The rarer names are
+        // shown only if they exist and still fail.
         let rarer = causes.split_off(1);
         causes.extend(rarer.into_iter().filter(|cause| !cause.contains("No such file")));
         format!(
@@ -172,14 +172,14 @@ fn first_usable<'a>(names: impl Iterator<Item = &'a OsStr>) -> Result<Api, Vec<S
         match unsafe { Library::open(Some(name), RTLD_NOW | RTLD_LOCAL) }.map(Api::of_library) {
             Ok(Ok(api)) => return Ok(api),
             Ok(Err(missing)) => causes.push(format!("{} lacks {missing}", name.display())),
-            Err(error) => causes.push(linker_s_reason(&error)),
+            Err(error) => causes.push(dlerror_text(&error)),
         }
     }
     Err(causes)
 }
 
 /// What `dlerror` said.
-pub(super) fn linker_s_reason(error: &libloading::Error) -> String {
+pub(super) fn dlerror_text(error: &libloading::Error) -> String {
     match error.source() {
         Some(reason) => reason.to_string(),
         None => error.to_string(),

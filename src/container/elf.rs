@@ -10,7 +10,7 @@ use super::host_kernels::{self, Registered};
 use super::window::Window;
 use super::{Problem, Result, Scope, Search, bundle, damaged, embedded, next_aligned_bundle, read_module};
 
-/// Real section names are short, but a table of them is as long as its header claims.
+/// The largest section table that is read. A damaged header could claim any size.
 const LARGEST_TABLE: u64 = 256 << 20;
 
 pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
@@ -23,19 +23,21 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
     let Some((sections, registered)) = sections? else {
         return search_without_sections(search, file);
     };
-    let (announced, data): (Vec<Section>, Vec<Section>) =
-        sections.into_iter().partition(Section::is_announced);
+    let (device_code, data): (Vec<Section>, Vec<Section>) =
+        sections.into_iter().partition(Section::has_device_code_name);
     search.kernels = registered.as_ref().map(|_| HashSet::new());
-    for Section { name, offset, size } in announced {
+    for Section { name, offset, size } in device_code {
         // An object compiled with -fgpu-rdc has one section a target, named after it.
         let target = name.strip_prefix(bundle::MAGIC).map(String::from_utf8_lossy);
         let outcome = file.part(offset, size).and_then(|section| match target {
             None if name == b".hip_fatbin" => search.bundles(section),
             Some(id) if id.starts_with("host-") => Ok(()),
-            Some(id) if bundle::is_ours(&id) => {
+            Some(id) if bundle::is_hip_spirv_target(&id) => {
                 read_module(section).map(|module| search.report_entry(Ok(module)))
             }
-            // OpenMP's, SYCL's and the new offload driver's. The section keeps its number.
+            // OpenMP, SYCL and clang's new offload driver wrap their SPIR-V, so it is searched for
+            // by content. The section still takes a number, so that later modules have the same
+            // numbers as when they are loaded.
             _ if search.scope == Scope::Shipped && embedded::search(search, section, offset)? => {
                 search.number += 1;
                 Ok(())
@@ -43,7 +45,7 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
             None if search.scope == Scope::Loadable => Err(Problem::Foreign(
                 "its device code is in the new offload driver's form; compile with --no-offload-new-driver",
             )),
-            None if embedded::names_our_target(section)? => Err(UNREADABLE_FORM),
+            None if embedded::mentions_spirv_target(section)? => Err(UNREADABLE_FORM),
             None => Err(Problem::Foreign("its offloaded code is for other devices")),
             Some(id) if id.contains("-spir") && !id.contains("-amd-") => Err(UNREADABLE_FORM),
             Some(id) => Err(Problem::OtherTargets(vec![id.into_owned()])),
@@ -69,7 +71,8 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
     Ok(())
 }
 
-/// What is registered is a string. Without it, a stub's name has misled us.
+/// Whether `text` is a C string in the file's read-only data. A kernel is registered by its name,
+/// so a launch stub whose name is not there registers nothing.
 fn has_string(file: Window<'_>, data: &[Section], text: &str) -> bool {
     let text = [text.as_bytes(), b"\0"].concat();
     let holds = |section: &Section| {
@@ -85,8 +88,8 @@ const UNREADABLE_FORM: Problem = Problem::Unchecked(
 );
 
 impl Section {
-    /// Whether its name says that it holds device code.
-    fn is_announced(&self) -> bool {
+    /// Whether the section's name says that it holds device code.
+    fn has_device_code_name(&self) -> bool {
         self.name == b".hip_fatbin"
             || self.name == b".llvm.offloading"
             || self.name.starts_with(bundle::MAGIC)
@@ -99,7 +102,8 @@ struct Section {
     size: u64,
 }
 
-/// `None` if the file has no section table.
+/// The sections to search, and the kernels that the host code registers. Returns `None` if the file
+/// has no section table.
 fn device_sections<Elf: FileHeader<Endian = Endianness>>(
     file: Window<'_>,
     scope: Scope,
@@ -114,12 +118,12 @@ fn device_sections<Elf: FileHeader<Endian = Endianness>>(
     }
     let table = header.sections(endian, &data).map_err(broken)?;
     let wanted = |section: &Elf::SectionHeader| {
-        // A name too long to read is not one of ours.
+        // A section whose name cannot be read is not a known section of device code.
         let name = table.section_name(endian, section).ok()?;
         let (offset, size) = section.file_range(endian)?;
         let found = Section { name: name.to_vec(), offset, size };
         let is_data = section.sh_type(endian) == SHT_PROGBITS && !name.starts_with(b".debug") && size > 0;
-        (found.is_announced() || is_data && scope == Scope::Shipped).then_some(found)
+        (found.has_device_code_name() || is_data && scope == Scope::Shipped).then_some(found)
     };
     let mut sections: Vec<Section> = table.iter().filter_map(wanted).collect();
     sections.sort_by_key(|section| section.offset);

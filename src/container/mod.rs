@@ -7,34 +7,35 @@ mod compressed;
 mod elf;
 mod embedded;
 mod host_kernels;
+#[cfg(feature = "packages")]
 mod package;
+#[cfg(feature = "packages")]
 mod stream;
 mod window;
 
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use stream::Codec;
 pub(crate) use window::Input;
 use window::Window;
 
 use crate::spirv::{self, MAX_MODULE_SIZE};
 
-/// What may be decompressed for one file: 4 GiB.
+/// The most that may be decompressed from the offload bundles of one file.
 const MAX_DECOMPRESSED: u64 = 4 << 30;
-/// What may be decompressed for one package, counting what is read twice: 64 GiB.
+/// The most that may be decompressed from one package. Data that is read twice counts twice.
 const MAX_UNPACKED: u64 = 64 << 30;
 /// How deep archives may nest.
 const MAX_NESTING: usize = 4;
-/// The same for packages, of which a compressed tar file counts as two.
+/// How deep packages may nest. A compressed tar file counts as two levels.
 const MAX_PACKAGE_NESTING: usize = 8;
 
 /// How far a search goes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
-    /// To what a program would load.
+    /// The search finds only what a program would load.
     Loadable,
-    /// Also into packages, and through the data of ELF files.
+    /// The search also opens packages, and looks through the data sections of ELF files.
     Shipped,
 }
 
@@ -43,7 +44,7 @@ pub(crate) enum Scope {
 pub(crate) enum Problem {
     #[error("{0}")]
     Foreign(&'static str),
-    /// It may be device code of ours, and cannot be read.
+    /// The place may hold code for a SPIR-V device, in a form that cannot be read.
     #[error("{0}")]
     Unchecked(&'static str),
     /// The host code registers these kernels, and no module of its file has them.
@@ -65,7 +66,7 @@ pub(crate) enum Problem {
     NoMemory,
 }
 
-/// A target's id starts with its language.
+/// The compiler flag that targets SPIR-V. It depends on the language, with which a target's id starts.
 fn flag_for_spirv(targets: &[String]) -> &'static str {
     match targets.first().and_then(|id| id.split('-').next()) {
         Some("sycl") => "-fsycl-targets=spir64",
@@ -90,7 +91,7 @@ pub(crate) fn find_modules(input: &dyn Input, scope: Scope, visit: &mut dyn FnMu
     let outcome = search.file(Window::whole(input), 0);
     match outcome {
         Err(problem) => (search.visit)(String::new(), Err(problem)),
-        Ok(()) if !search.reported && search.has_met_package => {
+        Ok(()) if !search.reported && search.has_opened_package => {
             (search.visit)(String::new(), Err(Problem::Foreign("nothing in this package is OpenCL SPIR-V")));
         }
         Ok(()) if !search.reported => (search.visit)(String::new(), Err(NO_DEVICE_CODE)),
@@ -131,10 +132,19 @@ enum Format {
     Bundle,
     Elf,
     Archive,
+    Package(Package),
+    Bitcode,
+}
+
+/// The formats that only the `packages` feature can open. They are recognised without it too, so
+/// that a package is reported as unchecked and not as a file without device code.
+#[derive(PartialEq)]
+enum Package {
     Zip,
     Tar,
-    Compressed(Codec),
-    Bitcode,
+    Gzip,
+    Xz,
+    Zstd,
 }
 
 impl Format {
@@ -147,15 +157,15 @@ impl Format {
         } else if starts(&[b"\x7fELF"]) {
             Some(Self::Elf)
         } else if starts(&[b"PK\x03\x04"]) {
-            Some(Self::Zip)
+            Some(Self::Package(Package::Zip))
         } else if starts(&[b"\x1F\x8B\x08"]) {
-            Some(Self::Compressed(Codec::Gzip))
+            Some(Self::Package(Package::Gzip))
         } else if starts(&[b"\xFD7zXZ\0"]) {
-            Some(Self::Compressed(Codec::Xz))
+            Some(Self::Package(Package::Xz))
         } else if starts(&[b"\x28\xB5\x2F\xFD"]) {
-            Some(Self::Compressed(Codec::Zstd))
+            Some(Self::Package(Package::Zstd))
         } else if head.get(257..262) == Some(b"ustar") {
-            Some(Self::Tar)
+            Some(Self::Package(Package::Tar))
         } else if embedded::is_bitcode(head) {
             Some(Self::Bitcode)
         } else {
@@ -166,7 +176,7 @@ impl Format {
 
 struct Search<'a> {
     visit: &'a mut dyn FnMut(String, Result<Vec<u8>>),
-    /// The archive members that lead to the file in hand.
+    /// The path of archive members that leads to the file being searched.
     member: String,
     /// How many modules that file has given so far.
     number: usize,
@@ -174,8 +184,9 @@ struct Search<'a> {
     budget: u64,
     scope: Scope,
     package_budget: &'a Cell<u64>,
-    has_met_package: bool,
-    /// The kernels of the ELF file in hand, while they are being gathered and all its modules can be read.
+    has_opened_package: bool,
+    /// The kernels found so far in the current ELF file, to compare with those that its host code
+    /// registers. It is `None` if there is nothing to compare, or a module could not be read.
     kernels: Option<HashSet<String>>,
 }
 
@@ -198,12 +209,13 @@ impl<'a> Search<'a> {
             budget,
             scope,
             package_budget,
-            has_met_package: false,
+            has_opened_package: false,
             kernels: None,
         }
     }
 
-    /// Searches a member of an archive or a package. Its trouble does not hide the others.
+    /// Searches a member of an archive or a package. A problem with it is reported, and the search
+    /// goes on with the other members.
     fn member(&mut self, name: &str, search: impl FnOnce(&mut Self) -> Result<()>) {
         let outer = self.member.len();
         self.member.push_str(name);
@@ -216,7 +228,7 @@ impl<'a> Search<'a> {
         self.member.truncate(outer);
     }
 
-    /// Reports what a bundle says is our code.
+    /// Reports a bundle's entry for a SPIR-V target, after checking that it really is SPIR-V.
     fn report_entry(&mut self, found: Result<Vec<u8>>) {
         self.report(found.and_then(|bytes| match &bytes {
             bytes if embedded::is_bitcode(bytes) => Err(BITCODE),
@@ -248,14 +260,10 @@ impl<'a> Search<'a> {
             Some(Format::Module) => self.report_at(self.member.clone(), read_module(file)),
             Some(Format::Bundle) => self.bundles(file)?,
             Some(Format::Elf) => elf::search(self, file)?,
-            Some(Format::Bitcode) if embedded::names_our_target(file)? => return Err(BITCODE),
-            Some(format @ (Format::Zip | Format::Tar | Format::Compressed(_)))
-                if self.scope == Scope::Shipped =>
-            {
-                self.package(file, format, depth)?
-            }
+            Some(Format::Bitcode) if embedded::mentions_spirv_target(file)? => return Err(BITCODE),
+            Some(Format::Package(kind)) if self.scope == Scope::Shipped => self.package(file, kind, depth)?,
             Some(Format::Archive)
-                if depth < MAX_NESTING || self.has_met_package && depth < MAX_PACKAGE_NESTING =>
+                if depth < MAX_NESTING || self.has_opened_package && depth < MAX_PACKAGE_NESTING =>
             {
                 archive::search(self, file, depth + 1)?
             }
@@ -267,16 +275,20 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn package(&mut self, file: Window<'_>, format: Format, depth: usize) -> Result<()> {
-        self.has_met_package = true;
-        match format {
-            _ if depth >= MAX_PACKAGE_NESTING => {
-                Err(Problem::OverLimit("packages nest more than 8 deep; unpack them"))
-            }
-            Format::Compressed(codec) => package::search_compressed(self, file, codec, depth + 1),
-            Format::Zip => package::search_zip(self, file, depth + 1),
-            _ => package::search_tar(self, file, depth + 1),
+    #[cfg(feature = "packages")]
+    fn package(&mut self, file: Window<'_>, kind: Package, depth: usize) -> Result<()> {
+        self.has_opened_package = true;
+        if depth >= MAX_PACKAGE_NESTING {
+            return Err(Problem::OverLimit("packages nest more than 8 deep; unpack them"));
         }
+        package::search(self, file, kind, depth + 1)
+    }
+
+    #[cfg(not(feature = "packages"))]
+    fn package(&mut self, _: Window<'_>, _: Package, _: usize) -> Result<()> {
+        Err(Problem::Unchecked(
+            "this is a package, and spvload was built without its \"packages\" feature; unpack it, or turn the feature on",
+        ))
     }
 
     /// Reports the modules of the bundle that `rest` starts with, and returns the bundle's length.
@@ -321,4 +333,27 @@ fn read_module(module: Window<'_>) -> Result<Vec<u8>> {
         return Err(MODULE_TOO_LARGE);
     }
     module.read(0, module.length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A gzip file whose content is SPIR-V's magic number.
+    const PACKAGE: &[u8] =
+        b"\x1F\x8B\x08\x00\x00\x00\x00\x00\x02\x03\x63\x66\x52\x66\x07\x00\x5E\x46\xB8\x10\x04\x00\x00\x00";
+
+    #[test]
+    fn a_package_is_opened_only_with_the_feature_and_is_otherwise_unchecked() {
+        let mut found: Vec<Result<Vec<u8>>> = Vec::new();
+        find_modules(&PACKAGE, Scope::Shipped, &mut |_, module| found.push(module));
+        if cfg!(feature = "packages") {
+            assert_eq!(found, [Ok(vec![0x03, 0x02, 0x23, 0x07])]);
+        } else {
+            assert!(
+                matches!(found[..], [Err(Problem::Unchecked(why))] if why.contains("feature")),
+                "{found:?}"
+            );
+        }
+    }
 }

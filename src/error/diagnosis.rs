@@ -30,17 +30,19 @@ pub enum Cause {
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
     pub(crate) cause: Cause,
-    /// The refused call, how the worker ended, or what could not be linked.
+    /// The driver call that failed, how the worker process ended, what could not be linked, or why
+    /// the module was refused.
     pub(crate) detail: String,
-    /// The refused call's status, or else 0.
+    /// The status of the driver call that failed, or 0 if none did.
     pub(crate) code: i32,
     /// How many kernels were being built.
     pub(crate) declared: usize,
-    /// Whether those are only some of the module's.
+    /// Whether only some of the module's kernels were being built.
     pub(crate) is_slice: bool,
     pub(crate) missing: Vec<String>,
     pub(crate) unexpected: Vec<String>,
-    /// A kernel, the arguments that it declares, and those that the driver gave it.
+    /// Each kernel whose argument count is wrong: its name, the count that it declares, and the
+    /// count that the driver gave it.
     pub(crate) miscounted: Vec<(String, usize, usize)>,
     pub(crate) unresolved: Vec<Import>,
     pub(crate) lacking: Vec<String>,
@@ -118,7 +120,8 @@ impl Diagnosis {
                 })
                 .collect(),
         );
-        // Listing all of a rejected module's kernels would say nothing, but a slice's are news.
+        // When a whole module is rejected, all its kernels are missing, so a list would add
+        // nothing. When only some kernels were being built, the list says which.
         if matches!(self.cause, Cause::KernelsDropped | Cause::NotInModule) || self.is_slice {
             list(self.unexplained().map(|kernel| format!("{} is missing", name(kernel))).collect());
         }
@@ -161,6 +164,11 @@ impl Diagnosis {
         }
     }
 
+    /// The quirk that refused the module. The detail of a refusal ends in `(quirk NAME)`.
+    fn refusing_quirk(&self) -> Option<&str> {
+        self.detail.rsplit_once("(quirk ")?.1.strip_suffix(')')
+    }
+
     fn help(&self, full: bool) -> String {
         match (self.unresolved.first(), self.cause) {
             (Some(import), _) => import.help(full),
@@ -172,7 +180,12 @@ impl Diagnosis {
                 "compile the module and the library for one target, from the same declarations".to_owned()
             }
             (None, Cause::Refused) => {
-                "compile the module without that, or use another driver; SPVLOAD_QUIRKS=-NAME builds it anyway".to_owned()
+                let way_round =
+                    self.refusing_quirk().map(|quirk| format!("; SPVLOAD_QUIRKS=-{quirk} builds it anyway"));
+                format!(
+                    "compile the module without that, or use another driver{}",
+                    way_round.unwrap_or_default()
+                )
             }
             _ if !self.lacking.is_empty() => {
                 "use a device that has what the module needs, or compile the module without it".to_owned()

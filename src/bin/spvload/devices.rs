@@ -20,14 +20,19 @@ pub fn none_takes_spirv(client: &Client) -> String {
     format!("no device takes SPIR-V; {}", advice.join("; "))
 }
 
+/// The devices as an error message offers them: `0 (name), 1 (name)`.
+pub fn choices(devices: &[DeviceReport]) -> String {
+    let each: Vec<String> =
+        devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
+    each.join(", ")
+}
+
 fn export(client: &Client, devices: &[DeviceReport], path: &Path) -> Result<(), Fatal> {
     let bad = |why: String| Fatal(Status::BadInput, format!("--export {}: {why}", path.display()));
     let [device] = devices else {
-        let known: Vec<String> =
-            devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
         return Err(bad(format!(
             "a profile is of one device; choose with --device from {}",
-            known.join(", ")
+            choices(devices)
         )));
     };
     let old = std::fs::read(path).unwrap_or_default();
@@ -64,7 +69,7 @@ pub fn run(args: &DevicesArgs, out: &mut Output) -> Result<Status, Fatal> {
             &json!({ "schema": SCHEMA, "devices": devices, "unable": trouble, "unloadable": unloadable }),
         );
     }
-    // Where there is trouble, its text names them.
+    // If no device is usable, the error at the end names these drivers instead.
     if trouble.is_none() {
         unloadable.iter().for_each(|driver| log::warn!("{}", escape(&driver.to_string())));
     }
@@ -82,7 +87,7 @@ pub fn run(args: &DevicesArgs, out: &mut Output) -> Result<Status, Fatal> {
         out.line(format_args!("  OpenCL {}, driver {}, {spirv}", device.opencl, escape(&device.driver)));
         for (label, list) in [("features", &device.features), ("quirks", &device.quirks)] {
             if device.takes_spirv && !list.is_empty() {
-                out.line(format_args!("  {label}: {}", list.join(", ")));
+                out.list(label, list);
             }
         }
     }

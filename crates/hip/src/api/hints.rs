@@ -4,7 +4,7 @@
 use spvload_ffi::optional_output;
 
 use super::{call, invalid};
-use crate::core::{Result, Runtime, Status};
+use crate::core::{ReadyKernel, Result, Runtime, Status};
 
 const HOST: i32 = -1;
 
@@ -50,14 +50,14 @@ pub extern "C" fn hipFuncSetCacheConfig(function: usize, choice: i32) -> Status 
     call(|runtime| Ok(runtime.registry.kernel(function).map(drop)?)).and(|| hipDeviceSetCacheConfig(choice))
 }
 
-/// Every kernel may use all of the shared memory without asking.
+/// This only checks the value, because every kernel may use all of the shared memory without asking.
 #[unsafe(no_mangle)]
 pub extern "C" fn hipFuncSetAttribute(function: usize, attribute: i32, value: i32) -> Status {
     const DYNAMIC_SHARED: i32 = 8;
     const CARVEOUT: i32 = 9;
     call(|runtime| {
-        let most =
-            runtime.registry.kernel(function)?.attributes(&runtime.current()?.core)?.max_dynamic_local_memory;
+        let kernel = runtime.registry.kernel(function)?;
+        let most = runtime.current()?.build(ReadyKernel(&kernel))?.max_dynamic_local_memory;
         match attribute {
             DYNAMIC_SHARED if (0..=most as i64).contains(&value.into()) => Ok(()),
             DYNAMIC_SHARED => {
@@ -69,7 +69,7 @@ pub extern "C" fn hipFuncSetAttribute(function: usize, attribute: i32, value: i3
     })
 }
 
-/// There is one priority.
+/// All streams have the priority 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipDeviceGetStreamPriorityRange(least: *mut i32, greatest: *mut i32) -> Status {
     // SAFETY: HIP's contract holds.

@@ -2,7 +2,7 @@
 
 use spvload_ffi::output;
 
-use super::{call, call_even_at_exit, call_unless_exiting, invalid};
+use super::{call, call_even_at_exit, call_to_free, invalid};
 use crate::core::{Failure, Kind, Result, Runtime, Status};
 
 const DEFAULT_DIRECTION: i32 = 4;
@@ -28,7 +28,7 @@ pub unsafe extern "C" fn hipMalloc(pointer: *mut usize, size: usize) -> Status {
     unsafe { allocate(pointer, size, Kind::Device, 0) }
 }
 
-/// The other flags are hints.
+/// Only `hipHostMallocMapped` has an effect. The other flags are hints.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipHostMalloc(pointer: *mut usize, size: usize, flags: u32) -> Status {
     // SAFETY: HIP's contract holds.
@@ -43,7 +43,7 @@ pub unsafe extern "C" fn hipMallocManaged(pointer: *mut usize, size: usize, flag
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipFree(pointer: usize) -> Status {
-    call_unless_exiting(|runtime| {
+    call_to_free(|runtime| {
         runtime.devices().and_then(|_| if pointer == 0 { Ok(()) } else { runtime.release(pointer) })
     })
 }
@@ -121,7 +121,8 @@ pub extern "C" fn hipMemsetAsync(to: usize, value: i32, size: usize, stream: usi
     })
 }
 
-/// A value whose bytes differ is uploaded, since drivers differ in the patterns that they fill with.
+/// Fills memory with copies of `value`. If its bytes are not all equal, the copies are uploaded
+/// from the host, because drivers differ in the fill patterns that they support.
 fn set_values(to: usize, value: &[u8], count: usize, stream: usize) -> Status {
     const MOST_AT_ONCE: usize = 1 << 20;
     call(|runtime| {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use spvload_ffi::{null, output};
 
-use super::{call, call_unless_exiting, invalid};
+use super::{call, call_to_free, call_to_wait, invalid};
 use crate::core::{Event, Role, Status};
 
 const NON_BLOCKING: u32 = 1;
 const BLOCKING_SYNC: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
-/// These allow a weaker release of memory than OpenCL gives anyway.
+/// These flags allow weaker memory ordering than OpenCL always gives, so they are accepted and ignored.
 const RELEASE_SCOPES: u32 = 0xE000_0000;
 
 pub type HostFunction = unsafe extern "C" fn(usize);
@@ -38,7 +38,7 @@ pub unsafe extern "C" fn hipStreamCreateWithFlags(stream: *mut usize, flags: u32
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipStreamDestroy(stream: usize) -> Status {
-    call_unless_exiting(|runtime| {
+    call_to_free(|runtime| {
         let stream = runtime.streams.remove(stream)?;
         runtime.device(stream.device as i32)?.destroy_stream(&stream)
     })
@@ -46,7 +46,7 @@ pub extern "C" fn hipStreamDestroy(stream: usize) -> Status {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipStreamSynchronize(stream: usize) -> Status {
-    call_unless_exiting(|runtime| runtime.on_stream(stream, |device, stream| device.finish(stream)))
+    call_to_wait(|runtime| runtime.on_stream(stream, |device, stream| device.finish(stream)))
 }
 
 #[unsafe(no_mangle)]
@@ -57,7 +57,8 @@ pub extern "C" fn hipStreamQuery(stream: usize) -> Status {
 #[unsafe(no_mangle)]
 pub extern "C" fn hipStreamWaitEvent(stream: usize, event: usize, flags: u32) -> Status {
     call(|runtime| match flags {
-        0 => runtime.on_stream(stream, |device, stream| runtime.events.get(event)?.hold_back(device, stream)),
+        0 => runtime
+            .on_stream(stream, |device, stream| runtime.events.get(event)?.make_stream_wait(device, stream)),
         _ => invalid("the flags must be 0"),
     })
 }
@@ -130,7 +131,7 @@ pub unsafe extern "C" fn hipEventCreateWithFlags(event: *mut usize, flags: u32) 
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipEventDestroy(event: usize) -> Status {
-    call_unless_exiting(|runtime| runtime.events.remove(event).map(drop))
+    call_to_free(|runtime| runtime.events.remove(event).map(drop))
 }
 
 #[unsafe(no_mangle)]
@@ -142,7 +143,7 @@ pub extern "C" fn hipEventRecord(event: usize, stream: usize) -> Status {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipEventSynchronize(event: usize) -> Status {
-    call_unless_exiting(|runtime| runtime.events.get(event)?.synchronize())
+    call_to_wait(|runtime| runtime.events.get(event)?.synchronize())
 }
 
 #[unsafe(no_mangle)]

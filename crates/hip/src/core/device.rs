@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use spvload::opencl3::device::{
     CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU,
 };
-use spvload::unstable::runtime::{OpenDevice, Period, Retirement};
+use spvload::unstable::runtime::{Period, Retirement};
 use spvload::unstable::{self, cl};
 use spvload::{Feature, PointerKind};
 
@@ -26,19 +26,22 @@ pub struct Device {
     pub memory_size: u64,
     pub largest_allocation: u64,
     pub(super) allocated_bytes: AtomicUsize,
-    /// Who has the [pinned](super::pinned) memory: the host's readers, or one launch.
+    /// Guards the [pinned](super::pinned) memory. Host copies share this lock, and a launch that
+    /// unmaps the memory holds it alone.
     pub(super) pinned_turn: RwLock<()>,
-    /// The counts of [pinned](super::pinned) allocations.
+    /// How many [pinned](super::pinned) allocations kernels may use, and how many only the host uses.
     pub(super) exposed_allocations: AtomicUsize,
     pub(super) unexposed_allocations: AtomicUsize,
-    /// No pinned allocation was ever outside these addresses.
+    /// The lowest and highest address of all pinned allocations so far. They rule most pointers out
+    /// without a lock.
     pub(super) pinned_span: [AtomicUsize; 2],
     /// A GPU's driver may hold commands back until it is told to start them.
     needs_flushing: bool,
     null: OnceLock<Arc<Stream>>,
-    /// The streams that may have work, destroyed ones too, by address. Idle ones cost nothing.
+    /// The streams that may have work, by address, including destroyed ones. Idle streams are left
+    /// out, so they do not slow synchronising down.
     busy: Mutex<HashMap<usize, Arc<Stream>>>,
-    /// The commands of all blocking streams.
+    /// Advances whenever a command is queued on any blocking stream.
     blocking_commands: Progress,
 }
 
@@ -70,16 +73,12 @@ impl Device {
         }
     }
 
-    fn open(&self) -> Result<&OpenDevice> {
-        Ok(unstable::open_device(&self.core)?)
-    }
-
     pub(super) fn context(&self) -> Result<&Arc<cl::Context>> {
-        Ok(&self.open()?.target.context)
+        Ok(&unstable::open_device(&self.core)?.target.context)
     }
 
     pub(super) fn retirement(&self) -> Result<&Retirement> {
-        Ok(&self.open()?.retirement)
+        Ok(&unstable::open_device(&self.core)?.retirement)
     }
 
     /// An answer of `clGetDeviceInfo` that is one integer.
@@ -108,14 +107,16 @@ impl Device {
         }
         let stream = self.create_stream(Role::Null)?;
         Ok(self.null.get_or_init(|| {
-            super::exit::notice_the_end_of_queues();
+            super::exit::add_queue_exit_handler();
             stream
         }))
     }
 
-    /// Its work goes on, and still counts for the null stream and for synchronising.
+    /// Destroys a stream without waiting. The null stream and `hipDeviceSynchronize` still wait for
+    /// the work that is left on it.
     pub fn destroy_stream(&self, stream: &Stream) -> Result<()> {
-        // A program that never synchronises must not pile them up.
+        // Finished streams are released here, so that they do not pile up in a program that never
+        // synchronises.
         for other in self.busy_streams() {
             other.notice_progress();
             self.forget_if_idle(&other);
@@ -139,7 +140,7 @@ impl Device {
         Ok(())
     }
 
-    /// The null stream's work includes the blocking streams'.
+    /// Waits for a stream. Waiting for the null stream also waits for the blocking streams.
     pub fn finish(&self, stream: &Stream) -> Result<()> {
         if stream.role == Role::Null {
             self.order(stream)?;
@@ -170,7 +171,8 @@ impl Device {
     ) -> Result<T> {
         self.order(stream)?;
         let outcome = command().map_err(Into::into);
-        if !stream.commands.has_advanced() {
+        let may_have_been_idle = !stream.commands.has_advanced();
+        if may_have_been_idle {
             self.note_as_busy(stream);
         }
         if stream.role == Role::Blocking {
@@ -179,10 +181,15 @@ impl Device {
         if self.needs_flushing && outcome.is_ok() {
             stream.queue.flush()?;
         }
+        // The drain leaves every stream idle, so only this rare path has to ask about it.
+        if may_have_been_idle {
+            super::exit::finish_if_drained(|| self.finish_alone(stream))?;
+        }
         outcome
     }
 
-    /// It advances under the lock, so that a stream which has advanced is always listed.
+    /// Lists a stream as busy. Its progress advances under the lock, so a stream that has advanced
+    /// is always in the list.
     #[cold]
     fn note_as_busy(&self, stream: &Stream) {
         let mut busy = lock(&self.busy);
@@ -190,7 +197,8 @@ impl Device {
         stream.commands.advance();
     }
 
-    /// The caller has a reference of its own, so no queue is released under the lock.
+    /// Takes an idle stream off the busy list. Releasing a queue may block, but the caller's
+    /// reference keeps that from happening under the lock.
     fn forget_if_idle(&self, stream: &Stream) {
         let mut busy = lock(&self.busy);
         if stream.is_idle() {
@@ -198,17 +206,19 @@ impl Device {
         }
     }
 
-    /// A copy, so that no lock is held while the driver waits.
+    /// A copy of the busy list, so that no lock is held while the driver waits.
     fn busy_streams(&self) -> Vec<Arc<Stream>> {
         let mut busy = lock(&self.busy);
-        // A walk takes as long as the table is large, however little it holds.
+        // Iterating over a hash table takes time in proportion to its capacity, so a mostly empty
+        // one is shrunk.
         if busy.capacity() > 64 + 4 * busy.len() {
             busy.shrink_to_fit();
         }
         busy.values().cloned().collect()
     }
 
-    /// Memory that is freed while the result is held outlasts the commands queued meanwhile.
+    /// Hold the result while queueing a command. Memory that is freed meanwhile is then kept until
+    /// that command has finished.
     pub fn begin_command(&self, stream: &Stream) -> Result<Arc<Period>> {
         Ok(self.retirement()?.begin_command(stream.queue.borrow())?)
     }
@@ -234,7 +244,12 @@ impl Device {
         Ok(())
     }
 
-    /// One stream that fails must not leave the others running.
+    /// Whether every stream is known to have no work. This does not ask the driver.
+    pub(super) fn is_idle(&self) -> bool {
+        lock(&self.busy).values().all(|stream| stream.is_idle())
+    }
+
+    /// Waits for every stream, even after one has failed, and returns the first failure.
     pub fn synchronize(&self) -> Result<()> {
         self.busy_streams().iter().map(|stream| self.finish_alone(stream)).fold(Ok(()), Result::and)
     }

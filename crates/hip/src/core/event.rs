@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use spvload::unstable::cl::{self, Raw};
+use spvload::unstable::cl;
 
 use super::queue::query;
 use super::{Device, Failure, Result, Status, Stream, lock};
@@ -22,7 +22,7 @@ struct Recording {
     completed: Arc<OnceLock<Instant>>,
 }
 
-unsafe extern "C" fn note_time(_: Raw, _: i32, completed: *mut c_void) {
+unsafe extern "C" fn note_time(_: *mut c_void, _: i32, completed: *mut c_void) {
     // SAFETY: `record` gave up this reference for this one call.
     let _ = unsafe { Arc::from_raw(completed.cast::<OnceLock<Instant>>()) }.set(Instant::now());
 }
@@ -62,8 +62,9 @@ impl Event {
         self.with_latest(|recording| query(&recording.marker))
     }
 
-    /// Devices have contexts of their own, so across them it is the host that waits.
-    pub fn hold_back(&self, device: &Device, stream: &Stream) -> Result<()> {
+    /// Makes a stream wait for this event. OpenCL cannot wait across contexts, and each device has
+    /// its own, so the host waits for another device's event.
+    pub fn make_stream_wait(&self, device: &Device, stream: &Stream) -> Result<()> {
         self.with_latest(|recording| {
             if recording.device == device.ordinal {
                 device.submit(stream, || stream.queue.wait_for(&recording.marker))

@@ -25,7 +25,8 @@ impl HostThread {
 }
 
 impl Device {
-    /// `function` learns whether the work before it went well. Later work waits for its return.
+    /// Queues a host function. Its argument says whether the earlier work succeeded, and later work
+    /// waits for it to return.
     pub fn call_host(&self, stream: &Stream, function: impl FnOnce(Status) + Send + 'static) -> Result<()> {
         // The lock keeps the thread's order the same as the queue's.
         let mut thread = lock(&stream.host_thread);
@@ -34,7 +35,7 @@ impl Device {
             absent => absent.insert(HostThread::start()?),
         };
         self.submit(stream, || {
-            let (before, returned) = (stream.queue.marker()?, Event::of_the_host(self.context()?)?);
+            let (before, returned) = (stream.queue.marker()?, Event::create_user_event(self.context()?)?);
             stream.queue.wait_for(&returned).or_else(|error| returned.complete().and(Err(error)))?;
             let job = move || {
                 function(if before.wait().is_ok() { Status::Success } else { Status::LaunchFailure });

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use spvload::PointerKind;
 use spvload::opencl3::error_codes::error_text;
 use spvload::unstable::cl;
 
@@ -31,7 +32,8 @@ pub fn query_patiently(marker: &cl::Event) -> Result<()> {
     query(marker)
 }
 
-/// Seeds the range and keeps doubling it. PoCL crashes on filling memory that it did not allocate.
+/// Fills a range by copying a block into it and then doubling the filled part. A fill command is
+/// not used, because PoCL crashes when it fills memory that it did not allocate.
 ///
 /// # Safety
 /// The range can be written until the fill is over.
@@ -51,7 +53,7 @@ pub unsafe fn fill_by_copying(
         unsafe {
             queue.copy(
                 context,
-                cl::PointerKind::Svm,
+                PointerKind::Svm,
                 (to + done) as *mut u8,
                 from as *const u8,
                 step,

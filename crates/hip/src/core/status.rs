@@ -61,12 +61,13 @@ statuses! {
 }
 
 impl Status {
-    /// Goes on only after a success.
+    /// Calls `next` if this status is a success, and otherwise returns this status.
     pub fn and(self, next: impl FnOnce() -> Self) -> Self {
         if self == Self::Success { next() } else { self }
     }
 }
 
+#[derive(Clone)]
 pub struct Failure {
     pub status: Status,
     pub cause: Error,

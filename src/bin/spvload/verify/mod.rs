@@ -11,7 +11,7 @@ mod targets;
 pub use report::{Build, CacheUse, Verdict};
 
 use crate::args::VerifyArgs;
-use crate::devices::none_takes_spirv;
+use crate::devices::{choices, none_takes_spirv};
 use crate::output::{self, Output, SCHEMA};
 use crate::worker::{Client, DeviceReport, Settings};
 use crate::{Fatal, Status, inputs};
@@ -29,7 +29,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     args.junit.as_deref().map_or(Ok(()), junit::check_destination)?;
     args.write_baseline.as_deref().map_or(Ok(()), baseline::check_destination)?;
     let mut known = args.baseline.as_deref().map(baseline::read).transpose()?;
-    // This also reports a setting that cannot be read, before any worker meets it.
+    // Making a loader here reports a bad setting once, before any worker starts.
     let loader = settings.builder().build()?;
     let mut survey = Survey::new(args, &loader)?;
     let client = Client::new(settings, args.timeout);
@@ -62,7 +62,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     let columns: Vec<(usize, String)> =
         profiles.chain(devices.iter().map(|device| (device.index, device.name.clone()))).collect();
     let (modules, missing_expected) = survey.conclude(builds);
-    let strictness = if args.strict { left.be_strict() } else { Status::Passed };
+    let strictness = if args.strict { left.apply_strict() } else { Status::Passed };
     let mut report = Report { schema: SCHEMA, modules, missing_expected, left, unable, gone: Vec::new() };
     if let Some(path) = &args.write_baseline {
         known = Some(baseline::write(path, &report)?);
@@ -74,7 +74,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     } else {
         human::write(&report, &columns, args, out)
     }
-    let mut status = report.status().and(report.left.complain()).and(strictness);
+    let mut status = report.status().and(report.left.print_errors()).and(strictness);
     report.unable.iter().for_each(|why| {
         output::error(&format!("nothing was built: {why}; --static checks without a driver"))
     });
@@ -103,11 +103,9 @@ fn choose_devices(args: &VerifyArgs, client: &Client) -> Result<(Vec<DeviceRepor
     if let Some(unmatched) =
         selectors.iter().find(|selector| !devices.iter().any(|device| device.matches.contains(selector)))
     {
-        let known: Vec<String> =
-            devices.iter().map(|device| format!("{} ({})", device.index, device.name)).collect();
         return Err(Fatal(
             Status::BadInput,
-            format!("{origin} {unmatched:?} matches no device; choose from {}", known.join(", ")),
+            format!("{origin} {unmatched:?} matches no device; choose from {}", choices(&devices)),
         ));
     }
     devices
