@@ -108,7 +108,7 @@ pub fn hex(bytes: &[u8]) -> String {
 }
 
 /// A count with its noun: "1 kernel", "2 kernels".
-pub(crate) fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

@@ -1,34 +1,42 @@
 //! The one door through which this project's own command, C libraries, tests and fuzzers reach
 //! beneath the public API. It changes without notice, and nothing else may use it.
-//!
-//! Each module here is the interface of the folder of that name. The functions lead from a public
-//! handle to what is behind it.
 
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+pub use crate::loader::driver_argument::of_prepared as driver_arguments;
 pub use crate::loader::environment::log_level;
 pub use crate::loader::report::{REPORT_FILE, Report};
 use crate::loader::{Device, Loader, LoaderBuilder, Module};
 
 pub mod cache {
-    pub use crate::cache::*;
+    pub use crate::cache::{Key, decode, encode_head};
 }
 
 pub mod cl {
-    pub use crate::cl::*;
+    pub use crate::cl::{
+        Api, Borrowed, ClError, ClResult, Context, DeviceInfo, Event, Queue, Raw, is_exiting,
+    };
+    pub use crate::cl::{Blocking, Grain, Residence, Unloadable, unloadable_drivers};
 }
 
 pub mod program {
-    pub use crate::program::*;
+    // The entrance: a question, its parts, and its answer.
+    pub use crate::program::{Answer, DriverCall, Input, Objects, OpenClC, Pipeline, Request, Target};
+    pub use crate::program::{Answers, KernelAnswers, Programs, Queries, Reply, Verified};
+    // What works without a driver.
+    pub use crate::program::{Lack, Prepared, Profile, image_length, pass_dynamic_shared_memory, specialise};
+    pub use crate::program::{rewrite_alone, slices, with_every_quirk};
+    // For the command's own scheduling.
+    pub use crate::program::{SLICES_FOR_WORKERS, default_jobs, is_worth_cutting, worker};
 }
 
 pub mod runtime {
-    pub use crate::runtime::*;
+    pub use crate::runtime::{Period, Retirement};
 }
 
 pub mod text {
-    pub use crate::text::*;
+    pub use crate::text::{count, display_name, edited_lines, escape, hex, is_mangling_of};
 }
 
 /// A loader's settings, caches and workers.
@@ -37,13 +45,13 @@ pub fn pipeline(loader: &Loader) -> &Arc<program::Pipeline> {
 }
 
 /// A device as the driver has it. This makes no context.
-pub fn driver_device(device: &Device) -> &cl::Device {
+pub fn driver_device(device: &Device) -> &crate::cl::Device {
     device.driver()
 }
 
 /// A device with its context, which is made if there is none yet.
 #[inline]
-pub fn open_device(device: &Device) -> Result<&Arc<runtime::OpenDevice>> {
+pub fn open_device(device: &Device) -> Result<&Arc<crate::runtime::OpenDevice>> {
     device.open()
 }
 
@@ -54,7 +62,7 @@ pub fn preferring_usm(mut builder: LoaderBuilder) -> LoaderBuilder {
 }
 
 /// The kind of pointer that a device's launches pass.
-pub fn pointer_kind(device: &Device) -> cl::PointerKind {
+pub fn pointer_kind(device: &Device) -> crate::cl::PointerKind {
     device.pointer_kind()
 }
 
@@ -65,13 +73,11 @@ pub fn is_unchecked(error: &Error) -> bool {
 
 /// [`Source::scan`](crate::Source::scan) for what people ship. It also opens packages, looks
 /// through the data of ELF files, and compares a HIP file's host kernels with its modules.
-pub fn survey(source: program::Source, visit: impl FnMut(String, Result<crate::spirv::Spirv<'static>>)) {
+pub fn survey(
+    source: crate::program::Source,
+    visit: impl FnMut(String, Result<crate::spirv::Spirv<'static>>),
+) {
     source.survey(visit);
-}
-
-/// Whether bytes start as SPIR-V does, in either byte order.
-pub fn has_spirv_magic(bytes: &[u8]) -> bool {
-    crate::spirv::has_magic(bytes)
 }
 
 /// [`Spirv::unresolved`](crate::spirv::Spirv::unresolved), for the symbols that are `wanted`.
@@ -85,12 +91,4 @@ pub fn unresolved_where(
 /// A module after the steps that need no device.
 pub fn prepared(module: &Module) -> Result<&Arc<program::Prepared>> {
     module.prepared()
-}
-
-/// [`Kernel::driver_arguments`](crate::Kernel::driver_arguments) on a device that needs no table of variables.
-pub fn driver_arguments(prepared: &program::Prepared, kernel: usize) -> Vec<crate::loader::DriverArgument> {
-    crate::loader::driver_argument::of_kernel(
-        &prepared.spirv.kernels()[kernel],
-        prepared.conventions.parameters(&prepared.spirv, kernel),
-    )
 }

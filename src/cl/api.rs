@@ -4,10 +4,12 @@
 
 use std::error::Error as _;
 use std::ffi::{OsStr, c_char, c_void};
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use super::Raw;
 
@@ -32,17 +34,18 @@ macro_rules! symbols {
         }
 
         impl Api {
-            /// Fills a table from `find`, which gives a function's address by name, or null.
+            /// Fills a table from `find`, which takes a function's name and its offset in an ICD
+            /// dispatch table, and gives its address or null.
             /// The error is the first required function that is missing.
             ///
             /// # Safety
             /// Each address is that of the named OpenCL function, and stays valid for good.
-            pub unsafe fn resolve(find: impl Fn(&str) -> *mut c_void) -> Result<Self, &'static str> {
+            pub unsafe fn resolve(find: impl Fn(&str, usize) -> *mut c_void) -> Result<Self, &'static str> {
                 // SAFETY: each signature is the one in the OpenCL headers.
                 unsafe {
                     Ok(Self {
-                        $($name: as_function(find(stringify!($name))).ok_or(stringify!($name))?,)*
-                        $($late: as_function(find(stringify!($late))),)*
+                        $($name: as_function(find(stringify!($name), offset_of!(cl_icd_dispatch, $name))).ok_or(stringify!($name))?,)*
+                        $($late: as_function(find(stringify!($late), offset_of!(cl_icd_dispatch, $late))),)*
                     })
                 }
             }
@@ -129,7 +132,7 @@ impl Api {
     fn of_library(library: Library) -> Result<Self, &'static str> {
         // SAFETY: a symbol with an OpenCL function's name is that function.
         let api = unsafe {
-            Self::resolve(|name| match library.get::<*mut c_void>(name) {
+            Self::resolve(|name, _| match library.get::<*mut c_void>(name) {
                 Ok(symbol) => symbol.into_raw(),
                 Err(_) => std::ptr::null_mut(),
             })

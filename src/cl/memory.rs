@@ -142,28 +142,16 @@ impl Queue {
         size: usize,
         blocking: Blocking,
     ) -> ClResult<()> {
-        // SAFETY: the caller vouches for both ends.
-        unsafe {
-            match to {
-                Place::Buffer(buffer, offset) => {
-                    let write = self.0.api.clEnqueueWriteBuffer;
-                    let status = write(
-                        self.0.raw,
-                        buffer.raw(),
-                        blocking as u32,
-                        offset,
-                        size,
-                        from.cast(),
-                        0,
-                        null(),
-                        null_mut(),
-                    );
-                    check("clEnqueueWriteBuffer", status)
-                }
-                Place::Pointer(kind, address) => {
-                    self.copy(context, kind, address as usize as *mut u8, from, size, blocking)
-                }
-            }
+        let (write, wait) = (self.0.api.clEnqueueWriteBuffer, blocking as u32);
+        match to {
+            // SAFETY: the caller vouches for both ends.
+            Place::Buffer(buffer, at) => check("clEnqueueWriteBuffer", unsafe {
+                write(self.0.raw, buffer.raw(), wait, at, size, from.cast(), 0, null(), null_mut())
+            }),
+            // SAFETY: as above.
+            Place::Pointer(kind, to) => unsafe {
+                self.copy(context, kind, to as *mut u8, from, size, blocking)
+            },
         }
     }
 
@@ -177,28 +165,16 @@ impl Queue {
         size: usize,
         blocking: Blocking,
     ) -> ClResult<()> {
-        // SAFETY: the caller vouches for both ends.
-        unsafe {
-            match from {
-                Place::Buffer(buffer, offset) => {
-                    let read = self.0.api.clEnqueueReadBuffer;
-                    let status = read(
-                        self.0.raw,
-                        buffer.raw(),
-                        blocking as u32,
-                        offset,
-                        size,
-                        to.cast(),
-                        0,
-                        null(),
-                        null_mut(),
-                    );
-                    check("clEnqueueReadBuffer", status)
-                }
-                Place::Pointer(kind, address) => {
-                    self.copy(context, kind, to, address as usize as *const u8, size, blocking)
-                }
-            }
+        let (read, wait) = (self.0.api.clEnqueueReadBuffer, blocking as u32);
+        match from {
+            // SAFETY: the caller vouches for both ends.
+            Place::Buffer(buffer, at) => check("clEnqueueReadBuffer", unsafe {
+                read(self.0.raw, buffer.raw(), wait, at, size, to.cast(), 0, null(), null_mut())
+            }),
+            // SAFETY: as above.
+            Place::Pointer(kind, from) => unsafe {
+                self.copy(context, kind, to, from as *const u8, size, blocking)
+            },
         }
     }
 

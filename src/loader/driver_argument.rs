@@ -1,6 +1,7 @@
 //! A kernel's arguments as its driver sees them.
 
-use crate::spirv::conventions::Parameter;
+use crate::program::Prepared;
+use crate::spirv::conventions::{Hidden, Parameter};
 use crate::spirv::{Argument, ArgumentKind, KernelInfo};
 
 /// One argument of `clSetKernelArg`.
@@ -36,12 +37,17 @@ pub(crate) fn of_kernel(kernel: &KernelInfo, parameters: Vec<Parameter>) -> Vec<
             Parameter::Direct(_) => Passing::Direct,
             Parameter::Widened(value) => Passing::Widened(value.size),
             Parameter::Spilled { value, .. } => Passing::Spilled(value.size),
-            Parameter::Hidden(name) => Passing::Variable(name),
-            Parameter::Table => Passing::VariableTable,
+            Parameter::Hidden(Hidden::Variable(name)) => Passing::Variable(name),
+            Parameter::Hidden(Hidden::Table) => Passing::VariableTable,
         };
         DriverArgument { layout, passing }
     };
     // What the loader adds to the declared arguments are pointers.
     let added = std::iter::repeat(Argument::new(ArgumentKind::Pointer, 8, 8));
     kernel.arguments().iter().copied().chain(added).zip(parameters).map(describe).collect()
+}
+
+/// [`Kernel::driver_arguments`](crate::Kernel::driver_arguments) on a device that needs no table of variables.
+pub fn of_prepared(prepared: &Prepared, kernel: usize) -> Vec<DriverArgument> {
+    of_kernel(&prepared.spirv.kernels()[kernel], prepared.conventions.parameters(&prepared.spirv, kernel))
 }

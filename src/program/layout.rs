@@ -6,7 +6,7 @@ use super::quirks::Policy;
 use super::settings::Settings;
 use crate::cl::DeviceInfo;
 use crate::error::{Error, ErrorKind};
-use crate::spirv::conventions::{Exposure, Helpers, Needs, Parameter, holders};
+use crate::spirv::conventions::{Exposure, Helpers, Hidden, Needs, Parameter, holders};
 use crate::spirv::variables::{Route, Table};
 
 pub(crate) struct KernelLayout {
@@ -42,7 +42,7 @@ impl KernelLayout {
         let table = plan.table.iter().flatten().next();
         if let Some(table) = table.filter(|table| table.users[kernel]) {
             needs.variables = true;
-            parameters.extend((table.route == Route::Argument).then_some(Parameter::Table));
+            parameters.extend((table.route == Route::Argument).then_some(Parameter::Hidden(Hidden::Table)));
         }
         Self {
             parameters,

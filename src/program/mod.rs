@@ -4,7 +4,7 @@
 //! | step | type | needs |
 //! | --- | --- | --- |
 //! | Read, scan and link | [`Prepared`] | a [`Source`] |
-//! | Apply quirks, and cut into parts | [`Plan`] | a device's abilities |
+//! | Apply quirks, and cut into parts | `Plan` | a device's abilities |
 //! | Load or build each part, verify it, and remember the outcome | [`Programs`] | a [`Target`] |
 //!
 //! The [`Pipeline`] holds what all modules share: the settings, both caches and the workers. Every
@@ -47,7 +47,7 @@ pub(crate) use driver_build::suspect_descriptors;
 pub(crate) use layout::{KernelLayout, VariableLayout};
 pub use opencl_c::OpenClC;
 pub use pipeline::{Counters, Pipeline, Purpose};
-pub use plan::{Plan, is_worth_cutting, slices};
+pub use plan::{is_worth_cutting, slices};
 pub use prepared::{Prepared, pass_dynamic_shared_memory, specialise};
 pub use profile::{Lack, Profile};
 pub use programs::{Programs, SLICES_FOR_WORKERS};

@@ -235,13 +235,8 @@ fn cut(module: &Spirv<'_>, prepared: &Prepared, mode: BuildMode) -> Option<(Slic
     if mode == BuildMode::Module {
         return None;
     }
-    let slicer = Slicer::new(module).and_then(|mut slicer| {
-        if prepared.caller == Caller::Unchanged {
-            slicer.keep_descriptions(module).map(|()| slicer)
-        } else {
-            Ok(slicer)
-        }
-    });
+    // An unchanged program may ask a kernel for the names and types of its arguments.
+    let slicer = Slicer::new(module, prepared.caller == Caller::Unchanged);
     let slicer = slicer
         .inspect_err(|why| log::info!("{} is built whole, because {why}", escape(&prepared.name)))
         .ok()?;
@@ -292,6 +287,6 @@ fn options(device: &DeviceInfo, extra: &[&str]) -> String {
 
 /// The slices that per-kernel builds would hand to a driver that needs no quirk.
 pub fn slices(module: &Spirv<'_>) -> Result<Vec<Spirv<'static>>, RewriteError> {
-    let slicer = Slicer::new(module)?;
+    let slicer = Slicer::new(module, false)?;
     module.kernel_groups().iter().map(|group| slicer.slice(group)).collect()
 }

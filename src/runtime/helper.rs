@@ -6,7 +6,7 @@ use super::object::set_block;
 use crate::cl::{Buffer, Kernel, Queue, Range};
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::ArgumentKind;
-use crate::spirv::conventions::{FUSED_POINTERS, Parameter};
+use crate::spirv::conventions::{FUSED_POINTERS, Hidden, Parameter};
 
 /// The one argument that a helper kernel may have.
 #[derive(Clone, Copy)]
@@ -57,7 +57,7 @@ impl HelperRunner<'_> {
         self.run_object(
             object,
             argument,
-            matches!(programs.layout(kernel).parameters.last(), Some(Parameter::Table)),
+            matches!(programs.layout(kernel).parameters.last(), Some(Parameter::Hidden(Hidden::Table))),
         )
     }
 

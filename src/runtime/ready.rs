@@ -8,8 +8,8 @@ use super::object::{KernelObject, set_block};
 use crate::cl;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{KernelLayout, Verified};
-use crate::spirv::conventions::{ABORT_FLAG, DEVICE_HEAP, Parameter};
-use crate::spirv::{Argument, ArgumentKind};
+use crate::spirv::ArgumentKind;
+use crate::spirv::conventions::{ABORT_FLAG, DEVICE_HEAP, Hidden, Parameter};
 use crate::sync::lock;
 
 /// What a built kernel needs and allows on one device.
@@ -32,21 +32,10 @@ pub struct Attributes {
 }
 
 /// How a launch fills one parameter.
-pub(super) enum Slot {
-    Direct(Argument),
-    Widened(Argument),
-    Spilled {
-        value: Argument,
-        alignment_is_known: bool,
-    },
-    /// A device variable, or the table of them.
-    Hidden(Block),
-}
+pub(super) type Slot = Parameter<Block>;
 
-impl Slot {
-    fn is_local(&self) -> bool {
-        matches!(self, Self::Direct(declared) if declared.kind == ArgumentKind::Local)
-    }
+fn is_local(slot: &Slot) -> bool {
+    slot.visible().is_some_and(|declared| declared.kind == ArgumentKind::Local)
 }
 
 pub(crate) struct Ready {
@@ -97,7 +86,7 @@ impl Ready {
         }
         let slots: Vec<Slot> =
             parameters.into_iter().map(|parameter| slot_of(instance, parameter)).collect::<Result<_>>()?;
-        let locals = slots.iter().filter(|slot| slot.is_local()).count();
+        let locals = slots.iter().filter(|slot| is_local(slot)).count();
         // Drivers round each argument up, and keep some of the memory for themselves.
         let share = attributes.max_dynamic_local_memory as usize / (2 * locals.max(1));
         Ok(Self {
@@ -119,7 +108,7 @@ impl Ready {
         for (position, slot) in self.slots.iter().enumerate() {
             match slot {
                 Slot::Hidden(block) => set_block(&mut kernel, position, block)?,
-                _ if slot.is_local() => kernel.set_local(position as u32, self.empty_local)?,
+                _ if is_local(slot) => kernel.set_local(position as u32, self.empty_local)?,
                 _ => {}
             }
         }
@@ -154,7 +143,7 @@ fn slot_of(instance: &Instance, parameter: Parameter) -> Result<Slot> {
         Parameter::Direct(declared) => Slot::Direct(declared),
         Parameter::Widened(declared) => Slot::Widened(declared),
         Parameter::Spilled { value, alignment_is_known } => Slot::Spilled { value, alignment_is_known },
-        Parameter::Hidden(name) => Slot::Hidden(block_of(instance, &name)?),
-        Parameter::Table => Slot::Hidden(instance.variables()?.table()?.clone()),
+        Parameter::Hidden(Hidden::Variable(name)) => Slot::Hidden(block_of(instance, &name)?),
+        Parameter::Hidden(Hidden::Table) => Slot::Hidden(instance.variables()?.table()?.clone()),
     })
 }

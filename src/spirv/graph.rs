@@ -157,11 +157,6 @@ impl Spirv<'_> {
         self.kernels().iter().zip(self.kernels_reaching(|node| node.local)).map(of_kernel).collect()
     }
 
-    /// For each node, whether some kernel reaches it.
-    pub(crate) fn reached_nodes(&self) -> Vec<bool> {
-        self.index.uses.spread(self.kernels().iter().map(|kernel| kernel.node))
-    }
-
     /// Whether two functions or variables have one name.
     pub(crate) fn has_repeated_names(&self) -> bool {
         let mut seen: super::HashSet<&[u8]> = Default::default();
@@ -180,7 +175,8 @@ impl Spirv<'_> {
 
     /// The kernels in groups, such that no two groups reach the same writable variable.
     pub(crate) fn kernel_groups(&self) -> Vec<Vec<usize>> {
-        let (reached, stateful) = (self.reached_nodes(), self.nodes_reaching(|node| node.writable));
+        let reached = self.index.uses.spread(self.kernels().iter().map(|kernel| kernel.node));
+        let stateful = self.nodes_reaching(|node| node.writable);
         let mut group_of: Vec<Option<usize>> = vec![None; self.nodes().len()];
         let mut groups: Vec<Vec<usize>> = Vec::new();
         for (index, kernel) in self.kernels().iter().enumerate() {

@@ -46,7 +46,7 @@ pub(crate) use length::measure;
 pub(crate) use refusal::foreign_format;
 pub(crate) use words::has_magic;
 
-type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+pub(crate) type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 pub(crate) type HashSet<K> = std::collections::HashSet<K, foldhash::fast::RandomState>;
 
 /// The largest module that is read: 1 GiB.

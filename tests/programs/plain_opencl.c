@@ -225,9 +225,41 @@ static void several_devices(void) {
   for (int at = 0; at < 2; at++) printf("result %d\n", result(program, devices[at]));
 }
 
-static void sub_devices(void) {
+static void split_device(void) {
   OK(clCreateSubDevices(devices[0], (cl_device_partition_property[]){CL_DEVICE_PARTITION_BY_COUNTS, 1, 1, 0, 0}, 2, devices, NULL));
   context = clCreateContext(NULL, 2, devices, NULL, NULL, NULL);
+}
+
+// Builds for one sub-device and then for the other, which gets the options in SECOND.
+static void one_by_one(void) {
+  split_device();
+  cl_program program = create(files[0]);
+  for (int at = 0; at < 2; at++) printf("status %d\n", clBuildProgram(program, 1, devices + at, at ? getenv("SECOND") : options, NULL, NULL));
+  for (int at = 0; at < 2; at++) printf("result %d\n", result(program, devices[at]));
+}
+
+// The first build cannot be served, since its options are not text.
+static void unserved_then_served(void) {
+  printf("first %d\n", clBuildProgram(create(files[0]), 1, devices, "-DTEXT=\xFF", NULL, NULL));
+  cl_program objects[] = {create(files[0]), create(files[1])};
+  for (int round = 0; round < 2; round++) {
+    cl_int status;
+    for (int at = 0; at < 2; at++) OK(clCompileProgram(objects[at], 1, devices, at && !round ? "-cl-mad-enable" : NULL, 0, NULL, NULL, NULL, NULL));
+    cl_program program = clLinkProgram(context, 0, NULL, NULL, 2, objects, NULL, NULL, &status);
+    printf("link %d, result %d\n", status, result(program, devices[0]));
+  }
+}
+
+// Builds twice. In between, it sets the variable in SETTING, or moves to the folder in FOLDER.
+static void changing(void) {
+  for (int round = 0; round < 2; round++) {
+    if (round) TRUE(!(getenv("FOLDER") ? chdir(getenv("FOLDER")) : putenv(getenv("SETTING"))));
+    OK(clBuildProgram(create(files[round]), 1, devices, options, NULL, NULL));
+  }
+}
+
+static void sub_devices(void) {
+  split_device();
   cl_program program = create(files[0]);
   OK(clBuildProgram(program, 1, devices, options, NULL, NULL));
   describe_program(program);
@@ -294,6 +326,9 @@ int main(int count, char **arguments) {
   CASE(two_programs);
   CASE(several_devices);
   CASE(sub_devices);
+  CASE(one_by_one);
+  CASE(unserved_then_served);
+  CASE(changing);
   CASE(out_of_turn);
   CASE(threads);
   CASE(variable_address);

@@ -5,9 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use spvload::spirv::{ScanError, Spirv};
-use spvload::unstable::cl::DeviceInfo;
-use spvload::unstable::pipeline;
-use spvload::unstable::program::{Plan, Prepared, with_every_quirk};
+use spvload::unstable::program::{rewrite_alone, with_every_quirk};
 use spvload::{Arg, Loader, Source};
 
 use crate::support::{Run, Sandbox, drivers_but_rusticl, objection_to, on_each_driver};
@@ -200,11 +198,13 @@ fn linking_and_exposing_variables_keep_valid_modules_valid() {
     let loader = Loader::new().unwrap();
     for (path, module) in valid_modules().filter(|(_, module)| module.address_bits() == 64) {
         let linked = Source::bytes(crate::support::bytes("state")).link(module.bytes()).expose_variables();
-        let prepared = Prepared::new(&mut { linked }).unwrap();
-        let mut device = DeviceInfo::default();
-        (device.spirv, device.address_bits, device.global_variables) = (Some((1, 6)), 64, true);
-        let plan = Plan::new(prepared.into(), &device, &pipeline(&loader).settings).unwrap();
-        assert_eq!(objection_to(&plan.module), None, "{path}");
+        let linked = loader.load(linked).unwrap();
+        let hosted = rewrite_alone(linked.spirv().unwrap(), |name| name == "variable-table");
+        assert_eq!(objection_to(linked.spirv().unwrap()), None, "{path}");
+        // One module has a variable that starts with an address which the host cannot know.
+        if !path.contains("printf-kernels") {
+            assert_eq!(objection_to(&hosted.unwrap().unwrap()), None, "{path}");
+        }
     }
 }
 

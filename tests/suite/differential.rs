@@ -20,11 +20,17 @@ struct Author {
     /// What the function at hand may call, and which `uint`s it may name.
     callees: Vec<String>,
     places: Vec<String>,
+    /// The arrays of two `uint`s that it may name.
+    arrays: Vec<&'static str>,
 }
 
 impl Author {
     fn place(&mut self) -> String {
         self.places[self.random.usize(..self.places.len())].clone()
+    }
+
+    fn array(&mut self) -> &'static str {
+        self.arrays[self.random.usize(..self.arrays.len())]
     }
 
     fn expression(&mut self, depth: u32) -> String {
@@ -46,21 +52,32 @@ impl Author {
 
     fn statement(&mut self, depth: u32) -> String {
         let value = self.expression(2);
-        match self.random.u32(..if depth == 0 { 4 } else { 7 }) {
+        match self.random.u32(..if depth == 0 { 6 } else { 9 }) {
             0 => format!("{} += {value};\n", self.place()),
             1 => format!("w = w * 3 + {value};\n"),
             2 if !self.callees.is_empty() => {
                 // Each is called once at most, since some drivers inline everything.
                 format!("a = {}({value}, b);\n", self.callees.remove(0))
             }
+            // Generic pointers that step back from the end of an array, and that are compared.
+            4 => format!(
+                "a += last({value} & 1 ? (uint *){} + 2 : (uint *){} + 2);\n",
+                self.array(),
+                self.array()
+            ),
+            5 => format!(
+                "b += order((uint *){0} + (a & 1), (uint *)({value} & 1 ? {0} + (b & 1) : 0), (uint *){1});\n",
+                self.array(),
+                self.array()
+            ),
             // A generic pointer, into memory of a kind that is only known at run time.
             2 | 3 => format!("stir({value} & 2 ? (uint *)&{} : (uint *)&{});\n", self.place(), self.place()),
-            4 => format!(
+            6 => format!(
                 "if ({value} & 4) {{\n{}}} else {{\n{}}}\n",
                 self.block(depth - 1),
                 self.block(depth - 1)
             ),
-            5 => format!(
+            7 => format!(
                 "\n#pragma nounroll\nfor (uint i = 0, n = {value} % 3; i <= n; i++) {{\nw += a;\n{}}}\n",
                 self.block(depth - 1)
             ),
@@ -85,7 +102,9 @@ impl Author {
             "static global uint state[2] = {{{x}, {y}}};
             static global uint *global alias = state;
             static constant uint weights[4] = {{{z}, 3, {x}, 7}};
-            static NOINLINE void stir(uint *cell) {{ *cell = *cell * {}u + {y}; }}\n",
+            static NOINLINE void stir(uint *cell) {{ *cell = *cell * {}u + {y}; }}
+            static NOINLINE uint last(uint *end) {{ return end[-1] * 3 + (end - 3)[1]; }}
+            static NOINLINE uint order(uint *p, uint *q, uint *r) {{ return !q ? 5 + (p == r) : (p < q) + 2 * (uint)(q - p) + 8 * (q == r); }}\n",
             2 * z + 3
         );
         self.places = ["a", "b", "state[0]", "alias[1]"].map(str::to_owned).into();
@@ -110,7 +129,12 @@ struct Program {
 
 impl Program {
     fn new(seed: u64) -> Self {
-        let mut author = Author { random: Rng::with_seed(seed), callees: Vec::new(), places: Vec::new() };
+        let mut author = Author {
+            random: Rng::with_seed(seed),
+            callees: Vec::new(),
+            places: Vec::new(),
+            arrays: vec!["state"],
+        };
         let library = author.unit("from_library");
         author.callees = vec!["from_library".to_owned()];
         let mut main = format!(
@@ -119,6 +143,7 @@ impl Program {
         );
         author.callees.clear();
         author.places.extend(["shared_total", "scratch[1]", "own[b % 2]"].map(str::to_owned));
+        author.arrays.extend(["scratch", "own"]);
         for kernel in 0..KERNELS {
             // The last kernel does not call, so that not all slices are alike.
             let call = if kernel + 1 == KERNELS { "a" } else { "from_main(a, b)" };
@@ -128,7 +153,9 @@ impl Program {
                 local uint scratch[2];
                 uint a = get_global_id(0), b = 9, own[2] = {{1, 2}};
                 ulong w = a;
-                scratch[1] = 4;\n{}
+                scratch[0] = 3, scratch[1] = 4;\n{}
+                a += last((uint *)own + 2) + last((uint *)scratch + 2) + last((uint *)state + 2);
+                b += order(own, (uint *)(a & 1 ? own + 1 : 0), scratch) + order(scratch, (uint *)(b & 1 ? 0 : scratch), own);
                 a = {call};
                 out[0] = a, out[1] = b + shared_total, out[2] = w ^ w >> 32, out[3] = scratch[1] + own[0] * own[1];\n}}",
                 author.block(2)
@@ -139,7 +166,7 @@ impl Program {
     }
 
     fn in_one_unit(&self) -> String {
-        let statics = ["state", "alias", "weights", "stir", "inner", "outer"];
+        let statics = ["state", "alias", "weights", "stir", "last", "order", "inner", "outer"];
         statics.iter().fold(self.library.clone(), |text, name| text.replace(name, &format!("library_{name}")))
             + &self.main
     }

@@ -204,6 +204,13 @@ fn on_intel_what_would_kill_the_driver_is_a_failure() {
         sandbox.write("cut.spv", module);
         ran(&sandbox, "run -- host build cut.spv").says("not created: -30").says("malformed SPIR-V");
     }
+    for name in ["SPV_KHR_relaxed_extended_instruction", "SPV_EXT_unheard_of", "SPV_INTEL_unheard_of"] {
+        sandbox.write(
+            "strange.spv",
+            storing(&format!("OpExtension \"{name}\""), "", "%value = OpCopyObject %int %three"),
+        );
+        ran(&sandbox, "run -- host build strange.spv").says("status -11").says(name);
+    }
     let strange = "OpExtension \"SPV_ACME_unknown\"";
     sandbox.write("strange.spv", storing(strange, "", "%value = OpCopyObject %int %three"));
     for line in ["OPTIONS=-DX run -- host linked strange.spv", "run -- host library strange.spv"] {
@@ -218,6 +225,72 @@ fn on_intel_what_would_kill_the_driver_is_a_failure() {
 fn on_rusticl_what_would_kill_the_driver_is_a_failure() {
     let strict = Sandbox::new("rusticl").with_files();
     ran(&strict, "run -- host build state.spv").says("status -11").says("quirk mesa-");
+}
+
+/// Intel's runtime exits on this module as it is, and builds it after the pass `long-composites`.
+fn needing_a_pass() -> Vec<u8> {
+    storing("OpExtension \"SPV_INTEL_long_constant_composite\"", "", "%value = OpCopyObject %int %three")
+}
+
+#[test]
+fn on_intel_a_program_that_is_built_for_one_sub_device_after_another_keeps_its_passes() {
+    let sandbox = Sandbox::new("intel");
+    sandbox.write("old.spv", needing_a_pass());
+    for environment in ["", "SECOND=-cl-mad-enable", "SPVLOAD_ISOLATE=1 OPTIONS=-w"] {
+        ran(&sandbox, &format!("{environment} run -- host one_by_one old.spv"))
+            .says("status 0\nstatus 0\nresult 3\nresult 3\n");
+    }
+}
+
+#[test]
+fn on_intel_the_failure_of_a_build_without_passes_is_not_held_against_one_with_them() {
+    let sandbox = with_sources(Sandbox::new("intel"));
+    sandbox.write("old.spv", needing_a_pass());
+    // Objects that were compiled with different options cannot be built as one.
+    ran(&sandbox, "run -- host unserved_then_served old.spv helper.spv")
+        .says("first -11\nlink -17, result -45\nlink 0, result 3\n");
+    ran(&sandbox, "run -- host unserved_then_served old.spv helper.spv")
+        .says("SPV_INTEL_long_constant_composite");
+}
+
+#[test]
+fn on_intel_a_link_that_only_the_driver_can_make_is_still_verified() {
+    let sandbox = Sandbox::new("intel");
+    let function = |kind: &str, result: &str, body: &str| {
+        format!("OpDecorate %f LinkageAttributes \"f\" {kind} %int = OpTypeInt 32 0 %long = OpTypeInt 64 0
+            %gives = OpTypeFunction {result} %three = OpConstant {result} 3 TYPES %f = OpFunction {result} None %gives {body} OpFunctionEnd")
+    };
+    let kernel = "%k = OpFunction %void None %type %out = OpFunctionParameter %pointer %start = OpLabel OpStore %out %three OpReturn OpFunctionEnd";
+    let types = "%void = OpTypeVoid %pointer = OpTypePointer CrossWorkgroup %int %type = OpTypeFunction %void %pointer";
+    let user = format!(
+        "OpEntryPoint Kernel %k \"k\" {} {kernel}",
+        function("Import", "%int", "").replace("TYPES", types)
+    );
+    sandbox.write("user.spv", assembly("", &user));
+    sandbox.write(
+        "other.spv",
+        assembly("", &function("Export", "%long", "%l = OpLabel OpReturnValue %three").replace("TYPES", "")),
+    );
+    let link = "SPVLOAD_LOG=info run -- host linked user.spv other.spv";
+    ran(&sandbox, link)
+        .says("declared with one type and defined with another")
+        .says("result 3\n")
+        .says("0 failures");
+    ran(&sandbox, &format!("SPVFAULT=drop=k {link}"))
+        .says("status -17")
+        .says("k is missing")
+        .says("1 failure");
+}
+
+#[test]
+fn on_intel_nothing_is_stored_after_the_program_changes_the_settings_of_the_compiler() {
+    for change in ["SETTING=CL_CONFIG_USE_FAST_RELAXED_MATH=True", "FOLDER=elsewhere"] {
+        let sandbox = with_sources(Sandbox::new("intel")).with_files();
+        sandbox.write("elsewhere/cl.cfg", "CL_CONFIG_USE_FAST_RELAXED_MATH = True\n");
+        sandbox.write("elsewhere/basic.spv", bytes("basic"));
+        ran(&sandbox, &format!("{change} run -- host changing kernels.spv basic.spv")).says("2 builds");
+        assert_eq!(sandbox.entries().len(), 1, "{change}");
+    }
 }
 
 /// A module whose kernel asks for subgroups of 64, and stores the `%value` that `body` computes.

@@ -34,6 +34,7 @@ mod linking;
 mod mends;
 mod packages;
 mod parallel;
+mod passes;
 mod quirks;
 mod remembering;
 mod reported;

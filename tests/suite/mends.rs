@@ -218,6 +218,45 @@ fn a_64_bit_switch_before_its_selector_s_definition_survives() {
 }
 
 #[test]
+fn generic_pointers_step_backwards_and_stay_null_in_every_kind_of_memory() {
+    let function = |name: &str, body: &str| {
+        format!(
+            "%{name} = OpFunction %uint DontInline %takes %{name}p = OpFunctionParameter %generic %{name}0 = OpLabel {body} OpReturnValue %{name}r OpFunctionEnd"
+        )
+    };
+    let before = function(
+        "before",
+        "%back = OpPtrAccessChain %generic %beforep %minus1 %beforer = OpLoad %uint %back",
+    );
+    let is_null = function(
+        "null",
+        "%bits = OpConvertPtrToU %ulong %nullp %zero = OpIEqual %bool %bits %l0 %nullr = OpSelect %uint %zero %c1 %c0",
+    );
+    let declarations = format!(
+        "%minus1 = OpConstant %ulong 18446744073709551615 %l0 = OpConstant %ulong 0 %l1 = OpConstant %ulong 1 %c10 = OpConstant %uint 10
+        %generic = OpTypePointer Generic %uint %local = OpTypePointer Workgroup %uint %private = OpTypePointer Function %uint
+        %nolocal = OpConstantNull %local %noprivate = OpConstantNull %private %noglobal = OpConstantNull %global
+        %inlocal = OpVariable %local Workgroup %takes = OpTypeFunction %uint %generic {before} {is_null}"
+    );
+    // For each kind of memory, the sum gains a digit: the 7 that is stored there, plus 1 for its null pointer.
+    let mut body = "%inprivate = OpVariable %private Function %inglobal = OpCopyObject %global %out %given = OpLoad %uint %out %never = OpIEqual %bool %given %c7 %sum0 = OpCopyObject %uint %c0".to_owned();
+    for (at, kind) in ["local", "private", "global"].into_iter().enumerate() {
+        body += &format!(
+            " OpStore %in{kind} %c7 %start{at} = OpPtrCastToGeneric %generic %in{kind} %end{at} = OpPtrAccessChain %generic %start{at} %l1
+            %seven{at} = OpFunctionCall %uint %before %end{at} %maybe{at} = OpSelect %{kind} %never %in{kind} %no{kind}
+            %cast{at} = OpPtrCastToGeneric %generic %maybe{at} %one{at} = OpFunctionCall %uint %null %cast{at}
+            %digit{at} = OpIAdd %uint %seven{at} %one{at} %shifted{at} = OpIMul %uint %sum{at} %c10 %sum{} = OpIAdd %uint %shifted{at} %digit{at}",
+            at + 1
+        );
+    }
+    let bytes = module("OpCapability GenericPointer", "", &declarations, &(body + " OpStore %out %sum3"));
+    on_each_driver("", |rig| {
+        let rig = rig.with(Loader::builder().quirks("generic-pointers"));
+        assert_eq!(rig.number(&rig.loader.load(bytes).unwrap(), "k"), 888);
+    });
+}
+
+#[test]
 fn two_functions_with_one_debug_name_stay_two() {
     let function = |name: &str, value: &str| {
         format!(

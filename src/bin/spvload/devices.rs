@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde_json::json;
 use spvload::unstable::program::Profile;
+use spvload::unstable::program::worker::Flags;
 use spvload::unstable::text::escape;
 
 use crate::args::DevicesArgs;
 use crate::output::{self, Output, SCHEMA, STRONG};
-use crate::worker::{Client, DeviceReport, Settings};
+use crate::worker::{Client, DeviceReport};
 use crate::{Fatal, Status};
 
 pub fn none_takes_spirv(client: &Client) -> String {
@@ -44,8 +45,8 @@ fn export(client: &Client, devices: &[DeviceReport], path: &Path) -> Result<(), 
 }
 
 pub fn run(args: &DevicesArgs, out: &mut Output) -> Result<Status, Fatal> {
-    let settings = Settings { no_cache: true, ..Settings::default() };
-    settings.builder().build()?;
+    let settings = Flags { no_cache: true, ..Flags::default() };
+    crate::worker::builder(&settings).build()?;
     let client = Client::new(settings, Duration::from_secs(60));
     let json = args.json;
     let (mut devices, trouble) = match client.devices(args.device.as_slice()) {

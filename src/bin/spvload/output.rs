@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+pub use spvload::unstable::text::count;
 use spvload::unstable::text::escape;
 
 use crate::Status;
@@ -98,10 +99,6 @@ pub fn heading(names: &[&str]) -> Vec<(String, Style)> {
 
 pub fn plain(text: impl Display) -> (String, Style) {
     (escape(&text.to_string()).into_owned(), Style::new())
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// An error's explanation on one line.

@@ -2,67 +2,41 @@
 //! a driver.
 
 use std::collections::HashSet;
-use std::num::NonZeroUsize;
-use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use spvload::unstable::cl::{Unloadable, unloadable_drivers};
 use spvload::unstable::driver_device;
 use spvload::unstable::program::Profile;
-use spvload::unstable::program::worker::{self, Host, Progress, Stage, Trouble, Workers};
+use spvload::unstable::program::worker::{
+    self, Death, Flags, Host, Job, Patience, Progress, Reply, Stage, Trouble, Workers,
+};
 use spvload::{BuildMode, Device, Error, ErrorKind, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
 
 use crate::output::{WORKER_LOG, summary_of};
 use crate::verify::{Build, CacheUse, Verdict};
 use crate::{Fatal, Status};
 
-/// The flags that change how a worker's loader is made.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
-    pub no_cache: bool,
-    pub per_kernel: bool,
-    pub quirks: Option<String>,
-    pub jobs: Option<NonZeroUsize>,
-}
-
-impl Settings {
-    pub fn builder(&self) -> LoaderBuilder {
-        // Without programs in memory, a hit always means the disk.
-        let mut builder = Loader::builder().devices([""; 0]).isolate(false).programs_in_memory(0);
-        builder = builder.worker(worker::this_program());
-        if let Some(jobs) = self.jobs {
-            builder = builder.jobs(jobs);
-        }
-        if self.no_cache {
-            builder = builder.cache_dir("");
-        }
-        if self.per_kernel {
-            builder = builder.build_mode(BuildMode::Kernel);
-        }
-        match &self.quirks {
-            Some(list) => builder.quirks(list),
-            None => builder,
-        }
+/// The loader that a worker makes for these flags.
+pub fn builder(flags: &Flags) -> LoaderBuilder {
+    // Without programs in memory, a hit always means the disk.
+    let mut builder = Loader::builder().devices([""; 0]).isolate(false).programs_in_memory(0);
+    builder = builder.worker(worker::this_program());
+    if let Some(jobs) = flags.jobs {
+        builder = builder.jobs(jobs);
     }
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Request {
-    Devices {
-        selectors: Vec<String>,
-    },
-    UnloadableDrivers,
-    Profile {
-        device: usize,
-    },
-    /// The module and then its libraries follow as bytes.
-    Verify {
-        device: usize,
-        names: Vec<String>,
-        verbose: bool,
-    },
+    if flags.no_cache {
+        builder = builder.cache_dir("");
+    }
+    if flags.per_kernel {
+        builder = builder.build_mode(BuildMode::Kernel);
+    }
+    match &flags.quirks {
+        Some(list) => builder.quirks(list),
+        None => builder,
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,78 +55,68 @@ pub struct DeviceReport {
     pub matches: Vec<String>,
 }
 
-/// What a worker made of a request, and the records that it logged meanwhile, each with its level.
-type Answer<T> = (Result<T, String>, Vec<(usize, String)>);
-
 pub struct Client {
-    settings: Settings,
+    flags: Flags,
     workers: Workers,
 }
 
 impl Client {
-    pub fn new(settings: Settings, timeout: Duration) -> Self {
-        Self { settings, workers: Workers::new(worker::this_program(), Host::Command, timeout) }
+    pub fn new(flags: Flags, timeout: Duration) -> Self {
+        Self { flags, workers: Workers::new(worker::this_program(), Host::Command, timeout) }
     }
 
     pub fn devices(&self, selectors: &[String]) -> Result<Vec<DeviceReport>, String> {
         // `--timeout` may be shorter than a driver takes to start.
-        let limit =
+        let timeout =
             self.workers.timeout.map(|limit| limit.clamp(Duration::from_secs(10), Duration::from_secs(120)));
-        match self.ask(&Request::Devices { selectors: selectors.to_vec() }, &[], limit, &|_, _| {}) {
-            Ok(answer) => answer,
-            Err(death) => Err(format!(
+        let answer = self.ask(Job::Devices { selectors: selectors.to_vec() }, &[], timeout, &|_, _| {});
+        answer.unwrap_or_else(|death| {
+            let output = String::from_utf8_lossy(&death.output);
+            Err(format!(
                 "a driver {} as the devices were listed; choose drivers with OCL_ICD_VENDORS. {}",
                 death.how,
-                String::from_utf8_lossy(&death.output).trim()
-            )),
-        }
+                output.trim()
+            ))
+        })
     }
 
     pub fn profile(&self, device: usize) -> Result<String, String> {
-        let answer = self.ask(&Request::Profile { device }, &[], self.workers.timeout, &|_, _| {});
+        let answer = self.ask(Job::Profile { device }, &[], self.workers.timeout, &|_, _| {});
         answer.unwrap_or_else(|death| Err(format!("the driver {}", death.how)))
     }
 
     pub fn unloadable_drivers(&self) -> Vec<Unloadable> {
-        match self.ask(&Request::UnloadableDrivers, &[], self.workers.timeout, &|_, _| {}) {
-            Ok(Ok(drivers)) => drivers,
-            _ => Vec::new(),
-        }
+        let answer = self.ask(Job::UnloadableDrivers, &[], self.workers.timeout, &|_, _| {});
+        answer.ok().and_then(Result::ok).unwrap_or_default()
     }
 
     /// The inner error says why the worker could not do it.
     pub fn verify(
         &self,
-        request: &Request,
+        job: Job,
         modules: &[&[u8]],
         progress: Progress<'_>,
-    ) -> Result<Result<Build, String>, worker::Death> {
-        self.ask(request, modules, self.workers.timeout, progress)
+    ) -> Result<Result<Build, String>, Death> {
+        self.ask(job, modules, self.workers.timeout, progress)
     }
 
     fn ask<T: DeserializeOwned>(
         &self,
-        request: &Request,
+        job: Job,
         modules: &[&[u8]],
         timeout: Option<Duration>,
         progress: Progress<'_>,
-    ) -> Result<Result<T, String>, worker::Death> {
-        match self.workers.ask::<Answer<T>>(&(&self.settings, request), modules, timeout, progress) {
-            Ok((outcome, records)) => {
-                records.into_iter().for_each(|(level, text)| relay(level, text));
-                Ok(outcome)
-            }
+    ) -> Result<Result<T, String>, Death> {
+        match self.workers.ask(
+            &(self.flags.clone(), job),
+            modules,
+            Patience { timeout, stop: None },
+            progress,
+        ) {
+            Ok((outcome, _)) => Ok(outcome),
             Err(Trouble::Unusable(cause)) => Ok(Err(format!("cannot use a worker process: {cause}"))),
             Err(Trouble::Died(death)) => Err(death),
         }
-    }
-}
-
-/// Every worker meets the same trouble with the cache, and once is enough to hear of it.
-fn relay(level: usize, text: String) {
-    static SEEN: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
-    if SEEN.lock().is_ok_and(|mut seen| seen.insert(text.clone())) {
-        log::log!(log::Level::iter().nth(level.saturating_sub(1)).unwrap_or(log::Level::Trace), "{text}");
     }
 }
 
@@ -162,12 +126,12 @@ pub fn serve(stage: Option<&str>) -> Result<Status, Fatal> {
         close_inherited_descriptors();
     }
     let mut server = Server::default();
-    let answer =
-        |(settings, request): (Settings, Request), modules: &[Vec<u8>]| -> Answer<serde_json::Value> {
-            take_log();
-            let outcome = server.handle(settings, request, modules).map_err(|error| summary_of(&error));
-            (outcome, take_log())
-        };
+    let answer = |(flags, job): (Flags, Job), modules: &[Vec<u8>]| {
+        take_log();
+        let failed = |error: Error| (json!(Err::<(), String>(summary_of(&error))), Vec::new());
+        let (outcome, blob) = server.handle(flags, job, modules).unwrap_or_else(failed);
+        (Reply { outcome, log: take_log() }, blob)
+    };
     match worker::serve(stage, answer) {
         Ok(()) => Ok(Status::Passed),
         Err(cause) => Err(Fatal(Status::BadInput, format!("a worker is started by spvload itself: {cause}"))),
@@ -190,55 +154,51 @@ fn take_log() -> Vec<(usize, String)> {
     WORKER_LOG.lock().ok().and_then(|mut records| records.replace(Vec::new())).unwrap_or_default()
 }
 
-/// The worker's side. It keeps its loader for as long as the settings stay the same.
+/// The worker's side. It keeps its loader for as long as the flags stay the same.
 #[derive(Default)]
-struct Server(Option<(Settings, Loader)>);
+struct Server {
+    loader: Option<(Flags, Loader)>,
+    builder: worker::Builder,
+}
 
 impl Server {
-    fn loader(&mut self, settings: Settings) -> spvload::Result<Loader> {
-        if let Some((known, loader)) = &self.0
-            && *known == settings
-        {
-            return Ok(loader.clone());
-        }
-        let loader = settings.builder().build()?;
-        self.0 = Some((settings, loader.clone()));
-        Ok(loader)
+    fn loader(&mut self, flags: Flags) -> spvload::Result<&Loader> {
+        let loader = match self.loader.take() {
+            Some((known, loader)) if known == flags => loader,
+            _ => builder(&flags).build()?,
+        };
+        Ok(&self.loader.insert((flags, loader)).1)
     }
 
-    fn handle(
-        &mut self,
-        settings: Settings,
-        request: Request,
-        modules: &[Vec<u8>],
-    ) -> spvload::Result<serde_json::Value> {
-        let loader = self.loader(settings)?;
-        let device_at = |index: usize| {
-            loader
+    fn handle(&mut self, flags: Flags, job: Job, modules: &[Vec<u8>]) -> spvload::Result<(Value, Vec<u8>)> {
+        let answer = match job {
+            Job::Build(job) => return Ok(self.builder.answer(&job, &modules.concat())),
+            Job::UnloadableDrivers => json!(unloadable_drivers()),
+            Job::Profile { device } => {
+                json!(Profile::text_of(&driver_device(device_at(self.loader(flags)?, device)?).info))
+            }
+            Job::Devices { selectors } => self
+                .loader(flags)?
                 .devices()?
-                .get(index)
-                .ok_or_else(|| Error::new(ErrorKind::NoDevice, "the device has gone away"))
-        };
-        Ok(match request {
-            Request::Profile { device } => {
-                serde_json::json!(Profile::text_of(&driver_device(device_at(device)?).info))
-            }
-            Request::Devices { selectors } => {
-                let reports: Vec<DeviceReport> =
-                    loader.devices()?.iter().map(|device| describe(device, &selectors)).collect();
-                serde_json::json!(reports)
-            }
-            Request::UnloadableDrivers => serde_json::json!(unloadable_drivers()),
-            Request::Verify { device, names, verbose } => {
+                .iter()
+                .map(|device| json!(describe(device, &selectors)))
+                .collect(),
+            Job::Verify { device, names, verbose } => {
                 let sources = modules
                     .iter()
                     .zip(names)
                     .map(|(bytes, name)| Source::bytes(bytes.as_slice()).named(name));
-                let source = sources.reduce(Source::link).unwrap_or_else(|| Source::bytes([]));
-                serde_json::json!(verify(&loader, &loader.register(source), device_at(device)?, verbose))
+                let (source, loader) =
+                    (sources.reduce(Source::link).unwrap_or_else(|| Source::bytes([])), self.loader(flags)?);
+                json!(verify(loader, &loader.register(source), device_at(loader, device)?, verbose))
             }
-        })
+        };
+        Ok((json!(Ok::<Value, String>(answer)), Vec::new()))
     }
+}
+
+fn device_at(loader: &Loader, index: usize) -> spvload::Result<&Device> {
+    loader.devices()?.get(index).ok_or_else(|| Error::new(ErrorKind::NoDevice, "the device has gone away"))
 }
 
 fn describe(device: &Device, selectors: &[String]) -> DeviceReport {

@@ -9,7 +9,8 @@ use super::Profile;
 use crate::cl::DeviceInfo;
 use crate::error::Result;
 use crate::program::needs::{self, Need};
-use crate::program::{Plan, Prepared, Settings, quirks};
+use crate::program::plan::Plan;
+use crate::program::{Prepared, Settings, quirks};
 
 /// Something that kernels need, and the device does not have.
 #[derive(Serialize, Deserialize)]

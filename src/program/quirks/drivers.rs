@@ -68,3 +68,12 @@ pub(super) fn extension_unknown_to_intel(module: &Spirv<'_>, device: &DeviceInfo
     let unknown = module.extensions().iter().find(|name| !is_known(name))?;
     Some(format!("it declares the extension {unknown}"))
 }
+
+/// The file has the capabilities for kernels that Mesa 25.0's compiler has code for.
+pub(super) fn capability_unknown_to_mesa(module: &Spirv<'_>, _: &DeviceInfo) -> Option<String> {
+    let is_known = |name: &String| include_str!("mesa_capabilities.txt").lines().any(|line| line == name);
+    Some(format!(
+        "it needs the capability {}",
+        module.capabilities().into_iter().find(|name| !is_known(name))?
+    ))
+}

@@ -73,7 +73,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         }),
         reason: "it aborts the process on a capability that it has no code for",
         rewrite: REFUSED,
-        effect: Effect::RefuseModule(|module, _| module.capability_beyond_mesa()),
+        effect: Effect::RefuseModule(capability_unknown_to_mesa),
     },
     Quirk {
         name: "mesa-constructs",

@@ -1,12 +1,12 @@
 //! Both ends of a build in a worker. The host then loads the binary, and verifies it again.
 
-use std::ffi::CString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::wire::Job;
+use super::wire::{BuildJob, Flags, Job};
 use super::{Patience, Trouble, Workers, unavailable};
 use crate::cl;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
@@ -15,62 +15,21 @@ use crate::program::entry::Entry;
 use crate::program::target::description;
 use crate::spirv::Spirv;
 
-/// The SPIR-V follows it.
+/// The payload follows a success, and the driver's log a failure.
 #[derive(Serialize, Deserialize)]
-pub(super) struct BuildJob {
-    /// The hash of the device's description.
-    device: [u8; 32],
-    options: CString,
-    with_answers: bool,
-    /// Whether the host must survive a driver that crashes on its own binary.
-    tries_binary: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum Outcome {
-    /// The payload follows.
+enum Outcome {
     Built,
-    /// The log follows.
-    Failed(Findings),
+    /// What the driver's side of a [`Diagnosis`] holds.
+    Failed {
+        /// The refused call and its status, or nothing if the driver reported success.
+        refusal: Option<(String, i32)>,
+        missing: Vec<String>,
+        unexpected: Vec<String>,
+        miscounted: Vec<(String, usize, usize)>,
+        passing: Option<Passing>,
+    },
     NoMemory(String),
     Unable(String),
-}
-
-/// What the driver's side of a [`Diagnosis`] holds, apart from the log.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Findings {
-    /// The refused call, or nothing if the driver reported success.
-    refusal: Option<(String, i32)>,
-    missing: Vec<String>,
-    unexpected: Vec<String>,
-    miscounted: Vec<(String, usize, usize)>,
-    passing: Option<Passing>,
-}
-
-impl Findings {
-    fn new(diagnosis: &Diagnosis, passing: Option<Passing>) -> Self {
-        let Diagnosis { cause, detail, code, missing, unexpected, miscounted, .. } = diagnosis.clone();
-        Self {
-            refusal: (cause == Cause::Rejected).then_some((detail, code)),
-            missing,
-            unexpected,
-            miscounted,
-            passing,
-        }
-    }
-
-    fn into_error(self, log: Vec<u8>) -> Error {
-        let Self { refusal, missing, unexpected, miscounted, passing } = self;
-        let start = match refusal {
-            Some((detail, code)) => Diagnosis { code, ..Diagnosis::new(Cause::Rejected, detail) },
-            None => Diagnosis::new(Cause::KernelsDropped, ""),
-        };
-        let error = Error::diagnosed(Diagnosis { missing, unexpected, miscounted, log, ..start });
-        match passing {
-            Some(passing) => error.due_to(passing),
-            None => error,
-        }
-    }
 }
 
 impl Workers {
@@ -88,12 +47,9 @@ impl Workers {
             with_answers: entry.has_answers,
             tries_binary: is_isolated,
         };
-        let (outcome, blobs) = match self.call(
-            &Job::<()>::Build(job),
-            &[spirv.bytes()],
-            Patience { timeout: self.timeout, stop: Some(stop) },
-            &|_, _| {},
-        ) {
+        let (request, patience) =
+            ((Flags::default(), Job::Build(job)), Patience { timeout: self.timeout, stop: Some(stop) });
+        let (outcome, blobs) = match self.ask(&request, &[spirv.bytes()], patience, &|_, _| {}) {
             Ok(answer) => answer,
             Err(Trouble::Died(death)) => return Err(death.into()),
             Err(Trouble::Unusable(_)) if stop.load(Relaxed) => {
@@ -111,7 +67,19 @@ impl Workers {
         let blob = blobs.into_iter().next().unwrap_or_default();
         match outcome {
             Outcome::Built => Ok(blob),
-            Outcome::Failed(findings) => Err(findings.into_error(blob)),
+            Outcome::Failed { refusal, missing, unexpected, miscounted, passing } => {
+                let cause = if refusal.is_some() { Cause::Rejected } else { Cause::KernelsDropped };
+                let (detail, code) = refusal.unwrap_or_default();
+                let error = Error::diagnosed(Diagnosis {
+                    code,
+                    missing,
+                    unexpected,
+                    miscounted,
+                    log: blob,
+                    ..Diagnosis::new(cause, detail)
+                });
+                Err(passing.into_iter().fold(error, Error::due_to))
+            }
             Outcome::NoMemory(why) => Err(Error::new(ErrorKind::OutOfMemory, why)),
             Outcome::Unable(why) => Err(unavailable(format_args!("the worker could not build: {why}"))),
         }
@@ -120,23 +88,33 @@ impl Workers {
 
 /// The worker's side. It keeps a context for each device that it has built for.
 #[derive(Default)]
-pub(super) struct Builder {
+pub struct Builder {
     contexts: Vec<Arc<cl::Context>>,
 }
 
 impl Builder {
-    pub fn answer(&mut self, job: &BuildJob, spirv: &[u8]) -> (Outcome, Vec<u8>) {
+    pub fn answer(&mut self, job: &BuildJob, spirv: &[u8]) -> (Value, Vec<u8>) {
         let error = match self.payload(job, spirv) {
-            Ok(payload) => return (Outcome::Built, payload),
+            Ok(payload) => return (json!(Outcome::Built), payload),
             Err(error) => error,
         };
         let why = error.explanation(true).concat();
-        match error.diagnosis() {
-            Some(diagnosis) => {
-                (Outcome::Failed(Findings::new(diagnosis, error.passing())), diagnosis.log.clone())
+        match error.diagnosis().cloned() {
+            Some(Diagnosis { cause, detail, code, missing, unexpected, miscounted, log, .. }) => {
+                let refusal = (cause == Cause::Rejected).then_some((detail, code));
+                (
+                    json!(Outcome::Failed {
+                        refusal,
+                        missing,
+                        unexpected,
+                        miscounted,
+                        passing: error.passing()
+                    }),
+                    log,
+                )
             }
-            None if error.kind() == ErrorKind::OutOfMemory => (Outcome::NoMemory(why), Vec::new()),
-            None => (Outcome::Unable(why), Vec::new()),
+            None if error.kind() == ErrorKind::OutOfMemory => (json!(Outcome::NoMemory(why)), Vec::new()),
+            None => (json!(Outcome::Unable(why)), Vec::new()),
         }
     }
 

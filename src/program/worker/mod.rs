@@ -9,23 +9,24 @@ mod process;
 mod serve;
 mod wire;
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use isolation::Builder;
 pub use process::Death;
 pub(super) use serve::report_progress;
 pub use serve::{Stage, serve, this_program};
+pub use wire::{Flags, Job, Reply};
 
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing};
 use crate::sync::lock;
 use process::Worker;
-use wire::Job;
 
 /// A variable that is set in workers, so that a layer which they inherit stays out of the way.
 pub const IN_WORKER: &str = "SPVLOAD_IN_WORKER";
@@ -48,10 +49,10 @@ pub enum Trouble {
 
 /// When to give up on an answer.
 #[derive(Clone, Copy)]
-struct Patience<'a> {
+pub struct Patience<'a> {
     /// It starts anew at each sign of progress.
-    timeout: Option<Duration>,
-    stop: Option<&'a AtomicBool>,
+    pub timeout: Option<Duration>,
+    pub stop: Option<&'a AtomicBool>,
 }
 
 /// Workers that are started when they are needed, and kept for the next request.
@@ -61,6 +62,7 @@ pub struct Workers {
     /// How long one build may take.
     pub timeout: Option<Duration>,
     idle: Mutex<Vec<Worker>>,
+    relayed: Mutex<HashSet<String>>,
 }
 
 /// Takes how many of a module's parts are done, and how many there are.
@@ -70,34 +72,27 @@ impl Workers {
     /// A timeout of zero is no limit.
     pub fn new(command: PathBuf, host: Host, timeout: Duration) -> Self {
         let timeout = if timeout.is_zero() { None } else { Some(timeout) };
-        Self { command, host, timeout, idle: Mutex::default() }
+        Self { command, host, timeout, idle: Mutex::default(), relayed: Mutex::default() }
     }
 
-    /// Sends a request, with some byte strings, to the function that the worker gave to [`serve`].
+    /// Sends a request with its byte strings, and gives the answer with its own.
     pub fn ask<A: DeserializeOwned>(
         &self,
-        request: &impl Serialize,
-        blobs: &[&[u8]],
-        timeout: Option<Duration>,
-        progress: Progress<'_>,
-    ) -> Result<A, Trouble> {
-        self.call(&Job::Other(request), blobs, Patience { timeout, stop: None }, progress)
-            .map(|(answer, _)| answer)
-    }
-
-    fn call<A: DeserializeOwned>(
-        &self,
-        job: &Job<impl Serialize>,
+        request: &(Flags, Job),
         blobs: &[&[u8]],
         patience: Patience<'_>,
         progress: Progress<'_>,
     ) -> Result<(A, Vec<Vec<u8>>), Trouble> {
         let mut worker = self.take().map_err(Trouble::Unusable)?;
-        let answer = worker.call(job, blobs, patience, progress)?;
+        let (Reply { outcome, log }, blobs) = worker.call(request, blobs, patience, progress)?;
         if worker.may_idle() {
             lock(&self.idle).push(worker);
         }
-        Ok(answer)
+        // Every worker meets the same trouble with the cache, and once is enough to hear of it.
+        for (level, text) in log.into_iter().filter(|(_, text)| lock(&self.relayed).insert(text.clone())) {
+            log::log!(log::Level::iter().nth(level.saturating_sub(1)).unwrap_or(log::Level::Trace), "{text}");
+        }
+        Ok((outcome, blobs))
     }
 
     /// Ends the idle ones, which each hold a compiler's memory.

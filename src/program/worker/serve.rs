@@ -10,11 +10,9 @@ use std::process::Command;
 use std::sync::{Mutex, mpsc};
 
 use rustix::process::{Signal, getpid, kill_process};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::isolation::Builder;
-use super::wire::{self, GREETING, Job};
+use super::wire::{self, Flags, GREETING, Job, Reply};
 use crate::sync::lock;
 
 /// Set in a worker.
@@ -70,10 +68,10 @@ pub fn this_program() -> PathBuf {
     }
 }
 
-/// Runs a stage. The worker does builds by itself, and gives other requests to `answer`.
-pub fn serve<Q: DeserializeOwned, A: Serialize>(
+/// Runs a stage. In the worker, `answer` gives each request's reply and the bytes that follow it.
+pub fn serve(
     stage: Stage,
-    answer: impl FnMut(Q, &[Vec<u8>]) -> A,
+    answer: impl FnMut((Flags, Job), &[Vec<u8>]) -> (Reply<Value>, Vec<u8>),
 ) -> io::Result<()> {
     match stage {
         Stage::Detach => Stage::Watch.command().spawn().map(drop),
@@ -99,7 +97,7 @@ fn watch() -> io::Result<()> {
 }
 
 /// Answers requests until the host goes away, and then ends at once, even in the middle of a build.
-fn work<Q: DeserializeOwned, A: Serialize>(mut answer: impl FnMut(Q, &[Vec<u8>]) -> A) -> io::Result<()> {
+fn work(mut answer: impl FnMut((Flags, Job), &[Vec<u8>]) -> (Reply<Value>, Vec<u8>)) -> io::Result<()> {
     let socket = take_socket()?;
     wire::send_strings(&socket, &[GREETING.as_bytes()])?;
     let (sender, requests) = mpsc::channel::<Vec<Vec<u8>>>();
@@ -111,15 +109,10 @@ fn work<Q: DeserializeOwned, A: Serialize>(mut answer: impl FnMut(Q, &[Vec<u8>])
         }
         let _ = kill_process(getpid(), Signal::KILL);
     })?;
-    let mut builder = Builder::default();
     for request in requests {
-        match wire::decode::<Job<Q>>(request)? {
-            (Job::Other(request), blobs) => wire::send(&socket, &answer(request, &blobs), &[])?,
-            (Job::Build(job), blobs) => {
-                let (outcome, blob) = builder.answer(&job, &blobs.concat());
-                wire::send(&socket, &outcome, &[&blob])?;
-            }
-        }
+        let (head, blobs) = wire::decode(request)?;
+        let (reply, blob) = answer(head, &blobs);
+        wire::send(&socket, &reply, &[&blob])?;
     }
     Ok(())
 }

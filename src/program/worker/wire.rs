@@ -3,7 +3,9 @@
 //! A message is a count and then that many byte strings, each after its length. The first string
 //! is JSON, and the others are modules, binaries and logs.
 
+use std::ffi::CString;
 use std::io::{self, Read};
+use std::num::NonZeroUsize;
 use std::os::unix::net::UnixStream;
 
 use rustix::io::retry_on_intr;
@@ -11,15 +13,53 @@ use rustix::net::SendFlags;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::isolation::BuildJob;
+pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 4");
 
-pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 3");
-
+/// All that a worker can be asked to do. A request's head is its [`Flags`] and one of these.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Job<T> {
+pub enum Job {
     Build(BuildJob),
-    /// A request of the command's own.
-    Other(T),
+    Devices {
+        selectors: Vec<String>,
+    },
+    UnloadableDrivers,
+    Profile {
+        device: usize,
+    },
+    /// The module and then its libraries follow.
+    Verify {
+        device: usize,
+        names: Vec<String>,
+        verbose: bool,
+    },
+}
+
+/// The SPIR-V follows it.
+#[derive(Serialize, Deserialize)]
+pub struct BuildJob {
+    /// The hash of the device's description.
+    pub(super) device: [u8; 32],
+    pub(super) options: CString,
+    pub(super) with_answers: bool,
+    /// Whether the host must survive a driver that crashes on its own binary.
+    pub(super) tries_binary: bool,
+}
+
+/// The command's flags that change how a worker's loader is made.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Flags {
+    pub no_cache: bool,
+    pub per_kernel: bool,
+    pub quirks: Option<String>,
+    pub jobs: Option<NonZeroUsize>,
+}
+
+/// The head of every answer.
+#[derive(Serialize, Deserialize)]
+pub struct Reply<T> {
+    pub outcome: T,
+    /// What the worker logged meanwhile, each record with its level.
+    pub log: Vec<(usize, String)>,
 }
 
 pub(super) fn send(socket: &UnixStream, head: &impl Serialize, blobs: &[&[u8]]) -> io::Result<()> {

@@ -6,83 +6,10 @@ use super::cache::Analysed;
 use super::origins::has_computed_printf_string;
 use crate::spirv::ir::Field::{Initialiser, Pointer, Value};
 use crate::spirv::ir::{Draft, Inst, function_id};
-use crate::spirv::{HashSet, Linkage, NodeKind, Spirv, capability_name};
+use crate::spirv::{HashSet, Linkage, NodeKind, Spirv};
 use crate::text::display_name;
 
-/// The capabilities for kernels that Mesa 25.0's compiler has code for.
-const MESA_CAPABILITIES: &[Capability] = {
-    use Capability::*;
-    &[
-        Addresses,
-        Linkage,
-        Kernel,
-        Vector16,
-        Float16Buffer,
-        Float16,
-        Float64,
-        Int64,
-        Int64Atomics,
-        Int16,
-        Int8,
-        ImageBasic,
-        ImageReadWrite,
-        ImageMipmap,
-        Image1D,
-        ImageBuffer,
-        ImageQuery,
-        Sampled1D,
-        SampledBuffer,
-        LiteralSampler,
-        Groups,
-        GenericPointer,
-        SubgroupDispatch,
-        GroupNonUniform,
-        GroupNonUniformVote,
-        GroupNonUniformArithmetic,
-        GroupNonUniformBallot,
-        GroupNonUniformShuffle,
-        GroupNonUniformShuffleRelative,
-        GroupNonUniformClustered,
-        GroupNonUniformQuad,
-        GroupNonUniformRotateKHR,
-        SubgroupBallotKHR,
-        SubgroupVoteKHR,
-        SubgroupShuffleINTEL,
-        SubgroupBufferBlockIOINTEL,
-        IntegerFunctions2INTEL,
-        DenormPreserve,
-        DenormFlushToZero,
-        SignedZeroInfNanPreserve,
-        RoundingModeRTE,
-        RoundingModeRTZ,
-        FloatControls2,
-        DotProduct,
-        DotProductInputAll,
-        DotProductInput4x8Bit,
-        DotProductInput4x8BitPacked,
-        ExpectAssumeKHR,
-        OptNoneEXT,
-        ShaderClockKHR,
-        ReplicatedCompositesEXT,
-        AtomicFloat16AddEXT,
-        AtomicFloat32AddEXT,
-        AtomicFloat64AddEXT,
-        AtomicFloat16MinMaxEXT,
-        AtomicFloat32MinMaxEXT,
-        AtomicFloat64MinMaxEXT,
-        Matrix,
-        Shader,
-    ]
-};
-
 impl Spirv<'_> {
-    /// A capability that Mesa has no code for.
-    pub(crate) fn capability_beyond_mesa(&self) -> Option<String> {
-        let is_known = |number: u32| MESA_CAPABILITIES.iter().any(|&known| known as u32 == number);
-        let unknown = self.index.capabilities.iter().find(|&&number| !is_known(number))?;
-        Some(format!("it needs the capability {}", capability_name(*unknown)))
-    }
-
     /// A variable or a `printf` that Mesa cannot translate.
     pub(crate) fn construct_beyond_mesa(&self) -> Option<String> {
         if let Some(node) = self.nodes().iter().find(|node| node.global && node.linkage != Linkage::Import) {

@@ -33,7 +33,7 @@ const WARP_FUNCTIONS: &[&str] = &["sub_group", "Subgroup", "GroupNonUniform", "_
 
 /// One parameter of an entry point, by where its value comes from.
 #[derive(Clone)]
-pub(crate) enum Parameter {
+pub(crate) enum Parameter<H = Hidden> {
     Direct(Argument),
     /// A value that the entry point takes as 32 bits.
     Widened(Argument),
@@ -42,20 +42,26 @@ pub(crate) enum Parameter {
         value: Argument,
         alignment_is_known: bool,
     },
+    /// One that the host does not pass. The runtime replaces `H` with the memory that it stands for.
+    Hidden(H),
+}
+
+#[derive(Clone)]
+pub(crate) enum Hidden {
     /// The address of a device variable.
-    Hidden(String),
+    Variable(String),
     /// The table of variables, which the loader adds.
     Table,
 }
 
-impl Parameter {
+impl<H> Parameter<H> {
     /// What the host passes for it, if anything.
     pub fn visible(&self) -> Option<Argument> {
         match self {
             Self::Direct(argument) | Self::Widened(argument) | Self::Spilled { value: argument, .. } => {
                 Some(*argument)
             }
-            Self::Hidden(_) | Self::Table => None,
+            Self::Hidden(_) => None,
         }
     }
 }
@@ -170,7 +176,7 @@ impl Conventions {
         }
         let hidden = self.notes.hidden.get(&kernel).into_iter().flatten();
         for (parameter, name) in parameters.iter_mut().rev().zip(hidden.rev()) {
-            *parameter = Parameter::Hidden(name.clone());
+            *parameter = Parameter::Hidden(Hidden::Variable(name.clone()));
         }
         parameters
     }

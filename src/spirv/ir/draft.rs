@@ -189,6 +189,23 @@ impl Draft {
         }
     }
 
+    /// The lists of instructions outside functions, in the order of the binary.
+    pub fn sections(&mut self) -> [&mut Vec<Inst>; 11] {
+        [
+            &mut self.sets,
+            &mut self.memory_model,
+            &mut self.entry_points,
+            &mut self.modes,
+            &mut self.sources,
+            &mut self.names,
+            &mut self.processes,
+            &mut self.alias_scopes,
+            &mut self.annotations,
+            &mut self.globals,
+            &mut self.debug_info,
+        ]
+    }
+
     /// Every declaration and every instruction of a function.
     pub fn code(&self) -> impl Iterator<Item = &Inst> {
         self.globals.iter().chain(self.functions.iter().flatten())
@@ -255,7 +272,7 @@ impl Draft {
     }
 
     /// Writes the module and scans it again, so a rewrite cannot hand a driver a malformed one.
-    pub fn finish(self) -> Result<Spirv<'static>> {
+    pub fn finish(mut self) -> Result<Spirv<'static>> {
         if self.bound == u32::MAX {
             return refuse("its ids are used up");
         }
@@ -267,22 +284,10 @@ impl Draft {
         for extension in &self.extensions {
             Inst::new(Op::Extension, string_operands(extension)).write(&mut bytes)?;
         }
-        let sections = [
-            &self.sets,
-            &self.memory_model,
-            &self.entry_points,
-            &self.modes,
-            &self.sources,
-            &self.names,
-            &self.processes,
-            &self.alias_scopes,
-            &self.annotations,
-            &self.globals,
-            &self.debug_info,
-        ];
-        let (definitions, declarations): (Vec<&Function>, Vec<&Function>) =
-            self.functions.iter().partition(|f| has_body(f));
-        for inst in sections.into_iter().chain(declarations).chain(definitions).flatten() {
+        let mut functions = std::mem::take(&mut self.functions);
+        // Declarations come before definitions.
+        functions.sort_by_key(|function| has_body(function));
+        for inst in self.sections().into_iter().chain(&mut functions).flatten() {
             inst.write(&mut bytes)?;
         }
         Spirv::parse(bytes).or_else(|error| refuse(format!("the result is malformed: {error}")))

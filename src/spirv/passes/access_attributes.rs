@@ -1,10 +1,8 @@
 //! Drops the promises that a function does not write through a parameter. They are only hints.
 
-use rspirv::spirv::Decoration;
 use rspirv::spirv::FunctionParameterAttribute::{NoReadWrite, NoWrite};
 
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::ir::Field::Value;
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "access-attributes",

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::flow::blocks_of;
-use crate::spirv::ir::{Function, Inst};
 
 pub const PASS: Pass = Pass {
     name: "block-order",

@@ -1,10 +1,7 @@
 //! Turns a kernel's `bool` argument into a byte, which the kernel compares with zero.
 
-use rspirv::spirv::Op;
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::edit::arguments::retype_arguments;
-use crate::spirv::ir::Id;
 
 pub const PASS: Pass = Pass {
     name: "bool-arguments",

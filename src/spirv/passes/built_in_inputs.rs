@@ -1,13 +1,8 @@
 //! Moves built-in variables, such as the global id, to the `Input` storage class, and lists them on
 //! the entry points that reach them.
 
-use rspirv::spirv::{Decoration, Op, StorageClass};
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::cache::Analysed;
-use crate::spirv::ir::Field::{Source, Storage};
-use crate::spirv::ir::{Draft, Emitter, Inst, Literal};
-use crate::spirv::{HashMap, HashSet};
 
 pub const PASS: Pass = Pass {
     name: "built-in-inputs",

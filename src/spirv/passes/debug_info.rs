@@ -1,6 +1,6 @@
 //! Drops the instructions of debug sets such as `OpenCL.DebugInfo.100`, and line numbers.
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "debug-info",

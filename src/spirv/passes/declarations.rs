@@ -1,11 +1,8 @@
 //! Declares the capabilities and extensions that the module uses without saying so.
 
 use rspirv::dr::Operand as Enumerant;
-use rspirv::spirv::{Capability, Decoration, LinkageType, Op, StorageClass};
 
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::ir::Field::{Count, Width};
-use crate::spirv::ir::{Draft, Inst};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "declarations",

@@ -1,12 +1,7 @@
 //! For a struct that points to itself, a translator may declare the pointer type twice, and then
 //! use each for the other. This keeps the first.
 
-use rspirv::spirv::Op;
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::ir::Field::Target;
-use crate::spirv::ir::Inst;
-use crate::spirv::{HashMap, HashSet};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "forward-pointers",

@@ -6,16 +6,11 @@
 
 use std::rc::Rc;
 
-use rspirv::spirv::{Capability, Op, StorageClass};
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::cache::Analysed;
 use crate::spirv::analysis::spaces::{Spaces, accessed_operands, space_of};
 use crate::spirv::analysis::types::Types;
 use crate::spirv::edit::mover::Mover;
-use crate::spirv::ir::Field::{Indexes, Pointer, Source, Storage};
-use crate::spirv::ir::{Emitter, Function, Id, Inst, Literal, Result, has_body, refuse};
-use crate::spirv::{HashMap, HashSet};
 
 pub const PASS: Pass = Pass {
     name: "generic-pointers",

@@ -1,11 +1,7 @@
 //! Hints only allow a compiler more, or tell it what it might do. So code means the same without them.
 
-use rspirv::spirv::{Capability, Decoration, FPFastMathMode, FunctionControl, MemoryAccess, Op};
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::requirements::is_no_wrap;
-use crate::spirv::ir::Field::{self, Access, Control, Kind, Value};
-use crate::spirv::ir::{Draft, Id, Inst, Literal};
 
 pub const PASS: Pass = Pass {
     name: "hints",

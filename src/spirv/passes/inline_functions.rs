@@ -1,10 +1,6 @@
 //! Marks every function that is called as `Inline`.
 
-use rspirv::spirv::FunctionControl;
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::ir::Field::Control;
-use crate::spirv::ir::{Literal, function_id};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "inline-functions",

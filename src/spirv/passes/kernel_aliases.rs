@@ -1,10 +1,6 @@
 //! Leaves a kernel's name to its entry point alone.
 
-use rspirv::spirv::LinkageType;
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::HashSet;
-use crate::spirv::ir::Inst;
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "kernel-aliases",

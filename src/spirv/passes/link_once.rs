@@ -1,8 +1,6 @@
 //! Makes `LinkOnceODR` definitions internal, which they can be once linking is over.
 
-use rspirv::spirv::LinkageType;
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "link-once",

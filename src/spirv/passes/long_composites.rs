@@ -1,6 +1,6 @@
 //! Gives an extension the name that it has had since it was published.
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 
 const OLD_NAME: &str = "SPV_INTEL_long_constant_composite";
 

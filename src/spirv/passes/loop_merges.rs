@@ -1,9 +1,6 @@
 //! Kernels need no structured control flow, so their merge instructions only carry unrolling hints.
 
-use rspirv::spirv::Op;
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::ir::Inst;
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "loop-merges",

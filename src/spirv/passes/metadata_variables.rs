@@ -1,6 +1,6 @@
 //! Removes the variables through which chipStar's compiler describes kernels to its runtime.
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::conventions::note_variables;
 
 pub const PASS: Pass = Pass {

@@ -22,6 +22,7 @@ pub mod packed_arguments;
 pub mod pass;
 pub mod path_kernel_names;
 pub mod plain_kernel_names;
+mod prelude;
 pub mod printf_choices;
 pub mod printf_import;
 pub mod printf_strings;

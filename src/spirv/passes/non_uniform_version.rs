@@ -2,7 +2,7 @@
 
 use rspirv::spirv::Capability::{GroupNonUniform, GroupNonUniformQuad};
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "non-uniform-version",

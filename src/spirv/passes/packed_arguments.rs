@@ -1,12 +1,8 @@
 //! Passes a struct that has a misaligned member as an array of bytes, which the kernel casts back.
 
-use rspirv::spirv::{Decoration, Op, StorageClass};
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
+use crate::spirv::Spirv;
 use crate::spirv::edit::arguments::retype_arguments;
-use crate::spirv::ir::Field::Pointee;
-use crate::spirv::ir::{Draft, Id, Inst};
-use crate::spirv::{HashMap, HashSet, Spirv};
 
 pub const PASS: Pass = Pass {
     name: "packed-arguments",

@@ -1,6 +1,6 @@
 //! Renames kernels such as `a/b` to `spvload_` and a hash.
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "path-kernel-names",

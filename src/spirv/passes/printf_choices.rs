@@ -1,13 +1,10 @@
 //! For drivers that read `printf`'s strings while they compile, so that each must be one literal.
 //! A call that chooses its strings becomes one call for each choice.
 
-use rspirv::spirv::{Op, StorageClass};
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::origins::{Origins, has_computed_printf_string};
 use crate::spirv::analysis::strings::{FORMAT, RELAXED_PRINTF, Strings};
 use crate::spirv::edit::printf::Copier;
-use crate::spirv::ir::{Function, Id, Inst, Operand};
 
 pub const PASS: Pass = Pass {
     name: "printf-choices",

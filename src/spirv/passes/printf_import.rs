@@ -1,12 +1,7 @@
 //! Turns calls of an imported function `printf` into the extended instruction of that name.
 
-use rspirv::spirv::Op;
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::HashSet;
+use super::prelude::*;
 use crate::spirv::analysis::strings::PRINTF;
-use crate::spirv::ir::Field::Callee;
-use crate::spirv::ir::{Id, Inst, Literal, string_operands};
 
 pub const PASS: Pass = Pass {
     name: "printf-import",

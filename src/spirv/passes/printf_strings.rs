@@ -1,6 +1,6 @@
 //! Moves `printf`'s string literals from global memory, where HIP compilers put them, to constant memory.
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::strings::RELAXED_PRINTF;
 
 pub const PASS: Pass = Pass {

@@ -1,8 +1,6 @@
 //! Keeps one of each set of equal decorations.
 
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::HashSet;
-use crate::spirv::ir::Inst;
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "repeated-decorations",

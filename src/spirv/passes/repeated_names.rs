@@ -1,6 +1,6 @@
 //! Renames the second internal function or variable called `f` to `f.` and its id.
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "repeated-names",

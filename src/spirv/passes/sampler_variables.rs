@@ -1,11 +1,6 @@
 //! Turns a load from a variable that only holds a constant sampler into a copy of that sampler.
 
-use rspirv::spirv::{Op, StorageClass};
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::HashMap;
-use crate::spirv::ir::Field::{Initialiser, Pointer};
-use crate::spirv::ir::{Id, Inst};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "sampler-variables",

@@ -1,9 +1,6 @@
 //! Drops the `SubgroupDispatch` capability, with the execution modes that need it.
 
-use rspirv::spirv::{Capability, ExecutionMode};
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::ir::Field::Kind;
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "subgroup-size",

@@ -1,6 +1,6 @@
 //! Removes all that no kernel reaches, if that includes a global variable or an import.
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "unreached-code",

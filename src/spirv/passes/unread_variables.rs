@@ -1,10 +1,6 @@
 //! Removes the global variables that are assigned and never used otherwise, with those stores.
 
-use rspirv::spirv::Op;
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::HashSet;
-use crate::spirv::ir::Field::Pointer;
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "unread-variables",

@@ -1,13 +1,10 @@
 //! Drops the capabilities that no instruction needs, with the extensions that only they need.
 
 use rspirv::dr::Operand as Enumerant;
-use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::requirements::extensions_of;
-use crate::spirv::ir::Draft;
-use crate::spirv::ir::Field::{Kind, Width};
-use crate::spirv::{HashSet, operands};
+use crate::spirv::operands;
 
 pub const PASS: Pass = Pass {
     name: "unused-capabilities",

@@ -3,16 +3,12 @@
 //!
 //! Afterwards, code that used `&counter` computes `table + table[position of counter]`.
 
-use rspirv::spirv::{Decoration, Op, StorageClass};
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::initial::Evaluator;
 use crate::spirv::conventions::{BIND_KERNEL, holders, is_metadata};
 use crate::spirv::edit::mover::Mover;
-use crate::spirv::ir::Field::{Callee, Initialiser};
-use crate::spirv::ir::{Draft, Emitter, Id, Literal, Result, refuse};
 use crate::spirv::variables::{HostedVariable, Route, Table};
-use crate::spirv::{HashMap, HashSet, Linkage, Node, NodeKind};
+use crate::spirv::{Linkage, Node, NodeKind};
 
 pub const PASS: Pass = Pass {
     name: "variable-table",

@@ -1,11 +1,6 @@
 //! Lowers the module's SPIR-V version towards the device's newest, as far as its contents allow.
 
-use rspirv::spirv::{Decoration, ImageOperands, Op};
-
-use super::pass::{Outcome, Pass, Work};
-use crate::spirv::HashMap;
-use crate::spirv::ir::Field::{Access, Condition, Control, ImageMask, Kind, Lane};
-use crate::spirv::ir::{Draft, Inst};
+use super::prelude::*;
 
 pub const PASS: Pass = Pass {
     name: "version",

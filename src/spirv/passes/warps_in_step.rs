@@ -1,6 +1,6 @@
 //! Makes each warp one subgroup, in kernels whose threads may share memory without a barrier.
 
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::conventions::kernels_in_step;
 
 pub const PASS: Pass = Pass {

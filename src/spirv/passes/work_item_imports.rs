@@ -3,13 +3,8 @@
 
 use std::rc::Rc;
 
-use rspirv::spirv::{BuiltIn, Decoration, MemorySemantics, Op, Scope, StorageClass};
-
-use super::pass::{Outcome, Pass, Work};
+use super::prelude::*;
 use crate::spirv::analysis::types::Types;
-use crate::spirv::ir::Field::{Target, Value, Width};
-use crate::spirv::ir::{Emitter, Function, Id, Inst, Literal, function_id, has_body};
-use crate::spirv::{HashMap, HashSet};
 
 pub const PASS: Pass = Pass {
     name: "work-item-imports",

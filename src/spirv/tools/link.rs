@@ -159,19 +159,8 @@ impl Linker<'_> {
     }
 
     fn renumber(&mut self, library: &mut Draft) {
-        let sections = [
-            &mut library.sets,
-            &mut library.entry_points,
-            &mut library.modes,
-            &mut library.sources,
-            &mut library.names,
-            &mut library.alias_scopes,
-            &mut library.annotations,
-            &mut library.globals,
-        ];
-        for inst in sections.into_iter().chain(&mut library.functions).flatten() {
-            inst.map_ids(|id| self.id(id));
-        }
+        library.sections().into_iter().flatten().for_each(|inst| inst.map_ids(|id| self.id(id)));
+        library.functions.iter_mut().flatten().for_each(|inst| inst.map_ids(|id| self.id(id)));
     }
 
     /// Defines `declared` in terms of `defined`, where their types differ only in what pointers
@@ -237,23 +226,19 @@ impl Linker<'_> {
         function
     }
 
-    fn append(&mut self, library: Draft) {
+    fn append(&mut self, mut library: Draft) {
         let module = &mut *self.module;
         module.version = module.version.max(library.version);
-        library.capabilities.into_iter().for_each(|capability| module.require_capability(capability));
-        for extension in library.extensions {
+        library.capabilities.iter().for_each(|&capability| module.require_capability(capability));
+        for extension in library.extensions.drain(..) {
             if !module.extensions.contains(&extension) {
                 module.extensions.push(extension);
             }
         }
-        module.sets.extend(library.sets);
-        module.entry_points.extend(library.entry_points);
-        module.modes.extend(library.modes);
-        module.sources.extend(library.sources);
-        module.names.extend(library.names);
-        module.alias_scopes.extend(library.alias_scopes);
-        module.annotations.extend(library.annotations);
-        module.globals.extend(library.globals);
+        library.memory_model.clear();
+        for (ours, theirs) in module.sections().into_iter().zip(library.sections()) {
+            ours.append(theirs);
+        }
         module.functions.extend(library.functions);
     }
 }

@@ -36,9 +36,25 @@ struct Descriptions {
     types: HashMap<Vec<u8>, Vec<Inst>>,
 }
 
+impl Descriptions {
+    fn of(whole: &Draft) -> Self {
+        let names = whole.names.iter().filter(|inst| inst.op() == Op::Name);
+        let mut types: HashMap<Vec<u8>, Vec<Inst>> = HashMap::default();
+        for inst in &whole.sources {
+            // Such as "kernel_arg_type.scale.float*,float,".
+            if let [b"kernel_arg_type" | b"kernel_arg_type_qual", kernel, ..] =
+                inst.text().split(|&byte| byte == b'.').collect::<Vec<&[u8]>>()[..]
+            {
+                types.entry(kernel.to_vec()).or_default().push(inst.clone());
+            }
+        }
+        Self { names: names.map(|inst| (inst.get(Target), inst.clone())).collect(), types }
+    }
+}
+
 impl Slicer {
     /// Refuses a module in which not every reference can be followed.
-    pub fn new(module: &Spirv<'_>) -> Result<Self> {
+    pub fn new(module: &Spirv<'_>, keeps_descriptions: bool) -> Result<Self> {
         let mut whole = Draft::new(module)?;
         whole.require_known_instructions()?;
         if module.declares(Capability::FunctionPointersINTEL) {
@@ -47,6 +63,8 @@ impl Slicer {
         if module.declares(Capability::DeviceEnqueue) && whole.functions.iter().flatten().any(enqueues) {
             return refuse("its kernels enqueue other kernels");
         }
+        let descriptions =
+            if keeps_descriptions { Descriptions::of(&whole) } else { Descriptions::default() };
         whole.strip_debug_info();
         whole.entry_points.retain(Inst::is_kernel);
         // Nothing links to a slice, and a driver can drop a function only if it is internal.
@@ -78,30 +96,7 @@ impl Slicer {
         let functions = whole.functions.iter().enumerate();
         places.extend(functions.map(|(at, function)| (function_id(function), Place::Function(at))));
         let (annotations, modes) = (by_target(&whole.annotations), by_target(&whole.modes));
-        Ok(Self {
-            whole,
-            places,
-            annotations,
-            modes,
-            forward_pointers,
-            descriptions: Descriptions::default(),
-        })
-    }
-
-    /// Makes slices keep what describes their kernels' arguments.
-    pub fn keep_descriptions(&mut self, module: &Spirv<'_>) -> Result<()> {
-        let whole = Draft::new(module)?;
-        let names = whole.names.into_iter().filter(|inst| inst.op() == Op::Name);
-        self.descriptions.names = names.map(|inst| (inst.get(Target), inst)).collect();
-        for inst in whole.sources.into_iter().filter(|inst| inst.op() == Op::String) {
-            // Such as "kernel_arg_type.scale.float*,float,".
-            if let [b"kernel_arg_type" | b"kernel_arg_type_qual", kernel, ..] =
-                inst.text().split(|&byte| byte == b'.').collect::<Vec<&[u8]>>()[..]
-            {
-                self.descriptions.types.entry(kernel.to_vec()).or_default().push(inst);
-            }
-        }
-        Ok(())
+        Ok(Self { whole, places, annotations, modes, forward_pointers, descriptions })
     }
 
     /// The module of these kernels alone, in the order given.

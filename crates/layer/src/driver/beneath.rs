@@ -2,7 +2,9 @@
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 use std::ffi::{c_char, c_void};
+use std::mem::offset_of;
 
+use opencl_sys::cl_icd::cl_icd_dispatch;
 use spvload::opencl3::error_codes::CL_INVALID_OPERATION;
 
 use super::tables::{self, Table};
@@ -62,7 +64,7 @@ macro_rules! calls {
         pub mod from_table {
             use super::*;
             $(pub unsafe fn $name(table: &Table, $($arg: $ty),*) -> $result {
-                let address = table.at(const { Some(tables::slot(stringify!($name)).unwrap()) });
+                let address = table.find(stringify!($name), offset_of!(cl_icd_dispatch, $name));
                 // SAFETY: the slot holds this function or null, and the caller vouches for the arguments.
                 unsafe {
                     match std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn($($ty),*) -> $result>>(address) {

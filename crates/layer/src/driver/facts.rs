@@ -17,7 +17,7 @@ const CL_CONTEXT_DEVICES: u32 = 0x1081;
 
 pub fn api_of(table: &Table) -> Option<cl::Api> {
     // SAFETY: each slot holds the function of its name, in a library that stays loaded.
-    unsafe { cl::Api::resolve(|name| table.at(tables::slot(name))) }.ok()
+    unsafe { cl::Api::resolve(|name, offset| table.find(name, offset)) }.ok()
 }
 
 pub fn api() -> Option<&'static cl::Api> {

@@ -2,92 +2,35 @@
 //! `LD_PRELOAD`, in the library that the host is linked to.
 
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-/// The positions in `cl_icd_dispatch` of the functions that the layer and the core call.
-const SLOTS: &[(usize, &str)] = &[
-    (0, "clGetPlatformIDs"),
-    (1, "clGetPlatformInfo"),
-    (2, "clGetDeviceIDs"),
-    (3, "clGetDeviceInfo"),
-    (4, "clCreateContext"),
-    (6, "clRetainContext"),
-    (7, "clReleaseContext"),
-    (8, "clGetContextInfo"),
-    (9, "clCreateCommandQueue"),
-    (10, "clRetainCommandQueue"),
-    (11, "clReleaseCommandQueue"),
-    (12, "clGetCommandQueueInfo"),
-    (14, "clCreateBuffer"),
-    (18, "clReleaseMemObject"),
-    (26, "clCreateProgramWithSource"),
-    (27, "clCreateProgramWithBinary"),
-    (28, "clRetainProgram"),
-    (29, "clReleaseProgram"),
-    (30, "clBuildProgram"),
-    (32, "clGetProgramInfo"),
-    (33, "clGetProgramBuildInfo"),
-    (34, "clCreateKernel"),
-    (35, "clCreateKernelsInProgram"),
-    (36, "clRetainKernel"),
-    (37, "clReleaseKernel"),
-    (38, "clSetKernelArg"),
-    (39, "clGetKernelInfo"),
-    (40, "clGetKernelWorkGroupInfo"),
-    (41, "clWaitForEvents"),
-    (42, "clGetEventInfo"),
-    (43, "clRetainEvent"),
-    (44, "clReleaseEvent"),
-    (46, "clFlush"),
-    (47, "clFinish"),
-    (48, "clEnqueueReadBuffer"),
-    (49, "clEnqueueWriteBuffer"),
-    (59, "clEnqueueNDRangeKernel"),
-    (65, "clGetExtensionFunctionAddress"),
-    (81, "clSetEventCallback"),
-    (83, "clSetMemObjectDestructorCallback"),
-    (98, "clCompileProgram"),
-    (99, "clLinkProgram"),
-    (101, "clGetKernelArgInfo"),
-    (105, "clEnqueueMarkerWithWaitList"),
-    (106, "clEnqueueBarrierWithWaitList"),
-    (107, "clGetExtensionFunctionAddressForPlatform"),
-    (126, "clSVMAlloc"),
-    (127, "clSVMFree"),
-    (129, "clEnqueueSVMMemcpy"),
-    (130, "clEnqueueSVMMemFill"),
-    (131, "clEnqueueSVMMap"),
-    (132, "clEnqueueSVMUnmap"),
-    (134, "clSetKernelArgSVMPointer"),
-    (135, "clSetKernelExecInfo"),
-    (137, "clCloneKernel"),
-    (138, "clCreateProgramWithIL"),
-    (142, "clGetKernelSubGroupInfo"),
-    (145, "clSetProgramSpecializationConstant"),
-];
+use opencl_sys::cl_icd::cl_icd_dispatch;
 
-/// Addresses by position. A missing function has 0.
-pub struct Table(pub Vec<usize>);
+const SLOTS: usize = size_of::<cl_icd_dispatch>() / size_of::<usize>();
+
+pub enum Table {
+    /// A copy of the ICD loader's dispatch table.
+    Dispatch(Vec<usize>),
+    /// A library from `dlopen`, if there is one, and the addresses that have been looked up in it.
+    Library(Option<usize>, Vec<OnceLock<usize>>),
+}
 
 /// Set once an ICD loader has taken this library as a layer.
 pub static FROM_LOADER: OnceLock<Table> = OnceLock::new();
 
-/// The position of a function. The layer's own names are checked as it is compiled.
-pub const fn slot(name: &str) -> Option<usize> {
-    let mut at: usize = 0;
-    while at < SLOTS.len() {
-        if SLOTS[at].1.as_bytes().eq_ignore_ascii_case(name.as_bytes()) {
-            return Some(SLOTS[at].0);
-        }
-        at += 1;
-    }
-    None
-}
-
 impl Table {
-    pub fn at(&self, slot: Option<usize>) -> *mut c_void {
-        slot.and_then(|slot| self.0.get(slot)).map_or(null_mut(), |&address| address as *mut c_void)
+    /// A function's address, or null. `offset` is its place in a dispatch table, in bytes.
+    pub fn find(&self, name: &str, offset: usize) -> *mut c_void {
+        let slot = offset / size_of::<usize>();
+        let look_up =
+            |library: usize| symbol(library as *mut c_void, &CString::new(name).unwrap_or_default()) as usize;
+        let address = match self {
+            Self::Dispatch(addresses) => addresses.get(slot).copied(),
+            Self::Library(library, known) => {
+                library.map(|library| *known[slot].get_or_init(|| look_up(library)))
+            }
+        };
+        address.unwrap_or(0) as *mut c_void
     }
 }
 
@@ -99,12 +42,7 @@ pub fn beneath() -> &'static Table {
 pub fn of_library() -> &'static Table {
     static TABLE: OnceLock<Table> = OnceLock::new();
     TABLE.get_or_init(|| {
-        let mut table: Vec<usize> = vec![0; SLOTS.last().map_or(0, |last| last.0 + 1)];
-        let Some(library) = opencl_library() else { return Table(table) };
-        for &(slot, name) in SLOTS {
-            table[slot] = symbol(library, &CString::new(name).unwrap_or_default()) as usize;
-        }
-        Table(table)
+        Table::Library(opencl_library().map(|library| library as usize), vec![OnceLock::new(); SLOTS])
     })
 }
 

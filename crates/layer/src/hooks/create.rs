@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use spvload::opencl3::error_codes::{CL_INVALID_VALUE, CL_SUCCESS};
 use spvload::spirv::{ScanError, Spirv};
-use spvload::unstable::has_spirv_magic;
 
 use crate::driver::beneath;
 use crate::driver::values::{Handle, put};
@@ -52,6 +51,7 @@ pub unsafe fn scan_and_create(
     setup::pipeline().filter(|_| !il.is_null() && length > 0)?;
     // SAFETY: the host vouches for the length.
     let il = unsafe { std::slice::from_raw_parts(il, length) };
+    let is_spirv = il.starts_with(b"\x03\x02\x23\x07") || il.starts_with(b"\x07\x23\x02\x03");
     match Spirv::parse(il.to_vec()) {
         Ok(module) => {
             let front = create();
@@ -59,7 +59,7 @@ pub unsafe fn scan_and_create(
             Some(front)
         }
         // Another kind of IL may be one that the driver knows.
-        Err(refusal) if has_spirv_magic(il) && refusal != ScanError::TooLarge => {
+        Err(refusal) if is_spirv && refusal != ScanError::TooLarge => {
             log::error!("clCreateProgramWithIL: {refusal}");
             // SAFETY: the output is the host's.
             unsafe { put(status, CL_INVALID_VALUE) };

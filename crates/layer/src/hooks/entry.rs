@@ -1,9 +1,11 @@
 //! The two ways in: as a layer of an ICD loader, and by symbols that `LD_PRELOAD` puts first.
 
+use std::mem::offset_of;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::sync::{Once, OnceLock};
 
+use opencl_sys::cl_icd::cl_icd_dispatch;
 use spvload::opencl3::error_codes::{CL_INVALID_VALUE, CL_SUCCESS};
 
 use crate::driver::beneath::{self, List, Out, Size, Status, Text, from_table, intercepted};
@@ -43,7 +45,8 @@ macro_rules! entry_points {
             }
         })*
 
-        const HOOKS: &[(&str, *const ())] = &[$((stringify!($name), hooked::$name as *const ())),*];
+        /// Each hook, after its offset in a dispatch table.
+        const HOOKS: &[(usize, *const ())] = &[$((offset_of!(cl_icd_dispatch, $name), hooked::$name as *const ())),*];
     };
 }
 
@@ -92,9 +95,9 @@ unsafe extern "C" fn clInitLayer(
     let mut table = unsafe { std::slice::from_raw_parts(next, count as usize) }.to_vec();
     // A layer that is listed twice acts once.
     let mut given = next;
-    if FROM_LOADER.set(Table(table.clone())).is_ok() {
-        for &(name, hook) in HOOKS {
-            if let Some(entry) = tables::slot(name).and_then(|slot| table.get_mut(slot)) {
+    if FROM_LOADER.set(Table::Dispatch(table.clone())).is_ok() {
+        for &(offset, hook) in HOOKS {
+            if let Some(entry) = table.get_mut(offset / size_of::<usize>()) {
                 *entry = hook as usize;
             }
         }

@@ -13,19 +13,14 @@ use spvload::opencl3::kernel::{
 use spvload::opencl3::program::*;
 use spvload::unstable::program::KernelAnswers;
 
+use crate::driver::beneath::{self, Out, Size};
+use crate::driver::facts;
 use crate::driver::values::{Handle, Reply};
-use crate::driver::{beneath, facts};
 use crate::programs::kernel;
 use crate::programs::program::{self, Origin, Program, Stage};
 use crate::programs::served::Served;
 
-pub unsafe fn clGetProgramInfo(
-    front: Handle,
-    name: u32,
-    size: usize,
-    out: *mut c_void,
-    needed: *mut usize,
-) -> Option<i32> {
+pub unsafe fn clGetProgramInfo(front: Handle, name: u32, size: usize, out: Out, needed: Size) -> Option<i32> {
     let program = program::find(front)?;
     // SAFETY: the arguments are the host's.
     let reply = unsafe { Reply::new(size, out, needed) };
@@ -108,8 +103,8 @@ pub unsafe fn clGetProgramBuildInfo(
     device: Handle,
     name: u32,
     size: usize,
-    out: *mut c_void,
-    needed: *mut usize,
+    out: Out,
+    needed: Size,
 ) -> Option<i32> {
     let program = program::find(front)?;
     // SAFETY: the arguments are the host's.
@@ -155,13 +150,7 @@ fn answers_of(served: &Served, kernel: Handle) -> Option<&KernelAnswers> {
     served.kernel_answers(&name_of(kernel)?)
 }
 
-pub unsafe fn clGetKernelInfo(
-    handle: Handle,
-    name: u32,
-    size: usize,
-    out: *mut c_void,
-    needed: *mut usize,
-) -> Option<i32> {
+pub unsafe fn clGetKernelInfo(handle: Handle, name: u32, size: usize, out: Out, needed: Size) -> Option<i32> {
     let kernel = kernel::find(handle)?;
     // SAFETY: the arguments are the host's.
     let (served, reply) = (kernel.served?, unsafe { Reply::new(size, out, needed) });
@@ -177,8 +166,8 @@ pub unsafe fn clGetKernelWorkGroupInfo(
     device: Handle,
     name: u32,
     size: usize,
-    out: *mut c_void,
-    needed: *mut usize,
+    out: Out,
+    needed: Size,
 ) -> Option<i32> {
     if name != CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE {
         return None;
@@ -202,8 +191,8 @@ pub unsafe fn clGetKernelArgInfo(
     index: u32,
     name: u32,
     size: usize,
-    out: *mut c_void,
-    needed: *mut usize,
+    out: Out,
+    needed: Size,
 ) -> Option<i32> {
     let served = kernel::find(handle)?.served?;
     let kernel = answers_of(&served, handle)?;

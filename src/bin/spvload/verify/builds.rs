@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use spvload::BuildMode;
 use spvload::spirv::Spirv;
-use spvload::unstable::program::worker::Progress;
+use spvload::unstable::program::worker::{self, Progress};
 use spvload::unstable::program::{SLICES_FOR_WORKERS, is_worth_cutting};
 use spvload::unstable::text::escape;
 use spvload::{Error, ErrorKind};
@@ -15,7 +15,7 @@ use spvload::{Error, ErrorKind};
 use super::report::{Build, CacheUse, Verdict};
 use super::survey::Library;
 use crate::args::VerifyArgs;
-use crate::worker::{Client, DeviceReport, Request};
+use crate::worker::{Client, DeviceReport};
 
 pub struct Pool<'a> {
     pub args: &'a VerifyArgs,
@@ -112,7 +112,7 @@ impl Pool<'_> {
                 .into_iter()
                 .chain(self.libraries.iter().map(|(name, library)| (name, library)))
         };
-        let request = Request::Verify {
+        let request = worker::Job::Verify {
             device: job.device.index,
             names: all().map(|(name, _)| name.clone()).collect(),
             verbose: self.args.verbose,
@@ -120,7 +120,7 @@ impl Pool<'_> {
         let modules: Vec<&[u8]> = all().map(|(_, module)| module.bytes()).collect();
         let cache = if self.has_cache { CacheUse::Miss } else { CacheUse::Off };
         let blank = Build::new(job.device.index, &job.device.name, cache);
-        match self.client.verify(&request, &modules, progress) {
+        match self.client.verify(request, &modules, progress) {
             Ok(Ok(build)) => build,
             Ok(Err(why)) => Build {
                 status: Verdict::Unchecked,

@@ -13,14 +13,15 @@ pub use report::{Build, CacheUse, Verdict};
 use crate::args::VerifyArgs;
 use crate::devices::{choices, none_takes_spirv};
 use crate::output::{self, Output, SCHEMA};
-use crate::worker::{Client, DeviceReport, Settings};
+use crate::worker::{Client, DeviceReport};
 use crate::{Fatal, Status, inputs};
 use builds::Pool;
 use report::Report;
+use spvload::unstable::program::worker::Flags;
 use survey::Survey;
 
 pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
-    let settings = Settings {
+    let settings = Flags {
         no_cache: args.no_cache || !args.uses_driver(),
         per_kernel: args.per_kernel,
         quirks: args.quirks.clone(),
@@ -30,7 +31,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
     args.write_baseline.as_deref().map_or(Ok(()), baseline::check_destination)?;
     let mut known = args.baseline.as_deref().map(baseline::read).transpose()?;
     // Making a loader here reports a bad setting once, before any worker starts.
-    let loader = settings.builder().build()?;
+    let loader = crate::worker::builder(&settings).build()?;
     let mut survey = Survey::new(args, &loader)?;
     let client = Client::new(settings, args.timeout);
     let (devices, unable) =
