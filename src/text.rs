@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+pub use hex::encode as hex;
+
 const LONGEST_NAME: usize = 96;
 /// Demangling stops at this size, because a name of a few hundred bytes can expand without bound.
 const LONGEST_DEMANGLED: usize = 1 << 16;
@@ -99,12 +101,6 @@ pub fn edited_lines<'a>(
         }
         None => Err(format!("line {number} must be \"{format} 1\"; make such a file with {maker}")),
     }
-}
-
-/// Bytes as lower-case hexadecimal.
-pub fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
 /// A count with its noun: "1 kernel", "2 kernels".

@@ -26,7 +26,7 @@ pub mod program {
     pub use crate::program::{Answers, KernelAnswers, Programs, Queries, Reply, Verified};
     // What works without a driver.
     pub use crate::program::{Lack, Prepared, Profile, image_length, pass_dynamic_shared_memory, specialise};
-    pub use crate::program::{rewrite_alone, slices, with_every_quirk};
+    pub use crate::program::{rewrite_alone, slices};
     // For the command's own scheduling.
     pub use crate::program::{SLICES_FOR_WORKERS, default_jobs, is_worth_cutting, worker};
 }

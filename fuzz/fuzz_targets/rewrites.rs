@@ -8,7 +8,7 @@ const USER: &[u8] = include_bytes!("../../spirv/fixtures/imports.spv");
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(module) = Spirv::parse(bytes) else { return };
-    if let Ok(rewritten) = spvload::unstable::program::with_every_quirk(&module) {
+    if let Ok(Some(rewritten)) = spvload::unstable::program::rewrite_alone(&module, |_| true) {
         assert_eq!(rewritten.kernels().len(), module.kernels().len());
     }
     let loader = Loader::builder().cache_dir("").build().unwrap();

@@ -34,16 +34,24 @@ pub fn unloadable_drivers() -> Vec<Unloadable> {
     for library in listed.split(':').filter(|library| !library.is_empty()) {
         libraries.push(("OCL_ICD_FILENAMES".to_owned(), library.to_owned()));
     }
-    match Choice::from_environment() {
-        Choice::Library(library) => libraries.push(("OCL_ICD_VENDORS".to_owned(), library)),
-        Choice::Files(files) => {
-            for file in files {
-                let named_in = file.to_string_lossy().into_owned();
-                match std::fs::read_to_string(&file) {
-                    Ok(text) => libraries.push((named_in, text.trim_end_matches('\n').to_owned())),
-                    Err(error) => unloadable.push(Unloadable { named_in, reason: error.to_string() }),
-                }
-            }
+    let setting = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let usual = setting("OPENCL_VENDOR_PATH").unwrap_or_else(|| USUAL_FOLDER.into());
+    // This variable may name a folder, one `.icd` file or a library.
+    let files = match setting("OCL_ICD_VENDORS") {
+        None => icd_files_in(&usual),
+        Some(folder) if folder.is_dir() => icd_files_in(&folder),
+        Some(file) if is_icd_file(&file) && usual.join(&file).exists() => vec![usual.join(file)],
+        Some(file) if is_icd_file(&file) => vec![file],
+        Some(library) => {
+            libraries.push(("OCL_ICD_VENDORS".to_owned(), library.to_string_lossy().into_owned()));
+            Vec::new()
+        }
+    };
+    for file in files {
+        let named_in = file.to_string_lossy().into_owned();
+        match std::fs::read_to_string(&file) {
+            Ok(text) => libraries.push((named_in, text.trim_end_matches('\n').to_owned())),
+            Err(error) => unloadable.push(Unloadable { named_in, reason: error.to_string() }),
         }
     }
     for (named_in, library) in libraries {
@@ -62,30 +70,6 @@ fn open(library: &str) -> Result<(), String> {
     let opened = unsafe { Library::open(Some(library), RTLD_LAZY | RTLD_LOCAL) };
     // A driver may have started threads, so it is never closed.
     opened.map(std::mem::forget).map_err(|error| dlerror_text(&error))
-}
-
-/// What `OCL_ICD_VENDORS` selects: it may be a folder, one `.icd` file or a library.
-enum Choice {
-    Files(Vec<PathBuf>),
-    Library(String),
-}
-
-impl Choice {
-    fn from_environment() -> Self {
-        let setting =
-            |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let usual = setting("OPENCL_VENDOR_PATH").unwrap_or_else(|| USUAL_FOLDER.into());
-        let Some(chosen) = setting("OCL_ICD_VENDORS") else { return Self::Files(icd_files_in(&usual)) };
-        if chosen.is_dir() {
-            Self::Files(icd_files_in(&chosen))
-        } else if !is_icd_file(&chosen) {
-            Self::Library(chosen.to_string_lossy().into_owned())
-        } else if usual.join(&chosen).exists() {
-            Self::Files(vec![usual.join(chosen)])
-        } else {
-            Self::Files(vec![chosen])
-        }
-    }
 }
 
 fn is_icd_file(path: &Path) -> bool {

@@ -36,7 +36,8 @@ impl Pipeline {
     pub fn ask(self: &Arc<Self>, Request { input, targets }: Request<'_, '_>) -> Result<Answer> {
         match input {
             Input::Module(prepared) => {
-                Ok(Answer::Module(Box::new(self.programs(prepared, &targets[0], Plan::new)?)))
+                let plan = Plan::new(prepared.clone(), targets[0].info(), &self.settings)?;
+                Ok(Answer::Module(Box::new(Programs::new(plan, targets[0].clone(), self.clone()))))
             }
             Input::Spirv(objects, call) => self.answer_spirv(objects, targets, call),
             Input::OpenClC(source, call) => {
@@ -48,19 +49,6 @@ impl Pipeline {
                 Ok(self.answer_opencl_c(&|| Some(fingerprint_of_link(objects, options)), c"", targets, call))
             }
         }
-    }
-
-    fn programs(
-        self: &Arc<Self>,
-        prepared: &Arc<Prepared>,
-        target: &Arc<Target>,
-        plan: fn(Arc<Prepared>, &cl::DeviceInfo, &super::settings::Settings) -> Result<Plan>,
-    ) -> Result<Programs> {
-        Ok(Programs::new(
-            plan(prepared.clone(), target.info(), &self.settings)?,
-            target.clone(),
-            self.clone(),
-        ))
     }
 
     fn answer_spirv(
@@ -115,11 +103,11 @@ impl Pipeline {
         let (mut builds, mut is_as_given): (Vec<Arc<Verified>>, bool) = (Vec::new(), true);
         for target in targets {
             // Parts cannot be combined across devices.
-            let module =
-                self.programs(prepared, target, if is_for_one_device { Plan::new } else { Plan::whole });
-            let module = module
+            let make_plan = if is_for_one_device { Plan::new } else { Plan::whole };
+            let plan = make_plan(prepared.clone(), target.info(), &self.settings)
                 .inspect_err(|error| log::info!("it is left to the driver: {error}"))
                 .or(Err(Unserved::Declined))?;
+            let module = Programs::new(plan, target.clone(), self.clone());
             module.build_all(Purpose::Use).map_err(|error| self.judge(&module, error))?;
             module.check_all_sound().map_err(Unserved::Failed)?;
             if is_for_one_device {

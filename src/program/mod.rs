@@ -51,7 +51,7 @@ pub use plan::{is_worth_cutting, slices};
 pub use prepared::{Prepared, pass_dynamic_shared_memory, specialise};
 pub use profile::{Lack, Profile};
 pub use programs::{Programs, SLICES_FOR_WORKERS};
-pub use quirks::{Quirk, QuirkChoice, rewrite_alone, with_every_quirk};
+pub use quirks::{Quirk, QuirkChoice, rewrite_alone};
 pub use remembered::Remembered;
 pub use request::{Answer, DriverCall, Input, Objects, Request};
 pub use settings::{BuildMode, Settings};

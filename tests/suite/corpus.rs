@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use spvload::spirv::{ScanError, Spirv};
-use spvload::unstable::program::{rewrite_alone, with_every_quirk};
+use spvload::unstable::program::rewrite_alone;
 use spvload::{Arg, Loader, Source};
 
-use crate::support::{Run, Sandbox, drivers_but_rusticl, objection_to, on_each_driver};
+use crate::support::{Run, Sandbox, drivers_but_rusticl, objection_to, on_each_driver, with_every_quirk};
 
 /// This module is not built, because Intel's runtime takes more than a minute over it.
 const SLOW: &str = "chipstar/lookback_set_ops.spv";

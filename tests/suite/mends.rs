@@ -6,12 +6,13 @@ use spvload::opencl3::memory::{
 };
 use spvload::opencl3::types::{cl_image_desc, cl_image_format};
 use spvload::spirv::Spirv;
-use spvload::unstable::program::with_every_quirk;
 use spvload::{Arg, BuildMode, Cause, ErrorKind, Launch, Loader, Source};
 
 use crate::launch::read_svm;
 use crate::support::compile::assembly;
-use crate::support::{Rig, assert_has, files_in, fixture, in_child, layer, objection_to, on_each_driver};
+use crate::support::{
+    Rig, assert_has, files_in, fixture, in_child, layer, objection_to, on_each_driver, with_every_quirk,
+};
 
 const TYPES: &str = "%void = OpTypeVoid %uint = OpTypeInt 32 0 %ulong = OpTypeInt 64 0 %bool = OpTypeBool
     %v3 = OpTypeVector %ulong 3 %global = OpTypePointer CrossWorkgroup %uint %signature = OpTypeFunction %void %global

@@ -6,6 +6,7 @@ use spvload::{Arg, BuildMode, ErrorKind, Loader, Source};
 
 use crate::support::{
     Rig, all_fixtures, assert_has, bytes, files_in, generate, layer, objection_to, on_each_driver,
+    with_every_quirk,
 };
 
 const COPY: &str = "_Z4copyPjPKj";
@@ -57,7 +58,7 @@ fn non_uniform_operations_raise_the_version() {
     old[5] = 1;
     let old = Spirv::parse(old).unwrap();
     assert!(objection_to(&old).is_some());
-    assert_eq!(objection_to(&spvload::unstable::program::with_every_quirk(&old).unwrap()), None);
+    assert_eq!(objection_to(&with_every_quirk(&old).unwrap()), None);
 }
 
 #[test]
@@ -83,20 +84,14 @@ fn instructions_that_lack_their_operands_are_passed_over() {
     let mut words = generate::Words::new(20);
     words.kernel(10, "a/b").op(Op::EntryPoint, &[0]);
     words.op(Op::DecorationGroup, &[0]).op(Op::GroupDecorate, &[]).types().begin(10).end();
-    let rewritten =
-        spvload::unstable::program::with_every_quirk(&Spirv::parse(words.bytes()).unwrap()).unwrap();
+    let rewritten = with_every_quirk(&Spirv::parse(words.bytes()).unwrap()).unwrap();
     assert!(rewritten.kernels()[0].name().starts_with("spvload_"));
 }
 
 #[test]
 fn every_quirk_keeps_the_fixtures_valid() {
     for (path, module) in all_fixtures() {
-        assert_eq!(
-            objection_to(&spvload::unstable::program::with_every_quirk(&module).unwrap()),
-            None,
-            "{}",
-            path.display()
-        );
+        assert_eq!(objection_to(&with_every_quirk(&module).unwrap()), None, "{}", path.display());
     }
 }
 
@@ -130,8 +125,7 @@ fn a_warp_function_is_refused_rather_than_run_at_another_size() {
 #[test]
 fn a_renamed_kernel_fails_under_its_own_name() {
     on_each_driver("name=PowerVR", |rig| {
-        let plain =
-            spvload::unstable::program::with_every_quirk(&Spirv::parse(bytes("quirky")).unwrap()).unwrap();
+        let plain = with_every_quirk(&Spirv::parse(bytes("quirky")).unwrap()).unwrap();
         layer::set(&format!("name=PowerVR,drop={}", plain.kernels()[0].name()));
         assert_eq!(rig.load("quirky").build(&rig.device).unwrap_err().diagnosis().unwrap().missing(), [COPY]);
     });

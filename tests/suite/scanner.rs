@@ -9,7 +9,7 @@ use rspirv::spirv::Op;
 use spvload::spirv::{ArgumentKind, ScanError, Spirv};
 
 use crate::support::generate::{self, FIRST_FREE, UINT, VOID, Words};
-use crate::support::{Run, all_fixtures, assert_has, bytes};
+use crate::support::{Run, all_fixtures, assert_has, bytes, with_every_quirk};
 
 fn layouts(module: &str, kernel: &str) -> Vec<(ArgumentKind, usize, usize)> {
     let module = Spirv::parse(bytes(module)).unwrap();
@@ -133,7 +133,7 @@ fn digest_on_a_small_stack(bytes: Vec<u8>) -> Spirv<'static> {
     let digest = move || {
         let module = Spirv::parse(bytes.clone()).unwrap();
         assert_eq!(spvload::unstable::program::slices(&module).unwrap().len(), 1);
-        spvload::unstable::program::with_every_quirk(&module).unwrap();
+        with_every_quirk(&module).unwrap();
         let _ = spvload::Loader::new()
             .unwrap()
             .load(spvload::Source::bytes(&bytes[..]).link(bytes).expose_variables());

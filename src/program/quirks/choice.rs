@@ -132,10 +132,3 @@ pub fn rewrite_alone(module: &Spirv<'_>, is_chosen: impl Fn(&str) -> bool) -> Re
     let passes = QUIRKS.iter().filter_map(Quirk::as_pass).filter(|pass| is_chosen(pass.name));
     Ok(run(passes, module, &Facts { exposes_variables: true, ..Facts::default() })?.spirv)
 }
-
-/// For tests: the module after every pass.
-pub fn with_every_quirk(module: &Spirv<'_>) -> Result<Spirv<'static>> {
-    let unchanged =
-        || Spirv::parse(module.bytes().to_vec()).map_err(|why| Error::new(ErrorKind::InvalidImage, why));
-    rewrite_alone(module, |_| true)?.map_or_else(unchanged, Ok)
-}

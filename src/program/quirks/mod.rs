@@ -5,7 +5,7 @@ mod drivers;
 mod quirk;
 mod table;
 
-pub use choice::{QuirkChoice, rewrite_alone, with_every_quirk};
+pub use choice::{QuirkChoice, rewrite_alone};
 pub(super) use drivers::{facts_of, is_rusticl, is_strict};
 pub(super) use quirk::Policy;
 pub use quirk::Quirk;

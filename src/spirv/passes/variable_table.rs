@@ -90,7 +90,11 @@ fn move_variables(work: &mut Work<'_>, seeds: Vec<u32>) -> Result<Table> {
         match route {
             _ if initial.is_some() => {}
             Route::Slot => left_to_device.push(node.id),
-            Route::Argument => return refuse(format!("the initial value of {name:?} is not understood")),
+            Route::Argument => {
+                return refuse(format!(
+                    "the initial value of {name:?} is not understood, or points to what is not in global memory"
+                ));
+            }
         }
         let (is_exposed, initial) = (is_exposed(work, node), initial.unwrap_or_default());
         variables.push(HostedVariable {

@@ -268,3 +268,9 @@ pub fn all_fixtures() -> Vec<(PathBuf, Spirv<'static>)> {
     assert!(modules.len() > 20);
     modules
 }
+
+/// The module after every pass, as a device with no optional ability would get it.
+pub fn with_every_quirk(module: &Spirv<'_>) -> spvload::Result<Spirv<'static>> {
+    let rewritten = spvload::unstable::program::rewrite_alone(module, |_| true)?;
+    Ok(rewritten.unwrap_or_else(|| Spirv::parse(module.bytes().to_vec()).unwrap()))
+}
