@@ -17,7 +17,7 @@ pub mod cl {
     pub use crate::cl::{
         Api, Borrowed, ClError, ClResult, Context, DeviceInfo, Event, Queue, Raw, is_exiting,
     };
-    pub use crate::cl::{Blocking, Grain, Residence, Unloadable, unloadable_drivers};
+    pub use crate::cl::{Blocking, End, HostAccess, Memory, Residence, Unloadable, unloadable_drivers};
 }
 
 pub mod program {
@@ -25,7 +25,9 @@ pub mod program {
     pub use crate::program::{Answer, DriverCall, Input, Objects, OpenClC, Pipeline, Request, Target};
     pub use crate::program::{Answers, KernelAnswers, Programs, Queries, Reply, Verified};
     // What works without a driver.
-    pub use crate::program::{Lack, Prepared, Profile, image_length, pass_dynamic_shared_memory, specialise};
+    pub use crate::program::{
+        Lack, MemoryOwner, Prepared, Profile, image_length, pass_dynamic_shared_memory, specialise,
+    };
     pub use crate::program::{rewrite_alone, slices};
     // For the command's own scheduling.
     pub use crate::program::{SLICES_FOR_WORKERS, default_jobs, is_worth_cutting, worker};
@@ -55,15 +57,10 @@ pub fn open_device(device: &Device) -> Result<&Arc<crate::runtime::OpenDevice>> 
     device.open()
 }
 
-/// Has each device that lacks system SVM use USM, if it has that.
-pub fn preferring_usm(mut builder: LoaderBuilder) -> LoaderBuilder {
-    builder.prefers_usm = true;
+/// Says whose memory the loader's kernels will use.
+pub fn with_memory_of(mut builder: LoaderBuilder, owner: program::MemoryOwner) -> LoaderBuilder {
+    builder.memory = owner;
     builder
-}
-
-/// The kind of pointer that a device's launches pass.
-pub fn pointer_kind(device: &Device) -> crate::cl::PointerKind {
-    device.pointer_kind()
 }
 
 /// Whether a scan's error is about device code that was recognised and cannot be read.
@@ -91,4 +88,9 @@ pub fn unresolved_where(
 /// A module after the steps that need no device.
 pub fn prepared(module: &Module) -> Result<&Arc<program::Prepared>> {
     module.prepared()
+}
+
+/// The kernels that a device's build leaves out, each with the error that its launch gives.
+pub fn kernels_left_out(module: &Module, device: &Device) -> Result<Vec<(String, Error)>> {
+    Ok(module.programs(device)?.left_out().map(|(name, error)| (name.to_owned(), error)).collect())
 }

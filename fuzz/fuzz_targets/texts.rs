@@ -2,7 +2,7 @@
 
 use spvload::unstable::program::Profile;
 
-#[path = "../../crates/layer/src/opencl_c/directives.rs"]
+#[path = "../../src/program/opencl_c/directives.rs"]
 mod directives;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

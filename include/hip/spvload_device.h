@@ -81,7 +81,8 @@ SPVLOAD_DEVICE void __threadfence_system() { spvload_hip::fence<spvload_hip::all
 SPVLOAD_DEVICE int __syncthreads_count(int predicate) {
   __shared__ int count;
   __syncthreads();
-  if (threadIdx.x + threadIdx.y + threadIdx.z == 0) count = 0;
+  // Every thread clears it, since any one of them may have returned.
+  __atomic_store_n(&count, 0, __ATOMIC_RELAXED);
   __syncthreads();
   if (predicate) __atomic_fetch_add(&count, 1, __ATOMIC_RELAXED);
   __syncthreads();
@@ -103,16 +104,13 @@ extern "C" __device__ int printf(const char *format, ...);
 #include <ctime>
 #include <cstring>
 
-// SPIR-V cannot stop a thread, so abort sets a flag and returns. The loader then fails the launch.
-extern "C" {
-inline __device__ int __chipspv_abort_called;
-}
-SPVLOAD_DEVICE void __assert_fail(const char *condition, const char *file, unsigned line, const char *) {
+// The loader makes a thread stop where it traps, and fails the launch.
+__attribute__((noreturn)) SPVLOAD_DEVICE void abort() { __builtin_trap(); }
+__attribute__((noreturn)) SPVLOAD_DEVICE void __trap() { __builtin_trap(); }
+__attribute__((noreturn)) SPVLOAD_DEVICE void __assert_fail(const char *condition, const char *file, unsigned line, const char *) {
   printf("%s:%u: assertion failed: %s\n", file, line, condition);
-  __chipspv_abort_called = 1;
+  __builtin_trap();
 }
-SPVLOAD_DEVICE void abort() { __chipspv_abort_called = 1; }
-SPVLOAD_DEVICE void __trap() { abort(); }
 
 __device__ inline void *operator new(size_t, void *place) noexcept { return place; }
 __device__ inline void *operator new[](size_t, void *place) noexcept { return place; }

@@ -82,19 +82,21 @@ install_mesa() {
     write_icd rusticl22 libRusticlOpenCL.so.1
 }
 
-# unpack_rusticl FOLDER ARCHITECTURE: Debian 13's Rusticl with all that it depends on. apt keeps its
-# state in the folder, so this needs no root and changes nothing else.
+# unpack_rusticl FOLDER ARCHITECTURE SUITE [PACKAGE]...: Rusticl from trixie or trixie-backports, with
+# all that it depends on. apt keeps its state in the folder, so this needs no root and changes nothing else.
 unpack_rusticl() {
     [[ ! -e $1/installed ]] || return 0
-    say "downloading from Debian 13 into $1: mesa-opencl-icd for $2"
+    say "downloading from Debian's $3 into $1: mesa-opencl-icd for $2"
     [[ $(apt-get indextargets 'Label: Debian') ]] || apt-get update -qq
-    local state=$1/apt mirror package
+    local state=$1/apt mirror package suite
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
     rm -rf "$1"
     mkdir -p "$state"/{lists,archives}/partial
     touch "$state/status"
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$state/sources.list"
+    for suite in trixie "$3"; do
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
+    done | uniq >"$state/sources.list"
     {
         echo "Dir::Etc::SourceList \"$state/sources.list\"; Dir::Etc::SourceParts \"-\";"
         echo "Dir::State \"$state\"; Dir::State::status \"$state/status\"; Dir::Cache \"$state\";"
@@ -103,7 +105,7 @@ unpack_rusticl() {
         echo "#clear APT::Update::Post-Invoke-Success;"
     } >"$state/conf"
     apt-get -c "$state/conf" -qq update
-    apt-get -c "$state/conf" -qq install --download-only --no-install-recommends mesa-opencl-icd ocl-icd-libopencl1
+    apt-get -c "$state/conf" -qq install --download-only --no-install-recommends -t "$3" mesa-opencl-icd ocl-icd-libopencl1 "${@:4}"
     for package in "$state"/archives/*.deb; do
         dpkg -x "$package" "$1"
     done
@@ -112,17 +114,23 @@ unpack_rusticl() {
     touch "$1/installed"
 }
 
-# Mesa 25.0. Only programs that scripts/with-rusticl starts can load it.
-install_rusticl() {
+# install_foreign_mesa NAME SUITE [PACKAGE]...: only programs that scripts/with-rusticl starts can load it.
+install_foreign_mesa() {
     # It reads its built-in functions from this package's folder, which the script mounts over.
     need_packages libclc-15
-    local home=$drivers/rusticl libraries=/usr/lib/$HOSTTYPE-linux-gnu path
-    unpack_rusticl "$home" "$(dpkg --print-architecture)"
+    local home=$drivers/$1 libraries=/usr/lib/$HOSTTYPE-linux-gnu path
+    unpack_rusticl "$home" "$(dpkg --print-architecture)" "${@:2}"
     for path in /usr/lib/clc "$libraries"/{libc.so.6,libm.so.6} "$libraries"/ld-linux-*.so.?; do
         echo "${home// /\\040}$path $path none bind"
     done >"$home/fstab"
-    write_icd rusticl "$home$libraries/libRusticlOpenCL.so.1"
+    write_icd "$1" "$home$libraries/libRusticlOpenCL.so.1"
 }
+
+# Mesa 25.0, on the CPU.
+install_rusticl() { install_foreign_mesa rusticl trixie; }
+
+# Mesa 26.1, through its Vulkan driver for the CPU. Like a GPU under Mesa, it has no SVM.
+install_zink() { install_foreign_mesa zink trixie-backports mesa-vulkan-drivers libvulkan1; }
 
 install_hip_compiler() {
     need_packages clang-19 clang-tools-19 llvm-19 g++

@@ -98,6 +98,10 @@ symbols! {
     }
     optional {
         clCreateProgramWithIL(Raw, In, usize, Status) -> Raw;
+        clCreateBufferWithProperties(Raw, *const u64, u64, usize, In, Status) -> Raw;
+        clGetMemObjectInfo(Raw, u32, usize, Out, *mut usize) -> i32;
+        clEnqueueCopyBuffer(Raw, Raw, Raw, usize, usize, usize, u32, *const Raw, *mut Raw) -> i32;
+        clEnqueueFillBuffer(Raw, Raw, In, usize, usize, usize, u32, *const Raw, *mut Raw) -> i32;
         clSVMAlloc(Raw, u64, usize, u32) -> Out;
         clCreateUserEvent(Raw, Status) -> Raw;
         clSetUserEventStatus(Raw, i32) -> i32;

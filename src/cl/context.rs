@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use super::handle::{self, Owned};
-use super::memory::PointerCalls;
+use super::pointers::PointerCalls;
 use super::{Api, Borrowed, ClResult, Device, Raw, check};
 
 const CL_CONTEXT_DEVICES: u32 = 0x1081;

@@ -28,7 +28,10 @@ pub struct DeviceInfo {
     /// Whether the device has atomic addition, for floats and for doubles.
     pub atomic_add: [bool; 2],
     pub max_group_shape: [usize; 3],
+    pub max_group_size: usize,
     pub local_memory: u64,
+    pub global_memory: u64,
+    pub largest_buffer: u64,
     /// The limit on the total size of a kernel's arguments.
     pub argument_bytes: usize,
     /// The subgroup sizes that the device supports. The list is empty if the driver does not give it.

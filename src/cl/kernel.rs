@@ -148,6 +148,7 @@ impl Kernel {
                 PointerKind::Usm => {
                     ("clSetKernelArgMemPointerINTEL", calls.set_usm.map(|set| set(raw, index, pointer)))
                 }
+                PointerKind::Probed => return self.set(index, size_of::<u64>(), (&raw const address).cast()),
                 PointerKind::DeviceAddress => {
                     ("clSetKernelArgDevicePointerEXT", calls.set_address.map(|set| set(raw, index, address)))
                 }
@@ -157,7 +158,7 @@ impl Kernel {
     }
 
     /// Tells the driver which allocations the kernel may reach other than through its arguments.
-    pub fn set_reachable(&mut self, kind: PointerKind, addresses: &[u64]) -> ClResult<()> {
+    pub(super) fn set_reachable(&mut self, kind: PointerKind, addresses: &[u64]) -> ClResult<()> {
         const CALL: &str = "clSetKernelExecInfo";
         let set = self
             .handle

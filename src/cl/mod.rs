@@ -5,6 +5,7 @@
 #![allow(unsafe_code, missing_docs)]
 
 mod api;
+mod buffer;
 mod context;
 mod device;
 mod handle;
@@ -12,9 +13,9 @@ mod identity;
 mod info;
 mod kernel;
 mod memory;
+mod pointers;
 mod program;
 mod queue;
-mod usm;
 mod vendors;
 mod watch;
 
@@ -22,6 +23,7 @@ use opencl3::error_codes as codes;
 use opencl3::types::cl_int;
 
 pub use api::Api;
+pub use buffer::{Blocking, Buffer};
 pub use context::{Context, PrintfSink};
 pub use device::Device;
 pub use handle::{Borrowed, Raw, is_exiting};
@@ -29,11 +31,11 @@ pub(crate) use identity::driver_identity;
 pub(crate) use info::parse_version;
 pub use info::{DeviceInfo, Feature};
 pub use kernel::{Kernel, Range};
-pub(crate) use memory::Place;
-pub use memory::{Blocking, Buffer, Grain, PointerKind};
+pub(crate) use memory::{Addresses, arena_count, memory_of};
+pub use memory::{End, HostAccess, Memory, Residence};
+pub use pointers::{DEVICE_ADDRESSES, PointerKind};
 pub use program::Program;
 pub use queue::{Event, Queue};
-pub use usm::Residence;
 pub use vendors::{Unloadable, unloadable_drivers};
 pub(crate) use watch::Watch;
 

@@ -35,7 +35,12 @@ pub(super) fn log_excerpt(log: &[u8], cause: Cause, full: bool) -> Vec<String> {
     let shown: Vec<&str> = match cause {
         // A driver that crashes prints the cause first and then a backtrace, so the order is kept.
         Cause::DriverDied if full => lines,
-        Cause::DriverDied => lines.into_iter().take(FEW_LINES).collect(),
+        // Mesa 26.2 warns about its libclc at every start.
+        Cause::DriverDied => lines
+            .into_iter()
+            .filter(|line| !line.starts_with("=== Rusticl warning:"))
+            .take(FEW_LINES)
+            .collect(),
         _ if full => [errors, rest].concat(),
         Cause::LinkFailed => Vec::new(),
         Cause::KernelsDropped => errors,

@@ -12,7 +12,7 @@ use crate::cache::Cache;
 use crate::cl::{self, Borrowed, PointerKind, PrintfSink};
 use crate::error::Result;
 use crate::program::worker::{Host, Workers};
-use crate::program::{BuildMode, Pipeline, QuirkChoice, Settings};
+use crate::program::{BuildMode, MemoryOwner, Pipeline, QuirkChoice, Settings};
 use crate::runtime::{Allocator, TextureResolver};
 
 const CACHE_SIZE: u64 = 1 << 30;
@@ -41,7 +41,7 @@ pub struct LoaderBuilder {
     jobs: Option<usize>,
     dump_dir: Option<PathBuf>,
     pointer_kind: PointerKind,
-    pub(crate) prefers_usm: bool,
+    pub(crate) memory: MemoryOwner,
     allocator: Option<Arc<dyn Allocator>>,
     printf: Option<PrintfSink>,
     textures: Option<Box<TextureResolver>>,
@@ -196,7 +196,11 @@ impl LoaderBuilder {
             workers: Workers::new(worker, Host::Library, self.worker_timeout.unwrap_or(WORKER_TIMEOUT)),
             dump_dir: self.dump_dir.or_else(|| environment::path("SPVLOAD_DUMP_DIR")).and_then(absolute),
             jobs: given_or(self.jobs, environment::jobs)?,
-            has_own_pointers: self.allocator.is_some() && self.pointer_kind != PointerKind::Svm,
+            memory: if self.allocator.is_some() && self.pointer_kind != PointerKind::Svm {
+                MemoryOwner::Host
+            } else {
+                self.memory
+            },
         };
         let selectors = match self.devices {
             Some(selectors) => selectors,
@@ -205,7 +209,7 @@ impl LoaderBuilder {
         let device_settings = DeviceSettings {
             selectors,
             pointer_kind: self.pointer_kind,
-            prefers_usm: self.prefers_usm,
+            is_hip: self.memory == MemoryOwner::Hip,
             allocator: self.allocator,
             printf: self.printf,
             device_heap_size: self.device_heap_size.unwrap_or(DEVICE_HEAP_SIZE).max(SMALLEST_DEVICE_HEAP),

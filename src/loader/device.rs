@@ -26,8 +26,8 @@ struct Inner {
 pub(super) struct DeviceSettings {
     pub selectors: Vec<String>,
     pub pointer_kind: PointerKind,
-    /// Whether a device that has USM and lacks system SVM uses USM, whatever `pointer_kind` says.
-    pub prefers_usm: bool,
+    /// Whether the host is the HIP library. Each device then gets the best kind of pointer that it has.
+    pub is_hip: bool,
     pub allocator: Option<Arc<dyn Allocator>>,
     pub printf: Option<PrintfSink>,
     pub device_heap_size: usize,
@@ -109,9 +109,19 @@ fn matches(selector: &str, index: usize, info: &DeviceInfo) -> bool {
 impl Device {
     fn new(index: usize, driver: Arc<cl::Device>, settings: &DeviceSettings) -> Self {
         let info = &driver.info;
-        let uses_usm =
-            settings.prefers_usm && info.has_svm() && !info.supports(Feature::SystemSvm) && driver.has_usm();
-        let pointer_kind = if uses_usm { PointerKind::Usm } else { settings.pointer_kind };
+        let pointer_kind = if !settings.is_hip {
+            settings.pointer_kind
+        } else if info.has_svm() {
+            if !info.supports(Feature::SystemSvm) && driver.has_usm() {
+                PointerKind::Usm
+            } else {
+                PointerKind::Svm
+            }
+        } else if info.has(cl::DEVICE_ADDRESSES) {
+            PointerKind::DeviceAddress
+        } else {
+            PointerKind::Probed
+        };
         Self(Arc::new(Inner {
             index,
             driver,
@@ -129,7 +139,12 @@ impl Device {
     fn with_context(&self, context: cl::Context) -> Arc<OpenDevice> {
         let settings = &self.0.settings;
         let allocator = settings.allocator.clone().map(|allocator| (allocator, self.pointer_kind()));
-        Arc::new(OpenDevice::new(Target::new(context, self.index()), allocator, settings.device_heap_size))
+        Arc::new(OpenDevice::new(
+            Target::new(context, self.index()),
+            allocator,
+            settings.is_hip,
+            settings.device_heap_size,
+        ))
     }
 
     #[inline]

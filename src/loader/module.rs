@@ -7,7 +7,7 @@ use opencl3::types::cl_program;
 
 use super::{Device, Kernel, Shared};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
-use crate::program::{Answer, Input, Prepared, Purpose, Remembered, Request, Source};
+use crate::program::{Answer, Input, Prepared, Programs, Purpose, Remembered, Request, Source};
 use crate::runtime::{Instance, Variable};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::is_helper_kernel;
@@ -200,6 +200,10 @@ impl Module {
     /// Like [`build`](Self::build), but fills the disk cache even where that is slow, as on PoCL.
     pub fn warm(&self, device: &Device) -> Result<()> {
         self.0.on(device)?.programs.build_all(Purpose::WarmUp)
+    }
+
+    pub(crate) fn programs(&self, device: &Device) -> Result<&Programs> {
+        Ok(&self.0.on(device)?.programs)
     }
 
     /// The link log, and the driver's log of what has been built so far. A failed build's log is

@@ -3,10 +3,10 @@
 
 use super::plan::Plan;
 use super::quirks::Policy;
-use super::settings::Settings;
+use super::settings::{Addressing, Settings};
 use crate::cl::DeviceInfo;
-use crate::error::{Error, ErrorKind};
-use crate::spirv::conventions::{Exposure, Helpers, Hidden, Needs, Parameter, holders};
+use crate::error::ErrorKind;
+use crate::spirv::conventions::{Exposure, Helpers, Hidden, Needs, Parameter};
 use crate::spirv::variables::{Route, Table};
 
 pub(crate) struct KernelLayout {
@@ -29,8 +29,6 @@ pub(crate) struct VariableLayout {
     pub unreachable: Option<(ErrorKind, String)>,
     /// Whether they must be in plain buffers, because the device has no pointers.
     pub are_in_buffers: bool,
-    /// Why they cannot be set up on this device.
-    pub refusal: Option<Error>,
     /// Whether some kernel calls `malloc`.
     pub has_heap: bool,
 }
@@ -50,14 +48,17 @@ impl KernelLayout {
             required_group: spirv.kernels()[kernel]
                 .work_group_size()
                 .map(|size| size.map(|axis| axis as usize)),
-            follows_pointers: table.is_some() || needs.device_heap || conventions.has_indirect_access(),
+            follows_pointers: matches!(plan.addressing, Addressing::Arenas(_))
+                || table.is_some()
+                || needs.device_heap
+                || conventions.has_indirect_access(),
             fills_empty_local: settings.quirks.follows(Policy::FillEmptyLocal, device),
         }
     }
 }
 
 impl VariableLayout {
-    pub(super) fn of(plan: &Plan, device: &DeviceInfo, settings: &Settings) -> Self {
+    pub(super) fn of(plan: &Plan) -> Self {
         let (spirv, conventions) = (&plan.prepared.spirv, &plan.prepared.conventions);
         let helpers =
             if let Exposure::Helpers(helpers) = &conventions.exposure { Some(helpers.clone()) } else { None };
@@ -73,18 +74,8 @@ impl VariableLayout {
             _ => None,
         };
         let (table, are_in_buffers) =
-            (plan.table.clone().and_then(Result::ok), settings.has_only_buffers(device));
-        let holds_address = |table: &Table| {
-            table.variables.iter().any(|variable| !variable.initial.addresses.is_empty())
-                || helpers.as_ref().is_some_and(|helpers| {
-                    spirv.stores_held_address(&helpers.initialisers(), &holders(spirv))
-                })
-        };
-        let message =
-            "one of its variables holds an address, and on a device that has only buffers none is known";
-        let refusal = (are_in_buffers && table.as_ref().is_some_and(holds_address))
-            .then(|| Error::new(ErrorKind::NotSupported, message));
+            (plan.table.clone().and_then(Result::ok), plan.addressing == Addressing::Buffers);
         let has_heap = (0..spirv.kernels().len()).any(|kernel| conventions.needs(kernel).device_heap);
-        Self { table, helpers, unreachable, are_in_buffers, refusal, has_heap }
+        Self { table, helpers, unreachable, are_in_buffers, has_heap }
     }
 }

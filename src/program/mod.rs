@@ -54,7 +54,7 @@ pub use programs::{Programs, SLICES_FOR_WORKERS};
 pub use quirks::{Quirk, QuirkChoice, rewrite_alone};
 pub use remembered::Remembered;
 pub use request::{Answer, DriverCall, Input, Objects, Request};
-pub use settings::{BuildMode, Settings};
+pub use settings::{BuildMode, MemoryOwner, Settings};
 pub use source::{Source, image_length};
 pub use target::Target;
 pub use verify::Verified;

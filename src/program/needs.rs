@@ -1,5 +1,6 @@
 //! What a module needs of a device. Diagnoses and profiles both judge by this.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use rspirv::spirv::Capability;
@@ -88,6 +89,28 @@ pub(super) fn of_kernels(module: &Spirv<'_>) -> Vec<Vec<Need>> {
     let kernels =
         module.usage_by_kernel().into_iter().zip(module.kernels_reaching(|node| node.uses_subgroups));
     kernels.map(|(usage, uses_subgroups)| of_code(module, &usage, uses_subgroups)).collect()
+}
+
+/// The kernels that use a feature which the device does not have, each with those features.
+pub(super) fn unsupported_kernels(module: &Spirv<'_>, device: &DeviceInfo) -> HashMap<usize, Vec<Need>> {
+    let uses_subgroups = module.kernels_reaching(|node| node.uses_subgroups);
+    let is_lacking = |need: &Need, kernel: usize| match need {
+        Need::Feature(Feature::Subgroups, _) => uses_subgroups[kernel] && !need.is_met_by(device),
+        Need::Feature(Feature::Doubles | Feature::Halves | Feature::Atomics64, _) => !need.is_met_by(device),
+        _ => false,
+    };
+    // Looking at each kernel's own code takes time, so the module's declarations come first.
+    let may_lack = |&(capability, feature, _): &(Capability, Feature, &str)| {
+        feature != Feature::GenericPointers && !device.supports(feature) && module.declares(capability)
+    };
+    if !FEATURES.iter().any(may_lack) && !uses_subgroups.contains(&true) && device.supports(Feature::Halves) {
+        return HashMap::new();
+    }
+    let lacking = |(kernel, mut needs): (usize, Vec<Need>)| {
+        needs.retain(|need| is_lacking(need, kernel));
+        (!needs.is_empty()).then_some((kernel, needs))
+    };
+    of_kernels(module).into_iter().enumerate().filter_map(lacking).collect()
 }
 
 fn of_code(module: &Spirv<'_>, usage: &Usage, uses_subgroups: bool) -> Vec<Need> {

@@ -4,17 +4,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::needs::{self, Need};
 use super::prepared::{self, Caller, Prepared};
-use super::settings::{BuildMode, Settings};
+use super::settings::{Addressing, BuildMode, Settings};
 use super::{device_library, quirks};
-use crate::cl::DeviceInfo;
+use crate::cl::{DeviceInfo, Feature};
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::spirv::conventions::{Exposure, is_helper_kernel};
 use crate::spirv::ir::RewriteError;
 use crate::spirv::passes::pass::{Facts, Pass};
-use crate::spirv::passes::{subgroup_size, variable_table};
-use crate::spirv::tools::Slicer;
+use crate::spirv::passes::{arena_arguments, subgroup_size, variable_table};
+use crate::spirv::tools::{Slicer, hollow_out};
 use crate::spirv::variables::{Route, Table};
 use crate::text::{display_name, escape};
 
@@ -48,8 +49,13 @@ pub struct Plan {
     pub prepared: Arc<Prepared>,
     /// The variables that were moved into the host's memory, or why they could not be.
     pub(super) table: Option<Result<Table, RewriteError>>,
+    pub(super) addressing: Addressing,
     /// The kernels that must not be launched on this device, each with the cause.
     pub(super) refused_kernels: HashMap<usize, &'static str>,
+    /// The kernels that are not built at all, each with what it needs and the device lacks.
+    pub(super) left_out: HashMap<usize, Vec<Need>>,
+    /// The kernels whose warp functions are computed through local memory, or why they cannot be.
+    pub(super) local_warps: HashMap<usize, Result<(), RewriteError>>,
     /// Whether kernels may run at another subgroup size than they ask for.
     pub(super) doubts_subgroup_sizes: bool,
     /// How this module is built, which is whole if it cannot be cut or would not gain.
@@ -102,7 +108,7 @@ impl Plan {
     ) -> Option<Result<Self>> {
         let adapt =
             || Self::adapt(self.prepared.clone(), device, settings, BuildMode::Module, Some(Route::Slot));
-        can_use_slot(device, settings).then(adapt)
+        can_use_slot(device, settings, self.addressing).then(adapt)
     }
 
     /// `route` asks for a table of variables, whether or not the module or the device needs one.
@@ -114,12 +120,14 @@ impl Plan {
         route: Option<Route>,
     ) -> Result<Self> {
         check_device(&prepared.spirv, device)?;
-        let (is_ours, has_only_buffers) =
-            (prepared.caller == Caller::Loader, settings.has_only_buffers(device));
+        let is_ours = prepared.caller == Caller::Loader;
+        let addressing = settings.addressing(device, &prepared.conventions.exposure);
         let route = route.or(match prepared.conventions.exposure {
-            Exposure::ByMoving if can_use_slot(device, settings) => Some(Route::Slot),
+            Exposure::ByMoving if can_use_slot(device, settings, addressing) => Some(Route::Slot),
             // Without pointers, kernels reach the host's memory only through an argument.
-            Exposure::ByMoving | Exposure::Helpers(_) if has_only_buffers => Some(Route::Argument),
+            Exposure::ByMoving | Exposure::Helpers(_) if addressing == Addressing::Buffers => {
+                Some(Route::Argument)
+            }
             _ => None,
         });
 
@@ -129,19 +137,33 @@ impl Plan {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
         }
         let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
-        let facts = Facts {
-            exposes_variables,
-            route: route.unwrap_or_default(),
-            has_only_buffers,
-            ..quirks::facts_of(device)
+        let mut facts =
+            Facts { exposes_variables, route: route.unwrap_or_default(), ..quirks::facts_of(device) };
+        if let Addressing::Arenas(count) = addressing {
+            (facts.arenas, facts.buffer_arguments) = (count, prepared.conventions.buffer_arguments());
+        }
+        // The runtime counts on these two, so they cannot be switched off.
+        let is_needed = |pass: &Pass| {
+            pass.name == variable_table::PASS.name && route.is_some()
+                || pass.name == arena_arguments::PASS.name && facts.arenas > 0
         };
-        let is_wanted = |pass: &Pass, is_on: bool| {
-            (is_on || route.is_some() && pass.name == variable_table::PASS.name)
-                && (is_ours || !pass.is_noticeable)
-        };
+        let is_wanted =
+            |pass: &Pass, is_on: bool| (is_on || is_needed(pass)) && (is_ours || !pass.is_noticeable);
         let rewritten = settings.quirks.rewrite(&adapted, device, &facts, is_wanted)?;
-        let adapted = rewritten.spirv.map_or(adapted, Arc::new);
-        let refused_kernels = settings.quirks.refused_kernels(&adapted, device);
+        let mut refused_kernels = settings.quirks.refused_kernels(&adapted, device);
+        let local_warps: HashMap<usize, Result<(), RewriteError>> =
+            rewritten.local_warps.into_iter().collect();
+        refused_kernels.retain(|kernel, _| !matches!(local_warps.get(kernel), Some(Ok(()))));
+        let mut adapted = rewritten.spirv.map_or(adapted, Arc::new);
+        let mut left_out: HashMap<usize, Vec<Need>> = HashMap::new();
+        if is_ours && settings.quirks.follows(quirks::Policy::LeaveOutUnsupported, device) {
+            let unsupported = needs::unsupported_kernels(&adapted, device);
+            if !unsupported.is_empty()
+                && let Ok(rest) = hollow_out(&adapted, |kernel| unsupported.contains_key(&kernel))
+            {
+                (adapted, left_out) = (Arc::new(rest), unsupported);
+            }
+        }
         for (index, kernel) in prepared.spirv.kernels().iter().enumerate().filter(|_| is_ours) {
             if let Some(cause) = refused_kernels.get(&index) {
                 let (kernel, module) = (display_name(kernel.name(), false), escape(&prepared.name));
@@ -162,7 +184,10 @@ impl Plan {
         Ok(Self {
             fused_helpers: fusing.and_then(|slicer| FusedHelpers::new(&adapted, slicer, &parts)),
             table: rewritten.table,
+            addressing,
             refused_kernels,
+            left_out,
+            local_warps,
             doubts_subgroup_sizes: rewritten.applied.contains(&subgroup_size::PASS.name)
                 || settings.quirks.follows(quirks::Policy::CheckSubgroupSize, device),
             mode: if slicer.is_some() { mode } else { BuildMode::Module },
@@ -184,6 +209,36 @@ impl Plan {
     /// Whether the driver gets the very bytes that the host gave.
     pub fn is_as_given(&self) -> bool {
         Arc::ptr_eq(&self.adapted, &self.prepared.spirv) && !self.prepared.is_linked && !self.is_sliced()
+    }
+
+    /// Whether a kernel's results depend on the size of the driver's subgroups.
+    pub(super) fn uses_driver_subgroups(&self, kernel: usize) -> bool {
+        self.prepared.conventions.needs(kernel).subgroups
+            && !matches!(self.local_warps.get(&kernel), Some(Ok(())))
+    }
+
+    /// The error for a kernel that cannot run on the device. `cause` ends in the way out.
+    pub(super) fn refusal(&self, kernel: usize, cause: &str) -> Error {
+        let message = match self.local_warps.get(&kernel) {
+            Some(Err(why)) => format!(
+                "its warp functions cannot be computed through local memory, because {why}, and {cause}"
+            ),
+            _ => cause.to_owned(),
+        };
+        Error::new(ErrorKind::NotSupported, message)
+    }
+
+    /// Fails for a kernel that is left out of the build.
+    pub(super) fn check_built(&self, kernel: usize) -> Result<()> {
+        let Some(needs) = self.left_out.get(&kernel) else { return Ok(()) };
+        let help = if needs.iter().any(|need| matches!(need, Need::Feature(Feature::Doubles, _))) {
+            "use float, or set SPVLOAD_QUIRKS=demote-doubles if the doubles come only from literals such as 0.5"
+        } else {
+            "use another device"
+        };
+        let needs: Vec<String> = needs.iter().map(Need::to_string).collect();
+        Err(self
+            .refusal(kernel, &format!("it needs {}, which the device lacks; {help}", needs.join(" and "))))
     }
 
     pub fn is_sliced(&self) -> bool {
@@ -217,8 +272,8 @@ impl Plan {
     }
 }
 
-fn can_use_slot(device: &DeviceInfo, settings: &Settings) -> bool {
-    !settings.quirks.is_on(variable_table::PASS.name, device) && !settings.has_only_buffers(device)
+fn can_use_slot(device: &DeviceInfo, settings: &Settings, addressing: Addressing) -> bool {
+    !settings.quirks.is_on(variable_table::PASS.name, device) && addressing != Addressing::Buffers
 }
 
 /// Whether a module has code enough for a parallel build.

@@ -70,7 +70,7 @@ impl Programs {
             whole: Remembered::default(),
             fused_helpers: Remembered::default(),
             made: Remembered::default(),
-            variables: VariableLayout::of(&plan, target.info(), &pipeline.settings),
+            variables: VariableLayout::of(&plan),
             plan,
             label,
             target,
@@ -101,6 +101,7 @@ impl Programs {
 
     /// The program that has a kernel, and the kernel's position in it.
     pub fn of_kernel(&self, kernel: usize) -> Result<(&Arc<Verified>, usize)> {
+        self.plan.check_built(kernel)?;
         let (part, position) = self.plan.places[kernel];
         let (piece, position) = match self.verdict()? {
             Made::InParts => (Piece::Part(part), position),
@@ -113,9 +114,9 @@ impl Programs {
     pub(crate) fn check_sound(&self, kernel: usize) -> Result<()> {
         let plan = &self.plan;
         if let Some(cause) = plan.refused_kernels.get(&kernel) {
-            return Err(Error::new(ErrorKind::NotSupported, cause));
+            return Err(plan.refusal(kernel, cause));
         }
-        let is_in_doubt = plan.doubts_subgroup_sizes && plan.prepared.conventions.needs(kernel).subgroups;
+        let is_in_doubt = plan.doubts_subgroup_sizes && plan.uses_driver_subgroups(kernel);
         let Some(wanted) = plan.prepared.spirv.kernels()[kernel].subgroup_size().filter(|_| is_in_doubt)
         else {
             return Ok(());
@@ -130,7 +131,13 @@ impl Programs {
         let message = format!(
             "its warp functions need a subgroup size of {wanted}, and the device {found}; compile for the device's warp size"
         );
-        Err(Error::new(ErrorKind::NotSupported, message))
+        Err(plan.refusal(kernel, &message))
+    }
+
+    /// The kernels that are left out of the build, each with its error.
+    pub fn left_out(&self) -> impl Iterator<Item = (&str, Error)> {
+        let kernels = self.spirv().kernels().iter().enumerate();
+        kernels.filter_map(|(index, kernel)| Some((kernel.name(), self.plan.check_built(index).err()?)))
     }
 
     /// Whether the module would kill the driver if it were handed over as the host gave it.

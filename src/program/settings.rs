@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::quirks::QuirkChoice;
 use super::worker::Workers;
 use crate::cache::Cache;
-use crate::cl::DeviceInfo;
+use crate::cl::{DEVICE_ADDRESSES, DeviceInfo, arena_count};
+use crate::spirv::conventions::Exposure;
 
 /// How much is built when a kernel is first used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,12 +34,44 @@ pub struct Settings {
     /// How many parts are built at once. The default is found when it is needed.
     pub jobs: Option<usize>,
     pub dump_dir: Option<PathBuf>,
-    /// Whether the host allocates memory that has addresses, and is not SVM.
-    pub has_own_pointers: bool,
+    pub memory: MemoryOwner,
+}
+
+/// Who allocates the memory that kernels' pointers lead into.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum MemoryOwner {
+    /// The loader, or a host that uses SVM as the loader would.
+    #[default]
+    Loader,
+    /// A host whose memory has addresses of another kind.
+    Host,
+    /// The HIP library, which has addresses on every device.
+    Hip,
+    /// `verify`. It takes a module from a HIP compiler to be for the HIP library, so that it builds
+    /// the very program that will run.
+    Verifier,
+}
+
+/// How a module's kernels reach memory on a device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Addressing {
+    Pointers,
+    /// There are no pointers, so the module's variables share one buffer.
+    Buffers,
+    /// Pointers are passed as integers, and this many buffers after them.
+    Arenas(usize),
 }
 
 impl Settings {
-    pub(super) fn has_only_buffers(&self, device: &DeviceInfo) -> bool {
-        !device.has_svm() && !self.has_own_pointers
+    pub(super) fn addressing(&self, device: &DeviceInfo, exposure: &Exposure) -> Addressing {
+        let is_hip = self.memory == MemoryOwner::Hip
+            || self.memory == MemoryOwner::Verifier && matches!(exposure, Exposure::ByMoving);
+        if device.has_svm() || self.memory == MemoryOwner::Host || is_hip && device.has(DEVICE_ADDRESSES) {
+            Addressing::Pointers
+        } else if is_hip {
+            Addressing::Arenas(arena_count(device))
+        } else {
+            Addressing::Buffers
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use opencl3::types::cl_event;
 
-use super::block::Block;
+use super::block::{Block, Way};
 use super::launch::Dispatch;
 use crate::cl::{Blocking, ClResult, Context, Event, Queue};
 use crate::error::{Error, ErrorKind, Result};
@@ -42,12 +42,10 @@ impl AbortWatch {
     }
 
     /// Reads and clears the flag now, for launches that nobody waited for.
-    pub fn check(&self, context: &Context, flag: &Block) -> Result<()> {
+    pub fn check(&self, flag: &Block) -> Result<()> {
         let (mut value, queue) = (CLEAR, &self.check_queue);
-        // SAFETY: `place` has checked the range, and the read blocks.
-        unsafe {
-            queue.read(context, flag.place(0, value.len())?, value.as_mut_ptr(), value.len(), Blocking::Yes)
-        }?;
+        // SAFETY: the array has this length, and the read blocks.
+        unsafe { flag.copy(queue, Way::ToHost, (0, value.len()), value.as_mut_ptr(), Blocking::Yes) }?;
         if value == CLEAR {
             return Ok(());
         }
@@ -73,11 +71,16 @@ impl AbortWatch {
         let read_and_clear = || -> ClResult<Event> {
             Queue::flush_borrowed(context, dispatch.queue)?;
             self.queue.wait_for(&kernel)?;
-            let place = flag.place(0, CLEAR.len())?;
-            // SAFETY: `place` has checked the range, and `value` is never freed before the read is over.
+            // SAFETY: `value` is never freed before the read is over, and `CLEAR` is static and only read.
             unsafe {
-                self.queue.read(context, place, value.as_ptr().cast(), CLEAR.len(), Blocking::No)?;
-                self.queue.write(context, place, CLEAR.as_ptr(), CLEAR.len(), Blocking::No)?;
+                flag.copy(&self.queue, Way::ToHost, (0, CLEAR.len()), value.as_ptr().cast(), Blocking::No)?;
+                flag.copy(
+                    &self.queue,
+                    Way::ToDevice,
+                    (0, CLEAR.len()),
+                    CLEAR.as_ptr().cast_mut(),
+                    Blocking::No,
+                )?;
             }
             self.queue.marker()
         };

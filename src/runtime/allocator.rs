@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use opencl3::types::{cl_device_id, cl_mem};
 
-use crate::cl::{Context, Grain};
+use crate::cl::{Memory, Residence};
 use crate::sync::lock;
 
 /// `clSVMAlloc` may refuse more.
@@ -62,21 +62,21 @@ impl Allocation {
 }
 
 /// The default allocator, which knows only the loader's own allocations.
-pub(super) struct SvmAllocator {
-    context: Arc<Context>,
+pub(super) struct DefaultAllocator {
+    memory: Arc<dyn Memory>,
     live: Mutex<BTreeSet<u64>>,
 }
 
-impl SvmAllocator {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self { context, live: Mutex::default() }
+impl DefaultAllocator {
+    pub fn new(memory: Arc<dyn Memory>) -> Self {
+        Self { memory, live: Mutex::default() }
     }
 }
 
 // SAFETY: the driver gives the size asked for, aligned to `SVM_ALIGNMENT`, and no more is asked.
-unsafe impl Allocator for SvmAllocator {
+unsafe impl Allocator for DefaultAllocator {
     fn allocate(&self, _: cl_device_id, size: usize, _: usize) -> Option<Allocation> {
-        let address = self.context.allocate_svm(size, Grain::Coarse).ok()?;
+        let (address, _) = self.memory.allocate(size, SVM_ALIGNMENT, Residence::Device).ok()?;
         lock(&self.live).insert(address);
         Some(Allocation::at(address))
     }
@@ -85,7 +85,7 @@ unsafe impl Allocator for SvmAllocator {
         let was_ours = lock(&self.live).remove(&allocation.address);
         if was_ours {
             // SAFETY: it came from `allocate`, and only a block that is no longer used frees it.
-            unsafe { self.context.free_svm(allocation.address) };
+            unsafe { self.memory.free(allocation.address) };
         }
     }
 

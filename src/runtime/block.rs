@@ -7,20 +7,26 @@ use opencl3::types::cl_mem;
 
 use super::argument::Given;
 use super::heap::Allocated;
-use crate::cl::{Blocking, Borrowed, Buffer, ClError, ClResult, Context, Place, Queue};
+use crate::cl::{Addresses, Blocking, Borrowed, Buffer, ClError, ClResult, Context, End, Queue};
 
 const LARGEST_WRITE: usize = 4 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) enum Way {
+    ToDevice,
+    ToHost,
+}
 
 pub(super) enum Owner {
     Allocator(Allocated),
     /// For a device without pointers. The driver keeps a buffer for the kernels that take it.
-    Plain(Buffer, Arc<Context>),
+    Plain(Buffer),
 }
 
 #[derive(Clone)]
 pub(super) struct Block {
     owner: Arc<Owner>,
-    /// In a plain buffer this counts from the buffer's start, so only differences mean anything.
+    /// In a plain buffer whose address was not asked for, this counts from the buffer's start.
     pub address: u64,
     /// From the start of the allocation or the buffer.
     pub offset: usize,
@@ -32,8 +38,13 @@ impl Block {
         Self { owner, address, offset, size }
     }
 
-    /// Blocks of the given sizes and alignments, one after the other in one new buffer.
-    pub fn in_one_buffer(context: &Arc<Context>, layouts: &[(usize, usize)]) -> ClResult<Vec<Self>> {
+    /// Blocks of the given sizes and alignments, one after the other in one new buffer. With
+    /// `with_addresses`, they get the addresses at which kernels see them.
+    pub fn in_one_buffer(
+        context: &Arc<Context>,
+        layouts: &[(usize, usize)],
+        with_addresses: bool,
+    ) -> ClResult<Vec<Self>> {
         const TOO_LARGE: ClError = ClError { call: "clCreateBuffer", code: CL_MEM_OBJECT_ALLOCATION_FAILURE };
         let (mut ranges, mut end) = (Vec::<(usize, usize)>::new(), 0usize);
         for &(size, alignment) in layouts {
@@ -41,10 +52,15 @@ impl Block {
             end = offset.checked_add(size.max(1)).ok_or(TOO_LARGE)?;
             ranges.push((offset, size.max(1)));
         }
-        let owner = Arc::new(Owner::Plain(Buffer::new(context, end)?, context.clone()));
+        let (buffer, start) = if with_addresses {
+            Addresses::new(context.clone()).new_buffer(end)?
+        } else {
+            (Buffer::new(context, end)?, 0)
+        };
+        let owner = Arc::new(Owner::Plain(buffer));
         Ok(ranges
             .into_iter()
-            .map(|(offset, size)| Self::new(owner.clone(), offset as u64, offset, size))
+            .map(|(offset, size)| Self::new(owner.clone(), start + offset as u64, offset, size))
             .collect())
     }
 
@@ -60,7 +76,7 @@ impl Block {
     pub fn buffer(&self) -> cl_mem {
         match &*self.owner {
             Owner::Allocator(allocated) => allocated.allocation.buffer(),
-            Owner::Plain(buffer, _) => buffer.borrow().raw(),
+            Owner::Plain(buffer) => buffer.borrow().raw(),
         }
     }
 
@@ -69,34 +85,45 @@ impl Block {
     pub fn as_argument(&self) -> Given<'_> {
         match &*self.owner {
             Owner::Allocator(allocated) => Given::Pointer(allocated.heap.kind, self.address),
-            Owner::Plain(buffer, _) => Given::Memory(buffer.borrow()),
+            Owner::Plain(buffer) => Given::Memory(buffer.borrow()),
         }
     }
 
-    fn context(&self) -> &Context {
-        match &*self.owner {
-            Owner::Allocator(allocated) => &allocated.heap.context,
-            Owner::Plain(_, context) => context,
-        }
-    }
-
-    pub fn place(&self, offset: usize, length: usize) -> ClResult<Place<'_>> {
+    /// # Safety
+    /// `host` has `length` bytes until the copy is over.
+    pub unsafe fn copy(
+        &self,
+        queue: &Queue,
+        way: Way,
+        (offset, length): (usize, usize),
+        host: *mut u8,
+        blocking: Blocking,
+    ) -> ClResult<()> {
         if offset.checked_add(length).is_none_or(|end| end > self.size) {
             return Err(ClError { call: "a copy to or from device memory", code: CL_INVALID_VALUE });
         }
-        match &*self.owner {
-            Owner::Allocator(allocated) if self.buffer().is_null() => {
-                Ok(Place::Pointer(allocated.heap.kind, self.address + offset as u64))
+        let (near, far) = (End::Host(host as usize), End::Device(self.address + offset as u64));
+        // SAFETY: the range has been checked, the owner keeps its memory alive, and the caller vouches for the host's end.
+        unsafe {
+            let place = (Borrowed::new(self.buffer()), self.offset + offset);
+            match (&*self.owner, way) {
+                (Owner::Allocator(own), Way::ToDevice) if self.buffer().is_null() => {
+                    own.heap.memory.copy(queue, far, near, length, blocking)
+                }
+                (Owner::Allocator(own), Way::ToHost) if self.buffer().is_null() => {
+                    own.heap.memory.copy(queue, near, far, length, blocking)
+                }
+                (_, Way::ToDevice) => queue.write(place, host, length, blocking),
+                (_, Way::ToHost) => queue.read(place, host, length, blocking),
             }
-            // SAFETY: the owner keeps the buffer alive.
-            _ => Ok(Place::Buffer(unsafe { Borrowed::new(self.buffer()) }, self.offset + offset)),
         }
     }
 
     pub fn write(&self, queue: &Queue, offset: usize, bytes: &[u8]) -> ClResult<()> {
-        let place = self.place(offset, bytes.len())?;
-        // SAFETY: `place` has checked the range, and a slice has its length.
-        unsafe { queue.write(self.context(), place, bytes.as_ptr(), bytes.len(), Blocking::Yes) }
+        // SAFETY: a slice has its length, and is only read.
+        unsafe {
+            self.copy(queue, Way::ToDevice, (offset, bytes.len()), bytes.as_ptr().cast_mut(), Blocking::Yes)
+        }
     }
 
     pub fn clear(&self, queue: &Queue) -> ClResult<()> {

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use opencl3::error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use opencl3::types::cl_device_id;
 
-use super::allocator::{SVM_ALIGNMENT, SvmAllocator};
+use super::allocator::{DefaultAllocator, SVM_ALIGNMENT};
 use super::block::{Block, Owner};
 use super::{Allocation, Allocator, Retirement};
-use crate::cl::{self, ClError, ClResult, Context, PointerKind};
+use crate::cl::{self, ClError, ClResult, Context, Memory, PointerKind};
 use crate::sync::lock;
 
 /// How long a launch gives another thread to return from the allocator's `free`.
@@ -22,9 +22,13 @@ pub(super) struct Heap {
     pub context: Arc<Context>,
     retirement: Arc<Retirement>,
     allocator: Arc<dyn Allocator>,
+    /// The kind of memory that the allocator gives.
+    pub memory: Arc<dyn Memory>,
     pub kind: PointerKind,
     /// Whether the allocator has allocations that did not go through here.
     pub is_hosts: bool,
+    /// Whether the allocator may be asked for any alignment.
+    pub aligns_freely: bool,
     changes: AtomicU64,
     retired: Mutex<Retired>,
 }
@@ -47,17 +51,19 @@ impl Heap {
     pub fn new(
         context: Arc<Context>,
         retirement: Arc<Retirement>,
-        host: Option<(Arc<dyn Allocator>, PointerKind)>,
+        memory: Arc<dyn Memory>,
+        host: Option<Arc<dyn Allocator>>,
     ) -> Self {
         let is_hosts = host.is_some();
-        let (allocator, kind) =
-            host.unwrap_or_else(|| (Arc::new(SvmAllocator::new(context.clone())), PointerKind::Svm));
+        let allocator = host.unwrap_or_else(|| Arc::new(DefaultAllocator::new(memory.clone())));
         Self {
             context,
             retirement,
             allocator,
-            kind,
+            kind: memory.kind(),
+            memory,
             is_hosts,
+            aligns_freely: false,
             changes: AtomicU64::new(0),
             retired: Mutex::default(),
         }
@@ -107,8 +113,7 @@ impl Heap {
         const NO_ROOM: ClError = ClError { call: "the allocator", code: CL_MEM_OBJECT_ALLOCATION_FAILURE };
         let (size, alignment) = (size.max(1), alignment.max(1));
         // An alignment that SVM and USM cannot give is reached by taking more and skipping the start.
-        let asked =
-            if self.kind == PointerKind::DeviceAddress { alignment } else { alignment.min(SVM_ALIGNMENT) };
+        let asked = if self.aligns_freely { alignment } else { alignment.min(SVM_ALIGNMENT) };
         let room = size.checked_add(alignment - asked).ok_or(NO_ROOM)?;
         let allocation = self.allocator.allocate(self.device(), room, asked).ok_or(NO_ROOM)?;
         self.changes.fetch_add(1, Ordering::AcqRel);

@@ -62,10 +62,7 @@ impl HelperRunner<'_> {
     }
 
     pub fn run_object(&self, mut object: Kernel, argument: HelperArg<'_>, takes_table: bool) -> Result<()> {
-        let kind = self.instance.device.heap.kind;
-        if !self.reachable.is_empty() {
-            object.set_reachable(kind, &self.reachable)?;
-        }
+        self.instance.device.memory().declare(&mut object, &self.reachable, false)?;
         match argument {
             HelperArg::None => {}
             HelperArg::Buffer(buffer) => object.set_handle(0, buffer.borrow())?,

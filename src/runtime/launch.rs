@@ -221,7 +221,9 @@ fn refused(device: &OpenDevice, error: ClError, given: Given<'_>) -> Error {
         Given::Pointer(kind, _) if !device.target.context.supports(kind) => unsupported(match kind {
             PointerKind::Svm => "the device has no shared virtual memory; pass a buffer",
             PointerKind::Usm => "the device lacks cl_intel_unified_shared_memory; pass a buffer",
-            PointerKind::DeviceAddress => "the device lacks cl_ext_buffer_device_address; pass a buffer",
+            PointerKind::DeviceAddress | PointerKind::Probed => {
+                "the device lacks cl_ext_buffer_device_address; pass a buffer"
+            }
         }),
         _ => Error::at_launch(error),
     }

@@ -28,7 +28,7 @@ pub(crate) use ready::Ready;
 pub use retirement::{Period, Retirement};
 pub use variables::Variable;
 
-use crate::cl::PointerKind;
+use crate::cl::{Memory, PointerKind, memory_of};
 use crate::program::Target;
 use heap::Heap;
 
@@ -44,13 +44,24 @@ pub struct OpenDevice {
 }
 
 impl OpenDevice {
+    /// `is_hip` says that the allocator is the HIP library's, which takes what it gives from [`memory`](Self::memory).
     pub(crate) fn new(
         target: Target,
         allocator: Option<(Arc<dyn Allocator>, PointerKind)>,
+        is_hip: bool,
         device_heap_size: usize,
     ) -> Self {
         let retirement = Arc::new(Retirement::new(target.context.clone()));
-        let heap = Arc::new(Heap::new(target.context.clone(), retirement.clone(), allocator));
-        Self { target: Arc::new(target), retirement, heap, device_heap_size }
+        let (allocator, kind) = allocator.unzip();
+        let memory = memory_of(&target.context, kind.unwrap_or_default(), is_hip);
+        let mut heap = Heap::new(target.context.clone(), retirement.clone(), memory, allocator);
+        heap.aligns_freely = kind == Some(PointerKind::DeviceAddress) && !is_hip;
+        Self { target: Arc::new(target), retirement, heap: Arc::new(heap), device_heap_size }
+    }
+
+    /// The memory that has addresses on this device.
+    #[inline]
+    pub fn memory(&self) -> &Arc<dyn Memory> {
+        &self.heap.memory
     }
 }

@@ -99,21 +99,13 @@ impl KernelObject {
         let had_any = !self.reachable.is_empty();
         self.reachable_as_of = None;
         heap.live(&mut self.reachable);
-        while !self.reachable.is_empty() {
-            let Err(error) = self.kernel.set_reachable(heap.kind, &self.reachable) else { break };
+        while let Err(error) = heap.memory.declare(&mut self.kernel, &self.reachable, had_any) {
             // Another thread may have freed one of them since they were listed.
             let refused = std::mem::take(&mut self.reachable);
             heap.live(&mut self.reachable);
             if refused.iter().all(|address| self.reachable.contains(address)) {
                 return Err(error);
             }
-        }
-        if self.reachable.is_empty() && had_any {
-            // The old list must not outlive its memory. Not every driver takes an empty one.
-            let _ = self
-                .kernel
-                .set_reachable(heap.kind, &[])
-                .or_else(|_| self.kernel.set_reachable(heap.kind, &[0]));
         }
         self.reachable_as_of = now;
         Ok(())

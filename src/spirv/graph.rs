@@ -45,6 +45,11 @@ pub(crate) struct Node {
     pub local: bool,
     /// Its result depends on the subgroup size.
     pub uses_subgroups: bool,
+    /// A function that has a barrier.
+    pub has_barrier: bool,
+    /// A function that has an `OpUnreachable`, which is all that is left of a trap.
+    pub may_trap: bool,
+    pub has_atomics: bool,
     /// A function that makes a call through a function pointer.
     pub calls_pointer: bool,
     pub layout: Option<Layout>,

@@ -6,6 +6,7 @@ use rspirv::spirv::{
     LinkageType, MemoryModel, Op, Scope, StorageClass,
 };
 
+use super::analysis::meetings::{is_subgroup_only, is_subgroup_variable};
 use super::graph::{Edges, Linkage, Node, NodeKind};
 use super::kernel::{Argument, KernelInfo};
 use super::operands::{self, Context};
@@ -304,6 +305,9 @@ impl<'a> Scanner<'a> {
             writable: variable && lasting && !built_in && !decorations.constant,
             local: variable && storage == Some(StorageClass::Workgroup),
             uses_subgroups: decorations.built_in.is_some_and(is_subgroup_variable),
+            has_barrier: false,
+            has_atomics: false,
+            may_trap: false,
             calls_pointer: false,
             layout: layout.map(|layout| decorations.align(layout)),
         });
@@ -420,6 +424,10 @@ impl<'a> Scanner<'a> {
             self.nodes[user].uses_subgroups = true;
         }
         self.nodes[user].calls_pointer |= instruction.opcode == Op::FunctionPointerCallINTEL as u16;
+        self.nodes[user].has_barrier |= instruction.opcode == Op::ControlBarrier as u16;
+        self.nodes[user].may_trap |= instruction.opcode == Op::Unreachable as u16;
+        self.nodes[user].has_atomics |=
+            (Op::AtomicLoad as u16..=Op::AtomicXor as u16).contains(&instruction.opcode);
         // A switch names only labels, among literals whose width would take a search.
         if instruction.opcode == Op::Switch as u16
             || !instruction.words_from(0).any(|word| self.node_of.may_hold(word))
@@ -449,15 +457,7 @@ impl<'a> Scanner<'a> {
         } else if within(Op::GroupAll, Op::GroupSMax) {
             self.types.constants.get(&instruction.word(2)) == Some(&(Scope::Subgroup as u64))
         } else {
-            within(Op::GroupNonUniformElect, Op::GroupNonUniformQuadSwap)
-                || within(Op::SubgroupBallotKHR, Op::SubgroupReadInvocationKHR)
-                || within(Op::SubgroupShuffleINTEL, Op::SubgroupImageBlockWriteINTEL)
+            is_subgroup_only(instruction.opcode)
         }
     }
-}
-
-fn is_subgroup_variable(variable: BuiltIn) -> bool {
-    let within = |first: BuiltIn, last: BuiltIn| (first..=last).contains(&variable);
-    within(BuiltIn::SubgroupSize, BuiltIn::SubgroupLocalInvocationId)
-        || within(BuiltIn::SubgroupEqMask, BuiltIn::SubgroupLtMask)
 }

@@ -7,23 +7,39 @@ use crate::faults::{self, lock};
 
 const TYPE: u32 = 0x1000;
 const GPU: u64 = 4;
+const LARGEST_GROUP: u32 = 0x1004;
+const LARGEST_GROUP_SHAPE: u32 = 0x1005;
 const NAME: u32 = 0x102B;
 const DRIVER_VERSION: u32 = 0x102D;
 const EXTENSIONS: u32 = 0x1030;
 const LARGEST_VARIABLE: u32 = 0x104D;
 const SVM_CAPABILITIES: u32 = 0x1053;
 const IL_VERSION: u32 = 0x105B;
+const MOST_SUBGROUPS: u32 = 0x105C;
+const SUBGROUP_SIZES: u32 = 0x4108;
 const HOST_USM_CAPABILITIES: u32 = 0x4190;
 const PRINTF_CALLBACK_ARM: usize = 0x40B0;
 
+/// Parts of the names of the extensions that Panfrost lacks.
+const NOT_ON_PANFROST: &[&str] =
+    &["subgroup", "device_address", "fp64", "int64_base_atomics", "int64_extended_atomics"];
+
 pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize {
+    let is_panfrost = faults::is_on("panfrost");
+    if let Some(bytes) = limit_of_panfrost(name as u32).filter(|_| is_panfrost) {
+        return answer(&bytes, [size, out, needed]);
+    }
+    let is_hidden = |extension: &str| {
+        faults::names("no-extension", extension)
+            || is_panfrost && NOT_ON_PANFROST.iter().any(|part| extension.contains(part))
+    };
     let text = match name as u32 {
         NAME => faults::value("name"),
         DRIVER_VERSION => faults::value("driver"),
         IL_VERSION => faults::names("no-spirv", &ordinal(device).to_string()).then(String::new),
         EXTENSIONS => {
             let real = ask(|size, out, needed| driver::clGetDeviceInfo([device, name, size, out, needed]));
-            let kept = real.split(' ').filter(|extension| !faults::names("no-extension", extension));
+            let kept = real.split(' ').filter(|extension| !is_hidden(extension));
             Some(
                 kept.map(str::to_owned).chain(faults::values("extension")).collect::<Vec<String>>().join(" "),
             )
@@ -41,6 +57,19 @@ pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize 
         || driver::clGetDeviceInfo(arguments),
         |text| answer((text + "\0").as_bytes(), [size, out, needed]),
     )
+}
+
+fn limit_of_panfrost(query: u32) -> Option<Vec<u8>> {
+    const GROUP: [u8; size_of::<usize>()] = 256usize.to_ne_bytes();
+    Some(match query {
+        NAME => b"Mali-G52 (Panfrost)\0".to_vec(),
+        LARGEST_GROUP => GROUP.to_vec(),
+        LARGEST_GROUP_SHAPE => GROUP.repeat(3),
+        SVM_CAPABILITIES => vec![0; 8],
+        MOST_SUBGROUPS => vec![0; 4],
+        SUBGROUP_SIZES => Vec::new(),
+        _ => return None,
+    })
 }
 
 fn ordinal(device: usize) -> usize {

@@ -158,6 +158,8 @@ layer! {
     11 clReleaseCommandQueue(a) Release;
     12 clGetCommandQueueInfo(a b c d e) Status;
     14 clCreateBuffer(a b c d e) Create;
+    146 clCreateBufferWithProperties(a b c d e f) Create;
+    20 clGetMemObjectInfo(a b c d e) Status;
     17 clRetainMemObject(a) Retain;
     18 clReleaseMemObject(a) Release;
     83 clSetMemObjectDestructorCallback(a b c) Status;
@@ -181,6 +183,8 @@ layer! {
     59 clEnqueueNDRangeKernel(a b c d e f g h i) Enqueue => coarse::launch;
     48 clEnqueueReadBuffer(a b c d e f g h i) Enqueue;
     49 clEnqueueWriteBuffer(a b c d e f g h i) Enqueue;
+    50 clEnqueueCopyBuffer(a b c d e f g h i) Enqueue;
+    102 clEnqueueFillBuffer(a b c d e f g h i) Enqueue;
     105 clEnqueueMarkerWithWaitList(a b c d) Enqueue;
     106 clEnqueueBarrierWithWaitList(a b c d) Enqueue;
     129 clEnqueueSVMMemcpy(a b c d e f g h) Enqueue => coarse::copy;

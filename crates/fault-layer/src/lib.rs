@@ -16,6 +16,7 @@
 //! | `name=TEXT`, `driver=TEXT` | The device's name, and the driver's version |
 //! | `extension=NAME`, `no-extension=NAME` | Adds or hides a device extension |
 //! | `no-svm`, `no-variables` | The device says that it has no SVM, or no program-scope variables |
+//! | `panfrost` | The device has the name and the limits of a Mali-G52 under Mesa: no SVM, buffer addresses, subgroups or doubles |
 //! | `no-system-svm` | The device says that its SVM is only coarse-grained, and keeps its USM |
 //! | `no-spirv=N` | The Nth device asked, from 0, takes no SPIR-V |
 //! | `coarse` | A GPU with only coarse-grained SVM, which faults on any access that OpenCL was not told of, and aborts if memory is freed under a command |

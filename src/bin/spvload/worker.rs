@@ -8,11 +8,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use spvload::unstable::cl::{Unloadable, unloadable_drivers};
-use spvload::unstable::driver_device;
-use spvload::unstable::program::Profile;
 use spvload::unstable::program::worker::{
     self, Death, Flags, Host, Job, Patience, Progress, Reply, Stage, Trouble, Workers,
 };
+use spvload::unstable::program::{MemoryOwner, Profile};
+use spvload::unstable::text::display_name;
+use spvload::unstable::{driver_device, kernels_left_out, with_memory_of};
 use spvload::{BuildMode, Device, Error, ErrorKind, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
 
 use crate::output::{WORKER_LOG, summary_of};
@@ -23,7 +24,7 @@ use crate::{Fatal, Status};
 pub fn builder(flags: &Flags) -> LoaderBuilder {
     // Without programs in memory, a hit always means the disk.
     let mut builder = Loader::builder().devices([""; 0]).isolate(false).programs_in_memory(0);
-    builder = builder.worker(worker::this_program());
+    builder = with_memory_of(builder.worker(worker::this_program()), MemoryOwner::Verifier);
     if let Some(jobs) = flags.jobs {
         builder = builder.jobs(jobs);
     }
@@ -243,6 +244,15 @@ fn verify(loader: &Loader, module: &Module, device: &Device, verbose: bool) -> B
         let passed = (after.builds - before.builds).saturating_sub(after.failures - before.failures);
         build.stored = cache != CacheUse::Off && after.disk_stores - before.disk_stores >= passed;
         build.log = String::from_utf8_lossy(&module.log(device).unwrap_or_default()).into_owned();
+        for (kernel, error) in kernels_left_out(module, device).unwrap_or_default() {
+            (build.status, build.error) = (Verdict::Failed, Some(error.kind().to_string()));
+            build.explanation.push(format!(
+                "{}: {}",
+                display_name(&kernel, verbose),
+                error.explanation(verbose).concat()
+            ));
+            build.missing.push(kernel);
+        }
         return build;
     };
     let is_failure = first.kind() == ErrorKind::SharedObjectInitFailed;

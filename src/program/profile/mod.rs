@@ -16,6 +16,8 @@ const OPEN_END: &str = "...";
 const BUILT_IN: &[(&str, &str)] = &[
     ("mali-g52", include_str!("built_in/mali-g52.txt")),
     ("mali-g610", include_str!("built_in/mali-g610.txt")),
+    ("panfrost-g52", include_str!("built_in/panfrost-g52.txt")),
+    ("panfrost-g610", include_str!("built_in/panfrost-g610.txt")),
     ("intel-alder-lake-n", include_str!("built_in/intel-alder-lake-n.txt")),
 ];
 

@@ -41,7 +41,10 @@ impl Profile {
             found.extend(
                 plan.refused_kernels.get(&index).map(|why| (false, format!("a way to launch it: {why}"))),
             );
-            found.extend(lacking_subgroup_size(&plan, index, &device));
+            match plan.left_out.get(&index) {
+                Some(needs) => found.extend(needs.iter().map(|need| (true, need.to_string()))),
+                None => found.extend(lacking_subgroup_size(&plan, index, &device)),
+            }
             if let Some(bytes) = local_memory[index] {
                 let what = format!("{bytes} bytes of local memory (it has {})", device.local_memory);
                 // Rusticl looks at the size only when the kernel is launched.
@@ -76,7 +79,10 @@ fn is_forgiven(need: &Need, device: &DeviceInfo) -> bool {
 
 fn lacking_subgroup_size(plan: &Plan, kernel: usize, device: &DeviceInfo) -> Option<(bool, String)> {
     let wanted = plan.prepared.spirv.kernels()[kernel].subgroup_size()? as usize;
-    if device.subgroup_sizes.is_empty() || device.subgroup_sizes.contains(&wanted) {
+    if device.subgroup_sizes.is_empty()
+        || device.subgroup_sizes.contains(&wanted)
+        || matches!(plan.local_warps.get(&kernel), Some(Ok(())))
+    {
         return None;
     }
     let what = format!("subgroups of {wanted} (it has {:?})", device.subgroup_sizes);

@@ -8,6 +8,7 @@ use crate::cl::DeviceInfo;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::spirv::passes::pass::{self, Facts, Pass, Rewritten};
+use crate::spirv::passes::string_variables;
 
 impl Quirk {
     /// Every quirk, in the order in which they are applied.
@@ -45,7 +46,7 @@ impl QuirkChoice {
     /// The other quirks are switched only by name, since `none` must not bring wrong results.
     fn force_every_rewrite(&mut self, on: bool) {
         for (quirk, forced) in QUIRKS.iter().zip(&mut self.0) {
-            if quirk.as_pass().is_some() {
+            if quirk.as_pass().is_some_and(|pass| !(on && pass.is_lossy)) {
                 *forced = Some(on);
             }
         }
@@ -126,9 +127,13 @@ fn run<'p>(passes: impl Iterator<Item = &'p Pass>, module: &Spirv<'_>, facts: &F
     })
 }
 
-/// For tests: the module after the chosen passes, as a device with no optional ability would get
-/// it. There is none if no pass applied.
+/// The module after the chosen passes, as a device with no optional ability would get it. There is
+/// none if no pass applied. A pass that changes results or the host's part runs only if it is alone.
 pub fn rewrite_alone(module: &Spirv<'_>, is_chosen: impl Fn(&str) -> bool) -> Result<Option<Spirv<'static>>> {
-    let passes = QUIRKS.iter().filter_map(Quirk::as_pass).filter(|pass| is_chosen(pass.name));
-    Ok(run(passes, module, &Facts { exposes_variables: true, ..Facts::default() })?.spirv)
+    let passes: Vec<&Pass> =
+        QUIRKS.iter().filter_map(Quirk::as_pass).filter(|pass| is_chosen(pass.name)).collect();
+    let is_alone = passes.len() == 1;
+    let exposes_variables = !passes.iter().all(|pass| pass.name == string_variables::PASS.name);
+    let facts = Facts { exposes_variables, arenas: if is_alone { 2 } else { 0 }, ..Facts::default() };
+    Ok(run(passes.into_iter().filter(|pass| is_alone || !pass.is_lossy), module, &facts)?.spirv)
 }

@@ -12,7 +12,7 @@ pub(super) const ALL: Drivers = Drivers("all", |_| true);
 pub(super) const STRICT: Drivers = Drivers("all but Intel's and PoCL", is_strict);
 pub(super) const INTEL: Drivers = Drivers("Intel", |device| device.platform.contains("Intel"));
 pub(super) const INTEL_CPU: Drivers = Drivers("Intel's CPU runtime", is_intel_cpu);
-pub(super) const MALI: Drivers = Drivers("Arm Mali", is_mali);
+pub(super) const MALI: Drivers = Drivers("Arm's driver for Mali", is_arm);
 pub(super) const POCL: Drivers = Drivers("PoCL", DeviceInfo::is_pocl);
 pub(super) const RUSTICL: Drivers = Drivers("Rusticl", is_rusticl);
 pub(super) const WITHOUT_VARIABLES: Drivers =
@@ -20,6 +20,32 @@ pub(super) const WITHOUT_VARIABLES: Drivers =
 
 fn is_mali(device: &DeviceInfo) -> bool {
     device.name.contains("Mali") || device.name.contains("Immortalis")
+}
+
+fn is_arm(device: &DeviceInfo) -> bool {
+    is_mali(device) && !is_rusticl(device)
+}
+
+/// Mesa's driver for Mali, used directly or through Vulkan.
+pub(super) fn is_panfrost(device: &DeviceInfo) -> bool {
+    is_mali(device) && is_rusticl(device)
+}
+
+/// Whether a feature that the device does not report is really missing. Intel's drivers, PoCL and
+/// Mesa's other back ends build and run much that they do not report.
+pub(super) fn lacks_what_it_says(device: &DeviceInfo) -> bool {
+    is_panfrost(device) || is_strict(device) && !is_rusticl(device)
+}
+
+/// Whether HIP's warp functions can be left to the driver's subgroups.
+pub(super) fn has_sound_warps(device: &DeviceInfo) -> bool {
+    if device.platform.contains("Intel") {
+        return device.subgroup_sizes.contains(&32);
+    }
+    !device.is_pocl()
+        && device.subgroup_sizes == [32]
+        && device.has("cl_khr_subgroup_ballot")
+        && device.has("cl_khr_subgroup_shuffle")
 }
 
 pub(in crate::program) fn is_rusticl(device: &DeviceInfo) -> bool {
@@ -54,6 +80,7 @@ pub(in crate::program) fn facts_of(device: &DeviceInfo) -> Facts {
         newest_version: device.spirv.map_or(0, |(_, minor)| minor),
         extensions: extensions_of(device),
         has_global_variables: device.global_variables,
+        largest_group: Some(device.max_group_size).filter(|&size| size > 0),
         prints_chosen_strings: device.is_pocl(),
         loses_converted_pointers: is_intel_cpu(device),
         ..Facts::default()

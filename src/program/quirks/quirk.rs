@@ -41,6 +41,8 @@ pub(in crate::program) enum Policy {
     BuildWhole,
     /// A local argument that is given no memory gets plenty.
     FillEmptyLocal,
+    /// A kernel that needs a feature which the device lacks is left out of the build.
+    LeaveOutUnsupported,
 }
 
 impl Quirk {

@@ -1,7 +1,10 @@
 //! Every way in which one driver is treated differently from another. Passes run in this order.
 
+use rspirv::spirv::Capability;
+
 use super::drivers::*;
 use super::quirk::{Effect, Policy, Quirk};
+use crate::cl::{DEVICE_ADDRESSES, Feature};
 use crate::spirv::KernelInfo;
 use crate::spirv::conventions::has_our_warps;
 use crate::spirv::passes::*;
@@ -41,25 +44,48 @@ pub(super) static QUIRKS: &[Quirk] = &[
     Quirk::pass(repeated_names::PASS, ALL),
     Quirk::pass(debug_info::PASS, STRICT),
     Quirk::pass(block_order::PASS, STRICT),
+    Quirk::pass(repeated_parents::PASS, STRICT),
     Quirk::pass(loop_merges::PASS, STRICT),
     Quirk::pass(forward_pointers::PASS, STRICT),
     Quirk::pass(repeated_decorations::PASS, STRICT),
     Quirk::pass(built_in_inputs::PASS, STRICT),
     Quirk::pass(sampler_variables::PASS, STRICT),
+    Quirk::pass(string_variables::PASS, WITHOUT_VARIABLES),
     Quirk::pass(work_item_imports::PASS, STRICT),
     Quirk::pass(printf_import::PASS, STRICT),
     Quirk::pass(
         printf_choices::PASS,
         Drivers("all but Intel's", |device| is_strict(device) || device.is_pocl()),
     ),
+    Quirk::pass(printf_letters::PASS, RUSTICL),
+    Quirk::pass(integer_widths::PASS, STRICT),
+    Quirk::pass(narrow_atomics::PASS, ALL),
     Quirk::pass(bool_arguments::PASS, STRICT),
     Quirk::pass(packed_arguments::PASS, RUSTICL),
     Quirk::pass(variable_table::PASS, WITHOUT_VARIABLES),
     Quirk::pass(unread_variables::PASS, WITHOUT_VARIABLES),
+    Quirk::pass(
+        printf_floats::PASS,
+        Drivers("strict ones without doubles", |device| {
+            is_strict(device) && !device.supports(Feature::Doubles)
+        }),
+    ),
+    Quirk::pass(demote_doubles::PASS, Drivers("none, unless it is named", |_| false)),
     Quirk::pass(unreached_code::PASS, STRICT),
     Quirk::pass(
         generic_pointers::PASS,
         Drivers("those without the generic address space", |device| !device.generic_pointers),
+    ),
+    Quirk::pass(
+        local_warps::PASS,
+        Drivers("those without sound subgroups of 32", |device| !has_sound_warps(device)),
+    ),
+    Quirk::pass(early_returns::PASS, ALL),
+    Quirk::pass(
+        arena_arguments::PASS,
+        Drivers("those with neither SVM nor buffer addresses", |device| {
+            !device.has_svm() && !device.has(DEVICE_ADDRESSES)
+        }),
     ),
     Quirk::pass(inline_functions::PASS, RUSTICL),
     Quirk::pass(hints::PASS, STRICT),
@@ -83,6 +109,22 @@ pub(super) static QUIRKS: &[Quirk] = &[
         effect: Effect::RefuseModule(|module, _| {
             module.construct_beyond_mesa().or_else(|| module.recursion())
         }),
+    },
+    Quirk {
+        name: "panfrost-doubles",
+        drivers: Drivers("Panfrost", |device| is_panfrost(device) && !device.supports(Feature::Doubles)),
+        reason: "its compiler crashes on doubles",
+        rewrite: REFUSED,
+        effect: Effect::RefuseModule(|module, _| {
+            module.declares(Capability::Float64).then(|| "it uses doubles, which the device lacks".to_owned())
+        }),
+    },
+    Quirk {
+        name: "unsupported-kernels",
+        drivers: Drivers("Panfrost, and all but Intel's, PoCL and Mesa's", lacks_what_it_says),
+        reason: "one kernel that needs doubles, halves, 64-bit atomics or subgroups would fail its whole module",
+        rewrite: "nothing in the others: a kernel that needs what the device lacks is left out, and refused at launch",
+        effect: Effect::Policy(Policy::LeaveOutUnsupported),
     },
     Quirk {
         name: "unknown-extensions",
@@ -130,7 +172,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         name: "unsound-warps",
         drivers: POCL,
         reason: "its subgroup functions compute wrongly in a branch, in a partial subgroup, and beside a barrier",
-        rewrite: "nothing: the kernels from spvload-hipcc that call a warp function are refused at launch",
+        rewrite: "nothing: the kernels from spvload-hipcc whose warp functions local-warps did not replace are refused at launch",
         effect: Effect::RefuseKernels {
             // Other compilers' kernels were written and tried for the drivers that they run on.
             concerned: |module| {

@@ -6,9 +6,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::Instance;
 use crate::runtime::block::Block;
 use crate::runtime::helper::HelperArg;
-use crate::spirv::conventions::{ADDRESS_OF, DEVICE_HEAP};
+use crate::spirv::conventions::{DEVICE_HEAP, held_names};
 
 const LARGEST_ALIGNMENT: u64 = 1 << 20;
+/// The kind of initialiser that has no kernel. One work-item can run the kernel of any other kind.
+const ZEROED_BY_HOST: u64 = 3;
 
 pub(super) struct Description {
     pub size: usize,
@@ -26,8 +28,8 @@ impl Variables {
             let mut answer = [[0; 8]; 3];
             let buffer = Buffer::holding(context, answer.as_flattened())?;
             runner.run(variable.info, HelperArg::Buffer(&buffer))?;
-            buffer.read(context, queue, answer.as_flattened_mut())?;
-            let [size, alignment, has_initialiser] = answer.map(u64::from_le_bytes);
+            buffer.read(queue, answer.as_flattened_mut())?;
+            let [size, alignment, initialiser] = answer.map(u64::from_le_bytes);
             if size > isize::MAX as u64 || !alignment.is_power_of_two() || alignment > LARGEST_ALIGNMENT {
                 let kernel = instance.programs.spirv().kernels()[variable.info].name();
                 let message = format!("{kernel} reports a size of {size} and an alignment of {alignment}");
@@ -38,7 +40,9 @@ impl Variables {
                 alignment: alignment as usize,
                 is_bound: !variable.bind.is_empty(),
                 // The heap has an initialiser and no kernel to apply it.
-                has_initialiser: has_initialiser != 0 && variable.name != DEVICE_HEAP,
+                has_initialiser: initialiser != 0
+                    && initialiser != ZEROED_BY_HOST
+                    && variable.name != DEVICE_HEAP,
             });
         }
         Ok(descriptions)
@@ -59,7 +63,7 @@ impl Variables {
                 (true, _) => None,
                 (false, true) => beside_table.next(),
                 (false, false) => {
-                    Block::in_one_buffer(&instance.device.target.context, &[(size, alignment)])?.pop()
+                    Block::in_one_buffer(&instance.device.target.context, &[(size, alignment)], false)?.pop()
                 }
             };
             let block = in_buffer.map_or_else(|| instance.allocate(size, alignment), Ok)?;
@@ -80,7 +84,7 @@ impl Variables {
                 runner.run(bind, HelperArg::Block(block))?;
             }
         }
-        self.write_distances(instance, queue)?;
+        self.fill_holders(instance, queue)?;
         for (variable, (block, _)) in variables().filter(|(_, (_, has_initialiser))| *has_initialiser) {
             match variable.init {
                 Some(init) if instance.programs.spirv().kernels()[init].arguments().is_empty() => {
@@ -102,16 +106,16 @@ impl Variables {
         Ok(queue.finish()?)
     }
 
-    /// In a plain buffer no address can be passed to a bind kernel, so the host fills the holders.
-    fn write_distances(&self, instance: &Instance, queue: &Queue) -> Result<()> {
+    /// A bind kernel cannot be given a place inside a plain buffer, so the host fills the holders.
+    fn fill_holders(&self, instance: &Instance, queue: &Queue) -> Result<()> {
         let (Some(table), true) = (&instance.layout().table, instance.layout().are_in_buffers) else {
             return Ok(());
         };
         for (holder, variable) in self.hosted.iter().zip(&table.variables) {
             if let Some(Storage { block, .. }) =
-                variable.name.strip_prefix(ADDRESS_OF).and_then(|name| self.named.get(name))
+                held_names(&variable.name).find_map(|name| self.named.get(name))
             {
-                holder.write(queue, 0, &block.address.wrapping_sub(holder.address).to_le_bytes())?;
+                holder.write(queue, 0, &block.address.to_le_bytes())?;
             }
         }
         Ok(())
@@ -120,8 +124,12 @@ impl Variables {
     /// Allocates the heap at the first call, and tells the module's variable of it.
     pub fn set_up_heap(&self, instance: &Instance) -> Result<()> {
         let set_up = || {
-            let (heap, queue) =
-                (instance.allocate(instance.device.device_heap_size, 16)?, instance.new_queue()?);
+            let (heap, queue) = (
+                self.room_for_heap
+                    .clone()
+                    .map_or_else(|| instance.allocate(instance.device.device_heap_size, 16), Ok)?,
+                instance.new_queue()?,
+            );
             self.bind_heap(&heap, &queue)?;
             queue.finish()?;
             Ok(heap)

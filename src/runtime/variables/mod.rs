@@ -67,6 +67,8 @@ pub(super) struct Variables {
     described: Vec<(Block, bool)>,
     /// What `malloc` in device code hands out.
     heap: Remembered<Block>,
+    /// Where the heap will be, on a device that has only buffers.
+    room_for_heap: Option<Block>,
     named: HashMap<String, Storage>,
     /// Present if one of them is the abort flag.
     pub abort: Option<AbortWatch>,
@@ -103,7 +105,7 @@ impl Instance {
         let Some(variables @ Variables { abort: Some(watch), .. }) = self.variables_in_use() else {
             return Ok(());
         };
-        watch.check(&self.device.target.context, variables.block(ABORT_FLAG)?)
+        watch.check(variables.block(ABORT_FLAG)?)
     }
 
     fn has_host_storage(&self) -> bool {
@@ -142,7 +144,6 @@ impl Variables {
         if !instance.has_host_storage() {
             return Ok(variables);
         }
-        instance.layout().refusal.clone().map_or(Ok(()), Err)?;
         let queue = instance.new_queue()?;
         let descriptions = variables.describe(instance, &queue)?;
         let beside_table = match &instance.layout().table {
@@ -191,7 +192,16 @@ impl Variables {
             layouts.extend(
                 described.iter().filter(|found| found.is_bound).map(|found| (found.size, found.alignment)),
             );
-            Block::in_one_buffer(&instance.device.target.context, &layouts)?
+            // chipStar's variables and its heap are found through addresses that are kept in the table's variables.
+            let has_bound = described.iter().any(|found| found.is_bound);
+            let has_heap = has_bound && instance.layout().has_heap;
+            layouts.extend(has_heap.then_some((instance.device.device_heap_size, 16)));
+            let holds_addresses =
+                has_bound || table.variables.iter().any(|variable| !variable.initial.addresses.is_empty());
+            let mut blocks =
+                Block::in_one_buffer(&instance.device.target.context, &layouts, holds_addresses)?;
+            self.room_for_heap = blocks.pop_if(|_| has_heap);
+            blocks
         } else {
             layouts
                 .into_iter()
@@ -246,7 +256,8 @@ impl Variables {
     }
 
     fn runner<'a>(&'a self, instance: &'a Instance, queue: &'a Queue) -> HelperRunner<'a> {
-        let blocks = self.hosted.iter().chain(self.described.iter().map(|(block, _)| block));
+        let blocks =
+            self.hosted.iter().chain(&self.table).chain(self.described.iter().map(|(block, _)| block));
         let own: HashSet<u64> = blocks.filter_map(Block::allocation_start).collect();
         // Only what the allocator lists is declared, because Intel refuses system memory there.
         let mut reachable: Vec<u64> = Vec::new();

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use petgraph::graphmap::DiGraphMap;
 use rspirv::spirv::Op;
 
-use crate::spirv::HashMap;
 use crate::spirv::ir::Inst;
+use crate::spirv::{HashMap, HashSet};
 
 pub struct Block {
     /// Its instructions' positions in the function, from the label on.
@@ -29,4 +30,31 @@ pub fn blocks_of(function: &[Inst]) -> Vec<Block> {
         }
     };
     starts.iter().zip(ends).map(block).collect()
+}
+
+/// Blocks by their positions, with an edge for each branch.
+pub type Graph = DiGraphMap<usize, ()>;
+
+pub fn graph_of(blocks: &[Block]) -> Graph {
+    let mut graph = Graph::new();
+    for (index, block) in blocks.iter().enumerate() {
+        graph.add_node(index);
+        graph.extend(block.successors.iter().map(|&next| (index, next)));
+    }
+    graph
+}
+
+/// The blocks that the starts lead to without entering one that is `closed`, and the starts that are not.
+pub fn reached(
+    graph: &Graph,
+    starts: impl IntoIterator<Item = usize>,
+    is_closed: impl Fn(usize) -> bool,
+) -> HashSet<usize> {
+    let (mut pending, mut seen) = (Vec::from_iter(starts), HashSet::<usize>::default());
+    while let Some(block) = pending.pop() {
+        if !is_closed(block) && seen.insert(block) {
+            pending.extend(graph.neighbors(block));
+        }
+    }
+    seen
 }

@@ -4,9 +4,9 @@ use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
 
 use super::cache::Analysed;
 use super::origins::has_computed_printf_string;
-use crate::spirv::ir::Field::{Initialiser, Pointer, Value};
-use crate::spirv::ir::{Draft, Inst, function_id};
-use crate::spirv::{HashSet, Linkage, NodeKind, Spirv};
+use crate::spirv::ir::Field::Initialiser;
+use crate::spirv::ir::{Draft, Inst};
+use crate::spirv::{Linkage, NodeKind, Spirv};
 use crate::text::display_name;
 
 impl Spirv<'_> {
@@ -41,25 +41,6 @@ impl Spirv<'_> {
             return None;
         };
         Some(cause.to_owned())
-    }
-
-    /// Whether one of these kernels stores an address that it got from a holder.
-    pub(crate) fn stores_held_address(&self, kernels: &[usize], holders: &HashSet<u32>) -> bool {
-        let Ok(draft) = Draft::new(self) else { return true };
-        let reached =
-            self.index.uses.shortest_paths(kernels.iter().map(|&kernel| self.kernels()[kernel].node));
-        let reached: HashSet<u32> = reached.keys().map(|&node| self.nodes()[node].id).collect();
-        let mut addresses: HashSet<u32> = HashSet::default();
-        for inst in draft.functions.iter().filter(|code| reached.contains(&function_id(code))).flatten() {
-            match inst.op() {
-                Op::Store if addresses.contains(&inst.get(Value)) => return true,
-                Op::Load if holders.contains(&inst.get(Pointer)) => addresses.extend(inst.id),
-                Op::Load => {}
-                _ if inst.references().any(|id| addresses.contains(&id)) => addresses.extend(inst.id),
-                _ => {}
-            }
-        }
-        false
     }
 
     /// A function that a kernel reaches, and that leads to itself.

@@ -2,11 +2,14 @@
 
 pub mod cache;
 pub mod calls;
+pub mod divergence;
 pub mod flow;
 pub mod hazards;
 pub mod initial;
+pub mod meetings;
 pub mod origins;
 pub mod requirements;
+pub mod schedule;
 pub mod spaces;
 pub mod strings;
 pub mod types;

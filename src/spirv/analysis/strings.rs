@@ -13,6 +13,8 @@ pub const RELAXED_PRINTF: &str = "SPV_EXT_relaxed_printf_string_address_space";
 pub const PRINTF: u32 = 184;
 /// Where the format is among the instruction's operands. The arguments follow.
 pub const FORMAT: usize = 2;
+/// The letters that end a conversion in a format.
+pub const CONVERSIONS: &[u8] = b"%cdieEfFgGaAosuxXp";
 /// Bounds the search for one argument's literals, which may meet cycles and nested choices.
 pub const MOST_STEPS: usize = 32;
 
@@ -73,7 +75,7 @@ impl Strings {
         let mut bytes = text.into_iter().take_while(|&byte| byte != 0);
         let (mut operands, mut next) = (vec![FORMAT], FORMAT + 1);
         while bytes.any(|byte| byte == b'%') {
-            match bytes.find(|byte| b"%cdieEfFgGaAosuxXp".contains(byte)) {
+            match bytes.find(|byte| CONVERSIONS.contains(byte)) {
                 Some(b'%') | None => continue,
                 Some(b's') => operands.push(next),
                 Some(_) => {}

@@ -3,7 +3,7 @@
 use rspirv::spirv::{Op, StorageClass};
 
 use crate::spirv::HashMap;
-use crate::spirv::ir::Field::Pointee;
+use crate::spirv::ir::Field::{Pointee, Value, Width};
 use crate::spirv::ir::{Draft, Inst};
 
 pub struct Types {
@@ -28,6 +28,18 @@ impl Types {
     /// Whether `id` is declared by this instruction.
     pub fn is(&self, id: u32, op: Op) -> bool {
         self.declaration(id).is_some_and(|inst| inst.op() == op)
+    }
+
+    /// The width of a scalar type that is declared by this instruction.
+    pub fn width_of(&self, ty: u32, op: Op) -> Option<u32> {
+        self.declaration(ty).filter(|inst| inst.op() == op)?.find(Width)
+    }
+
+    /// The low word of a constant.
+    pub fn number(&self, id: u32) -> Option<u32> {
+        self.declaration(id)
+            .filter(|inst| matches!(inst.op(), Op::Constant | Op::ConstantNull))
+            .map(|inst| inst.get(Value))
     }
 
     pub fn type_of(&self, value: u32) -> Option<u32> {

@@ -57,12 +57,6 @@ pub(crate) struct HelperVariable {
 }
 
 impl Helpers {
-    /// Every kernel that gives variables their initial values.
-    pub fn initialisers(&self) -> Vec<usize> {
-        let own = self.variables.iter().filter_map(|variable| variable.init);
-        own.chain(self.init_all.iter().chain(&self.reset).copied()).collect()
-    }
-
     pub(super) fn of(module: &Spirv<'_>) -> Self {
         // The first module's copy comes last, so its initial values win, as its definitions do.
         let mut copies: HashMap<&str, Vec<usize>> = HashMap::default();

@@ -5,18 +5,18 @@ mod helpers;
 mod linking;
 mod narrowing;
 mod notes;
+mod traps;
 
 pub use helpers::is_helper_kernel;
 pub(crate) use helpers::{BIND_KERNEL, FUSED_POINTERS, Helpers};
 pub(crate) use linking::prepare_for_linking;
 pub(crate) use notes::note_variables;
 
+use super::analysis::meetings::is_warp_import;
 use super::ir::{Draft, Result};
-use super::{Argument, ArgumentKind, HashMap, HashSet, Linkage, Node, NodeKind, Spirv};
+use super::{Argument, ArgumentKind, HashMap, Linkage, NodeKind, Spirv};
 use notes::Notes;
 
-/// The variable that holds the address of the device variable named after it.
-pub(crate) const ADDRESS_OF: &str = "__chip_var_";
 /// The variable that a kernel sets when it calls `abort`.
 pub(crate) const ABORT_FLAG: &str = "__chipspv_abort_called";
 pub(crate) const DEVICE_HEAP: &str = "__chipspv_device_heap";
@@ -28,8 +28,6 @@ const UNIT_ID: &str = "__hip_cuid_";
 const WARPS_OF_32: &str = "__spvload_warps_of_32";
 /// It adds this one where kernels with a subgroup size can run a block as one row.
 const ONE_ROW: &str = "__spvload_block_size";
-/// Parts of the names of imported functions whose results depend on the subgroup size.
-const WARP_FUNCTIONS: &[&str] = &["sub_group", "Subgroup", "GroupNonUniform", "__chip_ballot"];
 
 /// One parameter of an entry point, by where its value comes from.
 #[derive(Clone)]
@@ -102,8 +100,8 @@ pub(crate) struct Conventions {
 impl Conventions {
     /// Returns the module too, since it may need a repair.
     pub fn read(module: Spirv<'static>, expose_variables: bool) -> Result<(Spirv<'static>, Self)> {
-        let notes = Notes::read(&module)?;
-        let has_helpers = module.kernels().iter().any(|kernel| helpers::is_chipstar_helper(kernel.name()));
+        let module = traps::stop_at_traps(module)?;
+        let (notes, has_helpers) = (Notes::read(&module)?, has_helpers(&module));
         let is_from_chipstar = has_helpers || note_variables(&module).next().is_some();
         let widened =
             if is_from_chipstar { module.narrowed_parameters(NARROWED) } else { HashMap::default() };
@@ -156,6 +154,18 @@ impl Conventions {
         !self.notes.no_indirect_access
     }
 
+    /// The pointer arguments, by kernel and position, for which the runtime makes a buffer of its own.
+    pub fn buffer_arguments(&self) -> Vec<(usize, usize)> {
+        let spilled = self
+            .notes
+            .spilled
+            .iter()
+            .flat_map(|(&kernel, list)| list.iter().map(move |&(position, _)| (kernel, position)));
+        let described =
+            if let Exposure::Helpers(helpers) = &self.exposure { &helpers.variables[..] } else { &[] };
+        spilled.chain(described.iter().map(|variable| (variable.info, 0))).collect()
+    }
+
     pub fn parameters(&self, module: &Spirv<'_>, kernel: usize) -> Vec<Parameter> {
         let declared = module.kernels()[kernel].arguments();
         let parameter = |(index, &argument): (usize, &Argument)| match self.widened.get(&(kernel, index)) {
@@ -202,15 +212,35 @@ pub(crate) fn kernels_in_step(module: &Spirv<'_>) -> Vec<usize> {
     (0..module.kernels().len()).filter(is_concerned).collect()
 }
 
+/// The HIP kernels that use warp functions, and were compiled for warps of 32.
+pub(crate) fn kernels_with_warps_of_32(module: &Spirv<'_>) -> Vec<usize> {
+    let mut kernels: Vec<usize> = (0..module.kernels().len())
+        .filter(|&index| module.kernels()[index].subgroup_size() == Some(32))
+        .collect();
+    if !kernels.is_empty() {
+        let (is_hip, uses_warps) = (is_from_a_hip_compiler(module), kernels_with_warp_functions(module));
+        kernels.retain(|&index| is_hip && uses_warps[index]);
+    }
+    kernels
+}
+
+pub(crate) fn is_from_a_hip_compiler(module: &Spirv<'_>) -> bool {
+    has_helpers(module) || note_variables(module).next().is_some() || is_from_hip(module)
+}
+
+fn has_helpers(module: &Spirv<'_>) -> bool {
+    module.kernels().iter().any(|kernel| helpers::is_chipstar_helper(kernel.name()))
+}
+
 fn is_from_hip(module: &Spirv<'_>) -> bool {
     let variables = module.nodes().iter().filter(|node| node.kind == NodeKind::Variable);
     variables.map(|node| module.name_of(node)).any(|name| name.starts_with(UNIT_ID) || name == ABORT_FLAG)
 }
 
-/// The ids of the variables that hold the addresses of chipStar's.
-pub(crate) fn holders(module: &Spirv<'_>) -> HashSet<u32> {
-    let is_holder = |node: &&Node| node.global && module.name_of(node).starts_with(ADDRESS_OF);
-    module.nodes().iter().filter(is_holder).map(|node| node.id).collect()
+/// chipStar keeps each device variable's address in another variable, its holder. This gives the
+/// names that the device variable may have, by the current compiler's prefix and by the older one's.
+pub(crate) fn held_names(holder: &str) -> impl Iterator<Item = &str> {
+    ["__chip_var_addr_", "__chip_var_"].into_iter().filter_map(|prefix| holder.strip_prefix(prefix))
 }
 
 /// Whether a variable is the compiler's own, and so needs no storage from the host.
@@ -219,11 +249,9 @@ pub(crate) fn is_metadata(name: &str) -> bool {
 }
 
 fn kernels_with_warp_functions(module: &Spirv<'_>) -> Vec<bool> {
-    let is_warp_import = |node: &Node| {
-        node.linkage == Linkage::Import
-            && WARP_FUNCTIONS.iter().any(|part| module.name_of(node).contains(part))
-    };
-    module.kernels_reaching(|node| node.uses_subgroups || is_warp_import(node))
+    module.kernels_reaching(|node| {
+        node.uses_subgroups || node.linkage == Linkage::Import && is_warp_import(&module.name_of(node))
+    })
 }
 
 fn find_needs(module: &Spirv<'_>, notes: &Notes) -> Vec<Needs> {
@@ -233,7 +261,7 @@ fn find_needs(module: &Spirv<'_>, notes: &Notes) -> Vec<Needs> {
                 return false;
             }
             let name = module.name_of(node);
-            name.strip_prefix(ADDRESS_OF).unwrap_or(&name) == variable
+            name == variable || held_names(&name).any(|held| held == variable)
         })
     };
     let (aborts, uses_heap) = (reaching(ABORT_FLAG), reaching(DEVICE_HEAP));

@@ -4,7 +4,7 @@ use rspirv::spirv::Op;
 
 use crate::spirv::analysis::cache::Analysed;
 use crate::spirv::ir::Field::Callee;
-use crate::spirv::ir::{Emitter, Function, function_id, start_of_code};
+use crate::spirv::ir::{Emitter, Function, Inst, function_id, start_of_code};
 use crate::spirv::{HashMap, HashSet};
 
 /// Takes a parameter's old type and its id, and emits code that makes a value of the old type from
@@ -23,16 +23,22 @@ pub fn retype_arguments(draft: &mut Analysed, types: &HashSet<u32>, convert: Con
     let mut emitter = Emitter::new(draft);
     let mut changed = false;
     for function in functions.iter_mut().filter(|function| kernels.contains(&function_id(function))) {
-        changed |= retype(&mut emitter, function, types, convert);
+        changed |= retype(
+            &mut emitter,
+            function,
+            &|parameter| parameter.ty.is_some_and(|ty| types.contains(&ty)),
+            convert,
+        );
     }
     draft.functions = functions;
     changed
 }
 
-fn retype(
+/// Converts the parameters of one function that are chosen. Returns whether there were any.
+pub fn retype(
     emitter: &mut Emitter<'_>,
     function: &mut Function,
-    types: &HashSet<u32>,
+    is_chosen: &dyn Fn(&Inst) -> bool,
     convert: Convert<'_>,
 ) -> bool {
     let Some(start) = start_of_code(function) else {
@@ -42,7 +48,7 @@ fn retype(
     // A parameter keeps its id, and so its name and its attributes.
     let mut converted: HashMap<u32, u32> = HashMap::default();
     for parameter in header.iter_mut().filter(|inst| inst.op() == Op::FunctionParameter) {
-        if let (Some(id), Some(old)) = (parameter.id, parameter.ty.filter(|ty| types.contains(ty))) {
+        if let (Some(id), Some(old)) = (parameter.id, parameter.ty.filter(|_| is_chosen(parameter))) {
             let (new, value) = convert(emitter, old, id);
             parameter.ty = Some(new);
             converted.insert(id, value);

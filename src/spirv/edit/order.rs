@@ -45,6 +45,22 @@ impl Draft {
         self.globals.extend(ordered.into_iter().filter_map(|at| globals[at].take()));
     }
 
+    /// Uses other types in the place of some, and merges the function types that this makes equal.
+    pub fn replace_types(&mut self, mut replaced: HashMap<u32, u32>) {
+        self.code_mut()
+            .filter(|inst| !inst.id.is_some_and(|id| replaced.contains_key(&id)))
+            .for_each(|inst| inst.map_ids(|id| *replaced.get(&id).unwrap_or(&id)));
+        let mut signatures: HashMap<Vec<u32>, u32> = HashMap::default();
+        for signature in self.globals.iter().filter(|inst| inst.op() == Op::TypeFunction) {
+            let Some(id) = signature.id else { continue };
+            let first = *signatures.entry(signature.references().collect()).or_insert(id);
+            replaced.extend((first != id).then_some((id, first)));
+        }
+        self.remove_definitions(&replaced.keys().copied().collect());
+        self.code_mut().for_each(|inst| inst.map_ids(|id| *replaced.get(&id).unwrap_or(&id)));
+        self.order_globals();
+    }
+
     /// Lists the input variables of each entry point, and from SPIR-V 1.4 on all its variables.
     pub fn refresh_interfaces(&mut self) {
         let lists_all = self.minor_version() >= 4;

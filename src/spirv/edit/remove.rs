@@ -1,10 +1,10 @@
 //! Removes definitions, and what is said about them.
 
-use rspirv::spirv::LinkageType;
+use rspirv::spirv::{LinkageType, MemoryAccess, Op};
 
-use crate::spirv::HashSet;
-use crate::spirv::ir::Field::Target;
-use crate::spirv::ir::{Draft, Inst, function_id};
+use crate::spirv::ir::Field::{Access, Initialiser, Pointer, Target};
+use crate::spirv::ir::{Draft, Id, Inst, Literal, function_id};
+use crate::spirv::{HashMap, HashSet};
 
 impl Draft {
     /// Removes those of the given variables that nothing refers to.
@@ -14,6 +14,27 @@ impl Draft {
             ids.remove(&id);
         }
         self.remove_definitions(&ids);
+    }
+
+    /// Replaces those of the chosen variables that are only loaded with their initial values. Returns whether there were any.
+    pub fn use_initial_values(&mut self, is_chosen: impl Fn(&Inst) -> bool) -> bool {
+        let chosen = self.globals.iter().filter(|inst| inst.is_variable() && is_chosen(inst));
+        let mut held: HashMap<u32, u32> =
+            chosen.filter_map(|variable| variable.id.zip(variable.find(Initialiser))).collect();
+        for used in self.code().filter(|inst| inst.op() != Op::Load).flat_map(Inst::references) {
+            held.remove(&used);
+        }
+        if held.is_empty() {
+            return false;
+        }
+        for load in self.code_mut().filter(|inst| inst.op() == Op::Load) {
+            if let Some(&value) = held.get(&load.get(Pointer)) {
+                *load = Inst { opcode: Op::CopyObject as u16, operands: vec![Id(value)], ..*load };
+            }
+        }
+        self.drop_debug_sets();
+        self.remove_definitions(&held.into_keys().collect());
+        true
     }
 
     /// Makes the definitions internal whose linkage name and kind are `unwanted`.
@@ -53,5 +74,21 @@ impl Draft {
         let is_kept = |inst: &Inst| !ids.contains(&inst.get(Target)) && !inside.contains(&inst.get(Target));
         self.names.retain(is_kept);
         self.annotations.retain(is_kept);
+    }
+}
+
+impl Inst {
+    /// Removes these alias scopes from a memory access.
+    pub fn drop_alias_scopes(&mut self, scopes: &HashSet<u32>) {
+        let Some(mut mask_at) = self.position(Access) else { return };
+        self.operands.retain(|operand| !matches!(operand, Id(id) if scopes.contains(id)));
+        // A copy may have one mask for each end.
+        while let Some(Literal(mask)) = self.operands.get_mut(mask_at) {
+            *mask &= !(MemoryAccess::ALIAS_SCOPE_INTEL_MASK | MemoryAccess::NO_ALIAS_INTEL_MASK).bits();
+            let with_operand = MemoryAccess::ALIGNED
+                | MemoryAccess::MAKE_POINTER_AVAILABLE
+                | MemoryAccess::MAKE_POINTER_VISIBLE;
+            mask_at += 1 + (*mask & with_operand.bits()).count_ones() as usize;
+        }
     }
 }

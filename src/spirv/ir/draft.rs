@@ -1,7 +1,7 @@
 //! A module taken apart into its sections, for editing.
 
 use rspirv::grammar::OperandKind as Kind;
-use rspirv::spirv::{Decoration, LinkageType, MAGIC_NUMBER, Op, StorageClass};
+use rspirv::spirv::{BuiltIn, Decoration, LinkageType, MAGIC_NUMBER, Op, StorageClass};
 
 use super::error::{Result, refuse};
 use super::fields::Field::{Arguments, Set, Target, Value};
@@ -123,7 +123,7 @@ impl Draft {
         section.push(inst);
     }
 
-    fn is_debug(&self, inst: &Inst) -> bool {
+    pub fn is_debug(&self, inst: &Inst) -> bool {
         match inst.op() {
             Op::Line | Op::NoLine => true,
             Op::ExtInst | Op::ExtInstWithForwardRefsKHR => self.non_semantic_sets.contains(&inst.get(Set)),
@@ -218,6 +218,12 @@ impl Draft {
     /// The entry points that are OpenCL kernels, in the order of [`Spirv::kernels`].
     pub fn kernels(&self) -> impl Iterator<Item = &Inst> {
         self.entry_points.iter().filter(|entry| entry.is_kernel())
+    }
+
+    /// The built-in variables, each with what it holds.
+    pub fn built_ins(&self) -> impl Iterator<Item = (u32, BuiltIn)> {
+        let found = self.annotations.iter().filter(|inst| inst.is_decoration(Decoration::BuiltIn));
+        found.filter_map(|inst| Some((inst.get(Target), BuiltIn::from_u32(inst.get(Value))?)))
     }
 
     /// The ids that have a decoration.

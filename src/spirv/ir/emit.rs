@@ -1,9 +1,9 @@
 //! Writes new declarations and code into a draft.
 
-use rspirv::spirv::{Capability, ExecutionModel, Op, StorageClass};
+use rspirv::spirv::{BuiltIn, Capability, Decoration, ExecutionModel, Op, OpenclStd100Op, StorageClass};
 
 use super::draft::Draft;
-use super::fields::Field::Signature;
+use super::fields::Field::{Signature, Target, Value};
 use super::inst::Operand::{self, Id, Literal};
 use super::inst::{Function, Inst, parameters, string_operands};
 use crate::spirv::HashMap;
@@ -40,10 +40,20 @@ impl<'a> Emitter<'a> {
     pub fn integer(&mut self, bits: u32) -> u32 {
         match bits {
             8 => self.draft.require_capability(Capability::Int8 as u32),
+            16 => self.draft.require_capability(Capability::Int16 as u32),
             64 => self.draft.require_capability(Capability::Int64 as u32),
             _ => {}
         }
         self.declare(Inst::new(Op::TypeInt, [Literal(bits), Literal(0)]))
+    }
+
+    pub fn vector(&mut self, element: u32, count: u32) -> u32 {
+        self.declare(Inst::new(Op::TypeVector, [Id(element), Literal(count)]))
+    }
+
+    pub fn array(&mut self, element: u32, count: usize) -> u32 {
+        let count = self.constant(32, count as u64);
+        self.declare(Inst::new(Op::TypeArray, [Id(element), Id(count)]))
     }
 
     pub fn pointer(&mut self, storage: StorageClass, pointee: u32) -> u32 {
@@ -64,6 +74,11 @@ impl<'a> Emitter<'a> {
         })
     }
 
+    pub fn float(&mut self, value: f32) -> u32 {
+        let ty = Some(self.declare(Inst::new(Op::TypeFloat, [Literal(32)])));
+        self.declare(Inst { ty, ..Inst::new(Op::Constant, [Literal(value.to_bits())]) })
+    }
+
     pub fn variable(&mut self, storage: StorageClass, pointee: u32, initialiser: Option<u32>) -> u32 {
         let (pointer, id) = (self.pointer(storage, pointee), self.draft.fresh_id());
         let operands = [Literal(storage as u32)].into_iter().chain(initialiser.map(Id));
@@ -76,6 +91,60 @@ impl<'a> Emitter<'a> {
         let id = self.draft.fresh_id();
         self.code.push(Inst::value(op, ty, id, operands.iter().copied()));
         id
+    }
+
+    /// Like [`value`](Self::value), for an instruction whose operands are all ids.
+    pub fn compute<const N: usize>(&mut self, op: Op, ty: u32, operands: [u32; N]) -> u32 {
+        self.value(op, ty, &operands.map(Id))
+    }
+
+    /// Emits an instruction of the set `OpenCL.std`.
+    pub fn opencl(&mut self, op: OpenclStd100Op, ty: u32, arguments: &[u32]) -> u32 {
+        const SET: &[u8] = b"OpenCL.std";
+        let imported = self.draft.sets.iter().find(|set| set.text() == SET).and_then(|set| set.id);
+        let set = imported.unwrap_or_else(|| {
+            let id = self.draft.fresh_id();
+            self.draft.sets.push(Inst { id: Some(id), ..Inst::new(Op::ExtInstImport, string_operands(SET)) });
+            id
+        });
+        let operands: Vec<Operand> =
+            [Id(set), Literal(op as u32)].into_iter().chain(arguments.iter().copied().map(Id)).collect();
+        self.value(Op::ExtInst, ty, &operands)
+    }
+
+    /// Loads a built-in variable of this type, which is declared if the module has none.
+    pub fn load_built_in(&mut self, built_in: BuiltIn, ty: u32) -> u32 {
+        let pointer = self.pointer(StorageClass::Input, ty);
+        let is_this =
+            |inst: &&Inst| inst.is_decoration(Decoration::BuiltIn) && inst.get(Value) == built_in as u32;
+        let mut existing = self.draft.annotations.iter().filter(is_this).map(|inst| inst.get(Target));
+        let usable = existing.find(|&id| {
+            self.draft.globals.iter().any(|inst| inst.id == Some(id) && inst.ty == Some(pointer))
+        });
+        let variable = usable.unwrap_or_else(|| {
+            let variable = self.variable(StorageClass::Input, ty, None);
+            self.name(variable, &format!("__spirv_BuiltIn{built_in:?}"));
+            self.draft.decorate(variable, Decoration::BuiltIn, [Literal(built_in as u32)]);
+            self.draft.decorate(variable, Decoration::Constant, []);
+            variable
+        });
+        self.compute(Op::Load, ty, [variable])
+    }
+
+    /// Ends the open block with a branch to `label`, and starts that block.
+    pub fn go_on_in(&mut self, label: u32) {
+        self.statement(Op::Branch, &[Id(label)]);
+        self.code.push(Inst::label(label));
+    }
+
+    /// Ends the open block with a choice, and starts the block `then`.
+    pub fn branch_if(&mut self, condition: u32, then: u32, otherwise: u32) {
+        self.statement(Op::BranchConditional, &[Id(condition), Id(then), Id(otherwise)]);
+        self.code.push(Inst::label(then));
+    }
+
+    pub fn fresh_ids<const N: usize>(&mut self) -> [u32; N] {
+        std::array::from_fn(|_| self.draft.fresh_id())
     }
 
     pub fn statement(&mut self, op: Op, operands: &[Operand]) {

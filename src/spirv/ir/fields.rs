@@ -20,6 +20,8 @@ pub enum Field {
     /// What an untyped pointer points to.
     DataType,
     Element,
+    /// Which work-items take part.
+    ExecutionScope,
     /// The upper half of a 64-bit constant.
     HighWord,
     IfFalse,
@@ -73,6 +75,7 @@ pub(super) fn fields_of(op: Op) -> &'static [Field] {
         Op::Capability | Op::ReturnValue => &[Value],
         Op::LoopMerge => &[Other, Other, Control],
         Op::Select => &[Condition, IfTrue, IfFalse],
+        Op::BranchConditional | Op::Switch => &[Condition],
         Op::IAdd => &[Source, Value],
 
         Op::Load => &[Pointer, Access],
@@ -83,7 +86,7 @@ pub(super) fn fields_of(op: Op) -> &'static [Field] {
         Op::LifetimeStart | Op::LifetimeStop => &[Pointer],
         _ if is_atomic(op) => &[Pointer],
 
-        Op::Bitcast | Op::CopyObject | Op::ConvertPtrToU | Op::ConvertUToPtr => &[Source],
+        Op::FConvert | Op::Bitcast | Op::CopyObject | Op::ConvertPtrToU | Op::ConvertUToPtr => &[Source],
         Op::PtrCastToGeneric | Op::GenericCastToPtr | Op::GenericCastToPtrExplicit => &[Source],
         Op::AccessChain | Op::InBoundsAccessChain | Op::PtrAccessChain | Op::InBoundsPtrAccessChain => {
             &[Source, Indexes]
@@ -95,7 +98,23 @@ pub(super) fn fields_of(op: Op) -> &'static [Field] {
 
         Op::ImageSampleExplicitLod | Op::ImageRead | Op::ImageFetch => &[Other, Other, ImageMask],
         Op::ImageWrite => &[Other, Other, Other, ImageMask],
-        Op::GroupNonUniformBroadcast | Op::GroupNonUniformQuadBroadcast => &[Other, Value, Lane],
+
+        Op::ControlBarrier => &[ExecutionScope],
+        Op::GroupNonUniformBroadcast | Op::GroupNonUniformQuadBroadcast | Op::GroupBroadcast => {
+            &[ExecutionScope, Value, Lane]
+        }
+        Op::GroupNonUniformShuffle
+        | Op::GroupNonUniformShuffleXor
+        | Op::GroupNonUniformShuffleUp
+        | Op::GroupNonUniformShuffleDown => &[ExecutionScope, Value, Lane],
+        Op::SubgroupShuffleINTEL | Op::SubgroupShuffleXorINTEL => &[Value, Lane],
+        Op::GroupNonUniformBallot
+        | Op::GroupNonUniformAny
+        | Op::GroupNonUniformAll
+        | Op::GroupAny
+        | Op::GroupAll => &[ExecutionScope, Condition],
+        Op::GroupAsyncCopy | Op::GroupWaitEvents => &[ExecutionScope],
+        _ if (Op::GroupIAdd as u32..=Op::GroupSMax as u32).contains(&(op as u32)) => &[ExecutionScope],
         _ => &[],
     }
 }

@@ -138,6 +138,25 @@ impl Inst {
         matches!(self.op(), Op::Variable | Op::UntypedVariableKHR)
     }
 
+    /// Whether it is the last instruction of a block.
+    pub fn ends_block(&self) -> bool {
+        matches!(
+            self.op(),
+            Op::Branch
+                | Op::BranchConditional
+                | Op::Switch
+                | Op::Return
+                | Op::ReturnValue
+                | Op::Unreachable
+                | Op::Kill
+        )
+    }
+
+    /// A phi's values, each with the block that it comes from.
+    pub fn incoming(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.operands.as_chunks().0.iter().map(|[value, parent]| (value.word(), parent.word()))
+    }
+
     pub fn is_atomic(&self) -> bool {
         is_atomic(self.op())
     }

@@ -115,17 +115,5 @@ fn drop_aliasing(draft: &mut Draft) {
     draft.annotations.retain(|inst| {
         !(matches!(inst.op(), Op::Decorate | Op::DecorateId) && decorations.contains(&inst.get(Kind)))
     });
-    let aliasing = MemoryAccess::ALIAS_SCOPE_INTEL_MASK | MemoryAccess::NO_ALIAS_INTEL_MASK;
-    for inst in draft.functions.iter_mut().flatten() {
-        let Some(mut mask_at) = inst.position(Access) else { continue };
-        inst.operands.retain(|operand| !matches!(operand, Id(id) if scopes.contains(id)));
-        // A copy may have one mask for each end.
-        while let Some(Literal(mask)) = inst.operands.get_mut(mask_at) {
-            *mask &= !aliasing.bits();
-            let with_operand = MemoryAccess::ALIGNED
-                | MemoryAccess::MAKE_POINTER_AVAILABLE
-                | MemoryAccess::MAKE_POINTER_VISIBLE;
-            mask_at += 1 + (*mask & with_operand.bits()).count_ones() as usize;
-        }
-    }
+    draft.functions.iter_mut().flatten().for_each(|inst| inst.drop_alias_scopes(&scopes));
 }

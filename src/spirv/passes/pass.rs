@@ -1,9 +1,9 @@
 //! What a pass is, and the loop that runs a list of them.
 
-use crate::spirv::Spirv;
 use crate::spirv::analysis::cache::Analysed;
 use crate::spirv::ir::{Draft, RewriteError};
 use crate::spirv::variables::{Route, Table};
+use crate::spirv::{HashMap, Spirv};
 
 /// Whether the pass counts as applied, which makes its name part of the cache key.
 pub type Outcome = Result<bool, RewriteError>;
@@ -20,6 +20,8 @@ pub struct Pass {
     /// Whether a program that sets arguments by itself could tell: the pass changes a kernel's
     /// name, arguments or subgroup size, or takes variables away.
     pub is_noticeable: bool,
+    /// Whether it changes what kernels compute, so that it runs only if the user names it.
+    pub is_lossy: bool,
     /// Whether it may run on a module with an instruction that the grammar does not know.
     pub tolerates_unknown: bool,
     pub run: fn(&mut Work<'_>) -> Outcome,
@@ -34,6 +36,7 @@ impl Pass {
             rewrite: "",
             concerns: |_| true,
             is_noticeable: false,
+            is_lossy: false,
             tolerates_unknown: false,
             run,
         }
@@ -55,8 +58,12 @@ pub struct Facts {
     /// Whether the host may ask for the module's variables by name.
     pub exposes_variables: bool,
     pub route: Route,
-    /// Whether the variables and their table must share one plain buffer.
-    pub has_only_buffers: bool,
+    /// The most work-items in a work-group, if that is known.
+    pub largest_group: Option<usize>,
+    /// How many arenas each kernel takes, if the host passes pointers as integers. Otherwise it is 0.
+    pub arenas: usize,
+    /// The pointer arguments that stay buffers even then, by kernel and position.
+    pub buffer_arguments: Vec<(usize, usize)>,
 }
 
 /// What a pass works on.
@@ -67,6 +74,8 @@ pub struct Work<'a> {
     pub facts: &'a Facts,
     /// Set by the pass that moves the variables, or tries to.
     pub table: Option<Result<Table, RewriteError>>,
+    /// The kernels whose warp functions are now computed through local memory, or why they cannot be.
+    pub local_warps: HashMap<usize, Result<(), RewriteError>>,
 }
 
 #[derive(Default)]
@@ -74,6 +83,7 @@ pub struct Rewritten {
     /// Absent if no pass applied, so that the driver gets the bytes unchanged.
     pub spirv: Option<Spirv<'static>>,
     pub applied: Vec<&'static str>,
+    pub local_warps: HashMap<usize, Result<(), RewriteError>>,
     pub table: Option<Result<Table, RewriteError>>,
 }
 
@@ -91,7 +101,7 @@ pub fn run_all<'p>(
     }
     let draft = Analysed::new(Draft::new(original).map_err(|why| (why, None))?);
     let is_understood = draft.unknown_opcode.is_none();
-    let mut work = Work { draft, original, facts, table: None };
+    let mut work = Work { draft, original, facts, table: None, local_warps: HashMap::default() };
     let mut applied: Vec<&'static str> = Vec::new();
     for pass in passes.into_iter().filter(|pass| is_understood || pass.tolerates_unknown) {
         if (pass.run)(&mut work).map_err(|why| (why, Some(pass.name)))? {
@@ -99,5 +109,10 @@ pub fn run_all<'p>(
         }
     }
     let spirv = (!applied.is_empty()).then(|| work.draft.into_draft().finish()).transpose();
-    Ok(Rewritten { spirv: spirv.map_err(|why| (why, None))?, applied, table: work.table })
+    Ok(Rewritten {
+        spirv: spirv.map_err(|why| (why, None))?,
+        applied,
+        table: work.table,
+        local_warps: work.local_warps,
+    })
 }

@@ -10,26 +10,9 @@ pub const PASS: Pass = Pass {
 };
 
 fn run(work: &mut Work<'_>) -> Outcome {
-    let (types, draft) = (work.draft.types(), &mut work.draft);
-    let mut held: HashMap<u32, u32> = HashMap::default();
-    for variable in draft.globals.iter().filter(|inst| inst.is_in(StorageClass::UniformConstant)) {
-        held.extend(
-            variable.id.zip(variable.find(Initialiser).filter(|&value| types.is(value, Op::ConstantSampler))),
-        );
-    }
-    // A variable that is used in any other way has to stay.
-    for used in draft.code().filter(|inst| inst.op() != Op::Load).flat_map(Inst::references) {
-        held.remove(&used);
-    }
-    if held.is_empty() {
-        return Ok(false);
-    }
-    for load in draft.code_mut().filter(|inst| inst.op() == Op::Load) {
-        if let Some(&sampler) = held.get(&load.get(Pointer)) {
-            *load = Inst { opcode: Op::CopyObject as u16, operands: vec![Id(sampler)], ..*load };
-        }
-    }
-    draft.drop_debug_sets();
-    draft.remove_definitions(&held.into_keys().collect());
-    Ok(true)
+    let types = work.draft.types();
+    Ok(work.draft.use_initial_values(|variable| {
+        variable.is_in(StorageClass::UniformConstant)
+            && types.is(variable.get(Initialiser), Op::ConstantSampler)
+    }))
 }

@@ -13,8 +13,7 @@ pub const PASS: Pass = Pass {
 };
 
 fn run(work: &mut Work<'_>) -> Outcome {
-    let needing = ExecutionMode::SubgroupSize as u32..=ExecutionMode::SubgroupsPerWorkgroupId as u32;
-    work.draft.modes.retain(|mode| !needing.contains(&mode.get(Kind)));
-    work.draft.capabilities.retain(|&capability| capability != Capability::SubgroupDispatch as u32);
+    let kernels = work.draft.entry_points.iter().map(|entry| entry.get(Callee)).collect();
+    work.draft.drop_subgroup_size(&kernels);
     Ok(true)
 }

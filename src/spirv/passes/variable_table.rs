@@ -5,7 +5,7 @@
 
 use super::prelude::*;
 use crate::spirv::analysis::initial::Evaluator;
-use crate::spirv::conventions::{BIND_KERNEL, holders, is_metadata};
+use crate::spirv::conventions::{BIND_KERNEL, is_metadata};
 use crate::spirv::edit::mover::Mover;
 use crate::spirv::variables::{HostedVariable, Route, Table};
 use crate::spirv::{Linkage, Node, NodeKind};
@@ -62,10 +62,6 @@ fn move_variables(work: &mut Work<'_>, seeds: Vec<u32>) -> Result<Table> {
     work.draft.require_known_instructions()?;
     if module.address_bits() != 64 {
         return refuse("it has 32-bit pointers");
-    }
-    let holders = holders(module);
-    if work.facts.has_only_buffers && !holders.is_empty() {
-        work.draft.make_holders_relative(&holders)?;
     }
     let needed = work.draft.uses().needed(exposed_variables(work));
     work.draft.keep_only(&needed);

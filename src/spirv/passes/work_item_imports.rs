@@ -135,7 +135,7 @@ impl Definer<'_> {
     fn by_axis(&mut self, built_in: BuiltIn, parameter: &Inst, beyond: u64) -> Option<u32> {
         let (axis, axis_bits) = (parameter.id?, self.bits_of(parameter.ty)?);
         let (size, boolean) = (self.emitter.integer(self.address_bits), self.emitter.boolean());
-        let vector_type = self.emitter.declare(Inst::new(Op::TypeVector, [Id(size), Literal(3)]));
+        let vector_type = self.emitter.vector(size, 3);
         let vector = self.start_by_loading(built_in, vector_type);
         let mut result = self.emitter.constant(self.address_bits, beyond);
         for index in 0..3 {
@@ -148,20 +148,7 @@ impl Definer<'_> {
     }
 
     fn start_by_loading(&mut self, built_in: BuiltIn, ty: u32) -> u32 {
-        let pointer = self.emitter.pointer(StorageClass::Input, ty);
-        let draft = &*self.emitter.draft;
-        let is_this =
-            |inst: &&Inst| inst.is_decoration(Decoration::BuiltIn) && inst.get(Value) == built_in as u32;
-        let mut existing = draft.annotations.iter().filter(is_this).map(|inst| inst.get(Target));
-        let usable = existing.find(|&id| self.types.type_of(id) == Some(pointer));
-        let variable = usable.unwrap_or_else(|| {
-            let variable = self.emitter.variable(StorageClass::Input, ty, None);
-            self.emitter.name(variable, &format!("__spirv_BuiltIn{built_in:?}"));
-            self.emitter.draft.decorate(variable, Decoration::BuiltIn, [Literal(built_in as u32)]);
-            self.emitter.draft.decorate(variable, Decoration::Constant, []);
-            variable
-        });
         self.emitter.first_block();
-        self.emitter.value(Op::Load, ty, &[Id(variable)])
+        self.emitter.load_built_in(built_in, ty)
     }
 }

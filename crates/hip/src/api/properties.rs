@@ -5,12 +5,12 @@
 
 use std::ffi::c_char;
 
+use spvload::Feature;
 use spvload::opencl3::device::{
     CL_DEVICE_ERROR_CORRECTION_SUPPORT, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, CL_DEVICE_HOST_UNIFIED_MEMORY,
     CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_CLOCK_FREQUENCY, CL_DEVICE_MAX_COMPUTE_UNITS,
     CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, CL_DEVICE_MAX_WORK_GROUP_SIZE,
 };
-use spvload::{Feature, unstable};
 use spvload_ffi::{output, write_text};
 
 use super::launch::MOST_BLOCK_THREADS;
@@ -18,8 +18,8 @@ use super::pitched::PITCH_ALIGNMENT;
 use super::{call, invalid};
 use crate::core::{Device, Result, Status};
 
-/// The warp size is the same on every device. A device without subgroups of this size refuses the
-/// kernels that use warp functions.
+/// The warp size is the same on every device. On one without subgroups of this size, warp
+/// functions are computed through local memory.
 pub(super) const WARP_SIZE: usize = 32;
 
 #[repr(C)]
@@ -88,19 +88,12 @@ pub(super) fn threads_per_block(device: &Device) -> Result<usize> {
     Ok((device.number(CL_DEVICE_MAX_WORK_GROUP_SIZE)? as usize).min(MOST_BLOCK_THREADS))
 }
 
-fn has_warps(device: &Device) -> bool {
-    let info = &unstable::driver_device(&device.core).info;
-    // PoCL offers subgroups of any size, but computes their functions wrongly (the quirk
-    // `unsound-warps`).
-    info.subgroup_sizes.contains(&WARP_SIZE) && !info.is_pocl()
-}
-
 /// The value of an attribute. It is 0 if OpenCL does not report it, or spvload lacks the feature.
 fn value_of(device: &Device, wanted: i32) -> Result<i32> {
     use attribute as a;
     let value: u64 = match wanted {
         a::ECC => device.number(CL_DEVICE_ERROR_CORRECTION_SUPPORT)?,
-        a::CAN_MAP_HOST_MEMORY | a::UNIFIED_ADDRESSING => device.core.has(Feature::Svm).into(),
+        a::CAN_MAP_HOST_MEMORY | a::UNIFIED_ADDRESSING | a::MANAGED_MEMORY | a::HAS_WARPS => 1,
         a::CLOCK_RATE => device.number(CL_DEVICE_MAX_CLOCK_FREQUENCY)?.saturating_mul(1000),
         a::CONCURRENT_KERNELS | a::HOST_REGISTER => 1,
         a::HOST_POINTER_FOR_REGISTERED
@@ -113,7 +106,6 @@ fn value_of(device: &Device, wanted: i32) -> Result<i32> {
         a::L2_CACHE_SIZE => device.number(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE)?,
         a::MAJOR => device.core.opencl_version().0.into(),
         a::MINOR => device.core.opencl_version().1.into(),
-        a::MANAGED_MEMORY => device.has_managed_memory().into(),
         a::BLOCKS_PER_UNIT => threads_per_block(device)?.div_ceil(WARP_SIZE) as u64,
         a::BLOCK_X..=a::BLOCK_Z | a::THREADS_PER_AXIS | a::THREADS_PER_BLOCK | a::THREADS_PER_UNIT => {
             threads_per_block(device)? as u64
@@ -129,7 +121,6 @@ fn value_of(device: &Device, wanted: i32) -> Result<i32> {
         a::WARP_SIZE => WARP_SIZE as u64,
         a::HAS_DOUBLES => device.core.has(Feature::Doubles).into(),
         a::HAS_ATOMICS_64 => device.core.has(Feature::Atomics64).into(),
-        a::HAS_WARPS => has_warps(device).into(),
         1..=91 | 10000..=10017 => 0,
         _ => return invalid(format_args!("{wanted} is no hipDeviceAttribute_t")),
     };

@@ -7,12 +7,12 @@ use std::sync::atomic::{
 };
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
+use spvload::Feature;
 use spvload::opencl3::device::{
     CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU,
 };
 use spvload::unstable::runtime::{Period, Retirement};
 use spvload::unstable::{self, cl};
-use spvload::{Feature, PointerKind};
 
 use super::stream::{Progress, Role, Stream};
 use super::{Failure, Result, lock};
@@ -22,7 +22,6 @@ pub struct Device {
     pub core: spvload::Device,
     /// Kernels can use any host memory, so nothing needs to be mapped or declared.
     pub shares_all_memory: bool,
-    pub pointers: PointerKind,
     pub memory_size: u64,
     pub largest_allocation: u64,
     pub(super) allocated_bytes: AtomicUsize,
@@ -57,7 +56,6 @@ impl Device {
         Self {
             ordinal,
             shares_all_memory,
-            pointers: unstable::pointer_kind(&core),
             memory_size: number(CL_DEVICE_GLOBAL_MEM_SIZE).unwrap_or(u64::MAX),
             largest_allocation: number(limit).unwrap_or(u64::MAX),
             allocated_bytes: AtomicUsize::new(0),
@@ -77,6 +75,10 @@ impl Device {
         Ok(&unstable::open_device(&self.core)?.target.context)
     }
 
+    pub(super) fn memory(&self) -> Result<&Arc<dyn cl::Memory>> {
+        Ok(unstable::open_device(&self.core)?.memory())
+    }
+
     pub(super) fn retirement(&self) -> Result<&Retirement> {
         Ok(&unstable::open_device(&self.core)?.retirement)
     }
@@ -89,11 +91,6 @@ impl Device {
     /// OpenCL cannot say what is free, so this counts only this process's allocations.
     pub fn free_bytes(&self) -> usize {
         (self.memory_size as usize).saturating_sub(self.allocated_bytes.load(Acquire))
-    }
-
-    /// Whether kernels and the host can use one allocation without copying it.
-    pub fn has_managed_memory(&self) -> bool {
-        self.shares_all_memory || self.pointers == PointerKind::Usm || self.core.has(Feature::FineGrainedSvm)
     }
 
     pub fn create_stream(&self, role: Role) -> Result<Arc<Stream>> {

@@ -11,9 +11,8 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use spvload::unstable::cl::Blocking;
+use spvload::unstable::cl::{Blocking, End, HostAccess};
 
-use super::heap::Backing;
 use super::{Device, Failure, Result, Runtime, Status, lock};
 
 /// How the drain ended. It stays `None` if the process exits from another thread than the main one.
@@ -99,16 +98,23 @@ impl Runtime {
         let mut staging: Vec<u8> = Vec::new();
         staging.try_reserve_exact(size).map_err(|cause| Failure::new(Status::OutOfMemory, cause))?;
         let middle = staging.as_mut_ptr();
-        for (end, to, from) in [(ends[1], middle, from as *const u8), (ends[0], to as *mut u8, middle)] {
-            match end.filter(|found| !matches!(found.backing, Backing::System | Backing::Pinned { .. })) {
+        let steps = [(ends[1], middle, from as *const u8, false), (ends[0], to as *mut u8, middle, true)];
+        for (end, to, from, is_upload) in steps {
+            match end.filter(|found| found.access == HostAccess::ByResidence) {
                 // SAFETY: both are the host's memory, and the caller vouches for the size.
                 None => unsafe { to.copy_from(from, size) },
                 Some(_) if QUEUES_ARE_GONE.load(Ordering::Acquire) => return Err(too_late()),
                 Some(found) => {
                     let device = self.device(found.device as i32)?;
-                    let (queue, context) = (&device.null_stream()?.queue, device.context()?);
+                    let (to, from) = if is_upload {
+                        (End::Device(to as u64), End::Host(from as usize))
+                    } else {
+                        (End::Host(to as usize), End::Device(from as u64))
+                    };
                     // SAFETY: the caller vouches for the size.
-                    unsafe { queue.copy(context, device.pointers, to, from, size, Blocking::Yes) }?;
+                    unsafe {
+                        device.memory()?.copy(&device.null_stream()?.queue, to, from, size, Blocking::Yes)
+                    }?;
                 }
             }
         }

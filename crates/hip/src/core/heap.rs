@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once, RwLock, RwLockReadGuard};
 
+use spvload::Allocator;
 use spvload::opencl3::types::cl_device_id;
-use spvload::unstable::cl::{Context, Grain, Residence};
-use spvload::{Allocator, Feature, PointerKind};
+use spvload::unstable::cl::{HostAccess, Memory, Residence};
 
 use super::{Device, Failure, PAGE, Result, Runtime, Status, read, write};
 
@@ -25,29 +25,18 @@ pub struct Allocation {
     pub size: usize,
     pub device: usize,
     pub kind: Kind,
-    pub backing: Backing,
+    pub access: HostAccess,
+    /// Whether kernels may use it. Only [pinned](super::pinned) memory starts without that.
+    pub is_exposed: bool,
     /// The flags that the program passed when it allocated.
     pub flags: u32,
 }
 
 impl Allocation {
+    /// Whether the host and kernels must take turns with it.
     pub fn is_pinned(&self) -> bool {
-        matches!(self.backing, Backing::Pinned { .. })
+        matches!(self.access, HostAccess::WhileMapped | HostAccess::Mirrored)
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Backing {
-    /// Host memory, on a device with system SVM.
-    System,
-    Unified(Residence),
-    FineGrained,
-    /// Only the device and copies may touch it.
-    Coarse,
-    /// Coarse-grained, and mapped for the host except while a kernel may use it.
-    Pinned {
-        exposed: bool,
-    },
 }
 
 #[derive(Default)]
@@ -108,24 +97,10 @@ impl Heap {
         kind: Kind,
         flags: u32,
     ) -> Result<usize> {
-        let backing = match kind {
-            _ if device.shares_all_memory => Backing::System,
-            _ if device.pointers == PointerKind::Usm => Backing::Unified(match kind {
-                Kind::Device | Kind::Internal => Residence::Device,
-                Kind::Host => Residence::Host,
-                Kind::Managed => Residence::Shared,
-            }),
-            _ if !device.core.has(Feature::Svm) => {
-                return Err(Failure::unsupported("the device has no shared virtual memory"));
-            }
-            Kind::Host | Kind::Managed if device.core.has(Feature::FineGrainedSvm) => Backing::FineGrained,
-            Kind::Managed => {
-                return Err(Failure::unsupported(
-                    "managed memory needs USM or fine-grained SVM, which the device lacks; use hipMalloc",
-                ));
-            }
-            Kind::Host => Backing::Pinned { exposed: false },
-            Kind::Device | Kind::Internal => Backing::Coarse,
+        let residence = match kind {
+            Kind::Device | Kind::Internal => Residence::Device,
+            Kind::Host => Residence::Host,
+            Kind::Managed => Residence::Shared,
         };
         check_size(device, size)?;
         // The null stream is made now, so that it outlives the static object that may own this
@@ -134,18 +109,31 @@ impl Heap {
             device.null_stream()?;
         }
         device.retirement()?.collect();
-        let start = reserve(device, size, alignment, kind, backing)?;
-        if start == 0 {
-            return Err(Failure::new(Status::OutOfMemory, format_args!("{size} bytes cannot be allocated")));
-        }
-        let allocation = Allocation { start, size, device: device.ordinal, kind, backing, flags };
-        if allocation.is_pinned() {
+        // Device memory gets whole pages, so that `hipIpcGetMemHandle` can later share it in place.
+        let alignment = if kind == Kind::Device { alignment.max(*PAGE) } else { alignment };
+        let memory = device.memory()?;
+        let (start, access) = memory.allocate(size, alignment, residence)?;
+        let mut allocation = Allocation {
+            start: start as usize,
+            size,
+            device: device.ordinal,
+            kind,
+            access,
+            is_exposed: true,
+            flags,
+        };
+        if access == HostAccess::WhileMapped {
             // SAFETY: the range is one live allocation.
-            let mapped =
-                device.null_stream().and_then(|stream| Ok(unsafe { stream.queue.map_svm(start, size) }?));
+            let mapped = device
+                .null_stream()
+                .and_then(|stream| Ok(unsafe { memory.map(&stream.queue, start, size) }?));
             mapped.inspect_err(|_| drop(Unused::of(device, allocation)))?;
+        }
+        if allocation.is_pinned() {
+            allocation.is_exposed = kind == Kind::Managed;
             device.note_pinned(&allocation);
         }
+        let start = allocation.start;
         self.change(|table| table.insert(start, allocation));
         device.allocated_bytes.fetch_add(size, Ordering::AcqRel);
         Ok(start)
@@ -161,11 +149,11 @@ impl Heap {
     pub(super) fn release(&self, device: &Device, address: usize) -> Result<()> {
         let found = self.remove(device, address).ok_or_else(|| not_allocated(address))?;
         let unused = Unused::of(device, found)?;
-        if found.backing == Backing::System {
+        if found.access == HostAccess::Ordinary {
             return Ok(());
         }
-        if let Backing::Pinned { exposed } = found.backing {
-            device.unpin(found.start, exposed);
+        if found.is_pinned() {
+            device.unpin(&found);
         }
         // A launch on another thread may have just declared this memory to the driver, so freeing
         // waits for that launch.
@@ -197,44 +185,19 @@ fn not_allocated(address: usize) -> Failure {
     Failure::new(Status::InvalidValue, format_args!("{address:#x} is not the start of a live allocation"))
 }
 
-/// Allocates the memory, and returns its address, or 0 if there is no room.
-fn reserve(device: &Device, size: usize, alignment: usize, kind: Kind, backing: Backing) -> Result<usize> {
-    if backing == Backing::System {
-        // Device memory gets whole pages, so that `hipIpcGetMemHandle` can later share it in place.
-        // Until then it needs no file descriptor.
-        let alignment = alignment.max(if kind == Kind::Device { *PAGE } else { 256 });
-        let room = size.checked_next_multiple_of(alignment);
-        // SAFETY: the size is a multiple of the alignment.
-        return Ok(room.map_or(0, |room| unsafe { libc::aligned_alloc(alignment, room) } as usize));
-    }
-    if let Backing::Unified(residence) = backing {
-        return Ok(device.context()?.allocate_usm(size, residence)? as usize);
-    }
-    let grain = if backing == Backing::FineGrained { Grain::Fine } else { Grain::Coarse };
-    // SVM is aligned to 128 bytes, and the loader asks for no more.
-    Ok(device.context()?.allocate_svm(size, grain).unwrap_or(0) as usize)
-}
-
 /// An allocation that is not in the table. Dropping it frees it.
-struct Unused(Allocation, Arc<Context>);
+struct Unused(Allocation, Arc<dyn Memory>);
 
 impl Unused {
     fn of(device: &Device, allocation: Allocation) -> Result<Self> {
-        Ok(Self(allocation, device.context()?.clone()))
+        Ok(Self(allocation, device.memory()?.clone()))
     }
 }
 
 impl Drop for Unused {
     fn drop(&mut self) {
-        let Self(allocation, context) = self;
-        // SAFETY: it came from `reserve` with this backing, and no command uses it any more.
-        unsafe {
-            match allocation.backing {
-                Backing::System => libc::free(allocation.start as *mut libc::c_void),
-                Backing::Unified(_) => context.free_usm(allocation.start as u64),
-                _ => context.free_svm(allocation.start as u64),
-            }
-        }
+        // SAFETY: it came from this memory, and no command uses it any more.
+        unsafe { self.1.free(self.0.start as u64) }
     }
 }
 
@@ -242,7 +205,7 @@ fn device_with(id: cl_device_id) -> Option<&'static Device> {
     Runtime::existing()?.devices().ok()?.iter().find(|device| device.core.id() == id)
 }
 
-// SAFETY: `reserve` gives the size and alignment asked for, and only `free` takes it back.
+// SAFETY: the device's memory gives the size and alignment asked for, and only `free` takes it back.
 unsafe impl Allocator for Heap {
     fn allocate(&self, id: cl_device_id, size: usize, alignment: usize) -> Option<spvload::Allocation> {
         let address = self.allocate(device_with(id)?, size, alignment, Kind::Internal, 0).ok()?;
@@ -260,7 +223,7 @@ unsafe impl Allocator for Heap {
     /// Lists the allocations that a launch must declare to the driver. With system SVM there are none.
     fn live(&self, id: cl_device_id, addresses: &mut Vec<u64>) {
         if let Some(device) = device_with(id).filter(|device| !device.shares_all_memory) {
-            let usable = self.on(device, |found| found.backing != Backing::Pinned { exposed: false });
+            let usable = self.on(device, |found| found.is_exposed);
             addresses.extend(usable.iter().map(|found| found.start as u64));
         }
     }

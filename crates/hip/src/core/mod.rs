@@ -21,6 +21,7 @@ mod transfer;
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use spvload::unstable::program::MemoryOwner;
 use spvload::{Error, ErrorKind, Loader, Registry};
 
 pub use build::{KernelCode, ModuleCode, ReadyKernel, ReadyVariable};
@@ -92,7 +93,7 @@ impl Runtime {
         spvload_ffi::logging::start();
         exit::drain_at_exit();
         let heap = Arc::new(Heap::default());
-        let loader = spvload::unstable::preferring_usm(Loader::builder())
+        let loader = spvload::unstable::with_memory_of(Loader::builder(), MemoryOwner::Hip)
             .allocator(heap.clone())
             .printf(print)
             .build()

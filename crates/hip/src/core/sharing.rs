@@ -9,6 +9,8 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::{LazyLock, Mutex};
 
+use spvload::unstable::cl::HostAccess;
+
 use super::handles::new_handle;
 use super::{Failure, Kind, Result, Runtime, Status, lock};
 
@@ -317,7 +319,7 @@ impl Runtime {
         let Some(allocation) = self
             .heap
             .holding(pointer)
-            .filter(|found| found.kind == Kind::Device && found.backing == super::heap::Backing::System)
+            .filter(|found| found.kind == Kind::Device && found.access == HostAccess::Ordinary)
         else {
             return invalid(format_args!("{pointer:#x} is not memory from hipMalloc"));
         };

@@ -1,10 +1,8 @@
 //! Copying and setting memory.
 
-use spvload::PointerKind;
-use spvload::unstable::cl::Blocking;
+use spvload::unstable::cl::{Blocking, End, HostAccess};
 
-use super::heap::{Allocation, Backing};
-use super::queue::fill_by_copying;
+use super::heap::Allocation;
 use super::sharing::is_within;
 use super::{Device, Failure, Result, Runtime, Status, Stream, read};
 
@@ -47,13 +45,12 @@ impl Runtime {
         Ok(found)
     }
 
-    /// Whether a device's queue can copy this memory. It cannot copy pinned memory, which is mapped
-    /// for the host.
+    /// Whether a device's queue can copy this memory. It cannot copy SVM that is mapped for the host.
     fn reaches(device: &Device, found: Option<Allocation>) -> bool {
-        found.is_none_or(|found| match found.backing {
-            Backing::System => true,
-            Backing::Pinned { .. } => false,
-            Backing::Unified(_) | Backing::FineGrained | Backing::Coarse => found.device == device.ordinal,
+        found.is_none_or(|found| match found.access {
+            HostAccess::Ordinary => true,
+            HostAccess::WhileMapped => false,
+            HostAccess::ByResidence | HostAccess::Mirrored => found.device == device.ordinal,
         })
     }
 
@@ -80,14 +77,15 @@ impl Runtime {
             // SAFETY: the caller vouches for both ends.
             return unsafe { self.copy_through_host(device, to, from, size, ends) };
         }
+        // A mirror is ordinary host memory, and is up to date whenever no launch has the turn.
+        let is_mirror = |found: &Allocation| found.access == HostAccess::Mirrored;
+        let _turn = ends.iter().flatten().any(is_mirror).then(|| read(&device.pinned_turn));
+        let ends = ends.map(|end| end.filter(|found| !is_mirror(found)));
         // The caller may reuse ordinary host memory as soon as this returns.
         let is_ordinary =
             |end: usize, at: usize| ends[end].is_none() && self.registered.holding(at).is_none();
         let blocking =
             if blocks || is_ordinary(0, to) || is_ordinary(1, from) { Blocking::Yes } else { Blocking::No };
-        if !device.core.has(spvload::Feature::Svm) {
-            return Err(Failure::unsupported("the device has no shared virtual memory"));
-        }
         if device.has_unexposed_memory()
             && ends[0].is_some()
             && ends[1].is_none()
@@ -97,11 +95,11 @@ impl Runtime {
             let bytes = unsafe { std::slice::from_raw_parts(from as *const u8, size) };
             self.heap.expose_named_in(device, bytes);
         }
-        let (context, to, from) = (device.context()?, to as *mut u8, from as *const u8);
+        let end =
+            |found: Option<Allocation>, at: usize| found.map_or(End::Host(at), |_| End::Device(at as u64));
+        let (memory, to, from) = (device.memory()?, end(ends[0], to), end(ends[1], from));
         // SAFETY: the caller vouches for both ends, and ours outlive what is queued.
-        device.submit_transfer(stream, || unsafe {
-            stream.queue.copy(context, device.pointers, to, from, size, blocking)
-        })
+        device.submit_transfer(stream, || unsafe { memory.copy(&stream.queue, to, from, size, blocking) })
     }
 
     /// Copies through a buffer on the host. Pinned memory, another device's memory and overlapping
@@ -159,18 +157,9 @@ impl Runtime {
             unsafe { (to as *mut u8).write_bytes(byte, size) };
             return Ok(());
         }
-        let context = device.context()?;
+        let memory = device.memory()?;
         // SAFETY: the range has been checked.
-        let fill = || unsafe {
-            if device.shares_all_memory {
-                fill_by_copying(queue, context, to, byte, size)
-            } else if device.pointers == PointerKind::Usm {
-                queue.fill_usm(context, to, byte, size)
-            } else {
-                queue.fill_svm(to, byte, size)
-            }
-        };
-        device.submit_transfer(stream, fill)?;
+        device.submit_transfer(stream, || unsafe { memory.fill(queue, to as u64, byte, size) })?;
         if blocks { Ok(queue.finish()?) } else { Ok(()) }
     }
 }
