@@ -56,6 +56,8 @@ SPVLOAD_FOR_REAL(double, )
 #define SPVLOAD_LONG(T) long
 #define SPVLOAD_LONG_LONG(T) long long
 #define SPVLOAD_WITH_INT(T) (T x, int *y)
+#define SPVLOAD_WITH_LONG(T) (T x, long y)
+#define SPVLOAD_TWO_WITH_INT(T) (T x, T y, int *z)
 #define SPVLOAD_WITH_SAME(T) (T x, T *y)
 __device__ int __spirv_ocl_ilogb(float);
 __device__ int __spirv_ocl_ilogb(double);
@@ -66,6 +68,10 @@ SPVLOAD_DERIVED(SPVLOAD_LONG_LONG, llround, SPVLOAD_ONE, round(x))
 SPVLOAD_DERIVED(SPVLOAD_LONG_LONG, llrint, SPVLOAD_ONE, rint(x))
 SPVLOAD_DERIVED(SPVLOAD_SAME, nearbyint, SPVLOAD_ONE, rint(x))
 SPVLOAD_DERIVED(SPVLOAD_SAME, scalbn, SPVLOAD_SCALED, ldexp(x, y))
+SPVLOAD_DERIVED(SPVLOAD_SAME, scalbln, SPVLOAD_WITH_LONG, ldexp(x, int(y < -9999 ? -9999 : y > 9999 ? 9999 : y)))
+__device__ float __spirv_ocl_remquo(float, float, int *);
+__device__ double __spirv_ocl_remquo(double, double, int *);
+SPVLOAD_DERIVED(SPVLOAD_SAME, remquo, SPVLOAD_TWO_WITH_INT, __spirv_ocl_remquo(x, y, z))
 SPVLOAD_DERIVED(SPVLOAD_SAME, frexp, SPVLOAD_WITH_INT, ldexp(x, -(*y = x != 0 && isfinite(x) ? ilogb(x) + 1 : 0)))
 SPVLOAD_DERIVED(SPVLOAD_SAME, modf, SPVLOAD_WITH_SAME, (*y = trunc(x), copysign(isinf(x) ? 0 : x - *y, x)))
 SPVLOAD_DERIVED(SPVLOAD_SAME, rcbrt, SPVLOAD_ONE, 1 / cbrt(x))
@@ -98,6 +104,9 @@ template <class T> SPVLOAD_DEVICE T inverse_erf(T x, T rest) {
 SPVLOAD_DERIVED(SPVLOAD_SAME, erfinv, SPVLOAD_ONE, copysign(spvload_hip::inverse_erf(fabs(x), 1 - fabs(x)), x))
 SPVLOAD_DERIVED(SPVLOAD_SAME, erfcinv, SPVLOAD_ONE, copysign(spvload_hip::inverse_erf(fabs(1 - x), fmin(x, 2 - x)), 1 - x))
 SPVLOAD_DERIVED(SPVLOAD_SAME, normcdfinv, SPVLOAD_ONE, erfcinv(2 * x) * decltype(x)(-1.41421356237309504880))
+
+SPVLOAD_DEVICE float hypot(float x, float y, float z) { return norm3d(x, y, z); }
+SPVLOAD_DEVICE double hypot(double x, double y, double z) { return norm3d(x, y, z); }
 
 SPVLOAD_DEVICE double nan(const char *) { return __builtin_nan(""); }
 SPVLOAD_DEVICE float nanf(const char *) { return __builtin_nanf(""); }
@@ -150,6 +159,8 @@ SPVLOAD_DEVICE float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 #undef SPVLOAD_MIXED
 #undef SPVLOAD_MIN_MAX
 #undef SPVLOAD_WITH_SAME
+#undef SPVLOAD_TWO_WITH_INT
+#undef SPVLOAD_WITH_LONG
 #undef SPVLOAD_WITH_INT
 #undef SPVLOAD_LONG_LONG
 #undef SPVLOAD_LONG

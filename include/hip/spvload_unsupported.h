@@ -36,7 +36,7 @@ SPVLOAD_FUNCTION(hipMemcpy3D) SPVLOAD_FUNCTION(tex1D) SPVLOAD_FUNCTION(tex1Dfetc
 SPVLOAD_FUNCTION(tex3D) SPVLOAD_FUNCTION(surf2Dread) SPVLOAD_FUNCTION(surf2Dwrite)
 #undef SPVLOAD_WHAT
 
-#define SPVLOAD_WHAT "cooperative groups"
+#define SPVLOAD_WHAT "launches whose blocks wait for each other"
 SPVLOAD_TYPE(hipLaunchParams)
 SPVLOAD_FUNCTION(hipLaunchCooperativeKernel) SPVLOAD_FUNCTION(hipLaunchCooperativeKernelMultiDevice)
 #undef SPVLOAD_WHAT

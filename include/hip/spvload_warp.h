@@ -1,5 +1,5 @@
-// Warp functions. spvload-hipcc makes each kernel that uses one require subgroups of 32, and the
-// loader refuses that kernel on a device without them.
+// Warp functions. spvload-hipcc makes each kernel that uses one require subgroups of 32. On a
+// device without them, the loader computes these functions through local memory.
 #ifndef SPVLOAD_HIP_WARP_H
 #define SPVLOAD_HIP_WARP_H
 #pragma clang system_header

@@ -50,7 +50,7 @@ impl AbortWatch {
             return Ok(());
         }
         flag.write(queue, 0, &CLEAR).and_then(|()| queue.finish())?;
-        Err(Error::new(ErrorKind::LaunchFailure, "a kernel called abort(), or failed an assert"))
+        Err(Error::new(ErrorKind::LaunchFailure, "a kernel trapped, called abort(), or failed an assert"))
     }
 
     /// Calls `enqueue` with the events that the kernel must wait for.
@@ -107,7 +107,7 @@ impl Verdict {
         if self.flag.load(Ordering::Acquire) == 0 {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::LaunchFailure, "the kernel called abort(), or failed an assert"))
+        Err(Error::new(ErrorKind::LaunchFailure, "the kernel trapped, called abort(), or failed an assert"))
     }
 }
 

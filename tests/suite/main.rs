@@ -23,6 +23,7 @@ mod embedding;
 mod failures;
 mod faults;
 mod hip;
+mod hip_differential;
 mod hip_library;
 mod hipcc;
 mod isolation;

@@ -117,9 +117,13 @@ impl CommandLine {
     fn add_input(&mut self, path: PathBuf, given_language: &OsStr) {
         let extension = path.extension().unwrap_or_default();
         let is_shared_library = path.file_name().unwrap_or_default().to_string_lossy().contains(".so.");
-        let language = if is_among(extension, HIP_EXTENSIONS) {
+        let language = if given_language == "c" && !is_among(extension, "o a so") && !is_shared_library
+            || given_language == "none" && extension == "c"
+        {
+            OsStr::new("c")
+        } else if is_among(extension, HIP_EXTENSIONS) {
             OsStr::new("hip")
-        } else if is_among(extension, "o a so c") || is_shared_library {
+        } else if is_among(extension, "o a so") || is_shared_library {
             OsStr::new("none")
         } else if is_among(given_language, "cu cuda") {
             OsStr::new("hip")

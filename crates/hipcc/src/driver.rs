@@ -39,6 +39,11 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
     }
 }
 
+fn names_cxx_standard(option: &OsString) -> bool {
+    let text = option.to_string_lossy();
+    text.contains("std=") && text.contains("++")
+}
+
 impl Driver {
     fn clang(&self, compiles_hip: bool) -> Result<Command> {
         let mut clang = self.toolchain.clang();
@@ -75,11 +80,16 @@ impl Driver {
         let scratch = tempfile::tempdir().context("no temporary folder can be made; check TMPDIR")?;
         let mut words = self.line.words.clone();
         for (index, word) in words.iter_mut().enumerate() {
-            if let Some(source) = word.hip_source().filter(|_| self.line.is_relocatable) {
+            let Word::Input(source, language) = &*word else { continue };
+            // C is compiled apart, because the options for HIP and for C++ do not suit it.
+            let is_c = language == "c";
+            if is_c || language == "hip" && self.line.is_relocatable {
                 let object = scratch.path().join(format!("{index}.o"));
-                let mut clang = self.clang(true)?;
-                clang.arg("-Qunused-arguments").args(self.line.options());
-                toolchain::run(clang.args(["-c", "-x", "hip"]).arg(source).arg("-o").arg(&object))?;
+                let mut clang = self.clang(!is_c)?;
+                clang
+                    .arg("-Qunused-arguments")
+                    .args(self.line.options().filter(|option| !is_c || !names_cxx_standard(option)));
+                toolchain::run(clang.args(["-c", "-x"]).arg(language).arg(source).arg("-o").arg(&object))?;
                 *word = Word::Input(object, "none".into());
             }
         }

@@ -8,6 +8,7 @@
 mod command_line;
 mod driver;
 mod ir;
+mod library;
 mod relocatable;
 mod toolchain;
 mod translate;

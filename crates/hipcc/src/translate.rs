@@ -5,13 +5,25 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, bail};
-use spvload::unstable::program::pass_dynamic_shared_memory;
+use spvload::spirv::Spirv;
+use spvload::unstable::program::{pass_dynamic_shared_memory, rewrite_alone};
 
 use crate::ir::Module;
+use crate::library;
 use crate::toolchain::{Toolchain, run, write};
 
 /// hiprtc sets this environment variable to a file, which gets one line for each name expression.
 const LOWERED_NAMES_FILE: &str = "SPVLOAD_INTERNAL_LOWERED_NAMES";
+
+/// The loader's passes that turn what the translator writes into valid SPIR-V.
+const MENDS: [&str; 6] = [
+    "block-order",
+    "repeated-parents",
+    "forward-pointers",
+    "repeated-decorations",
+    "integer-widths",
+    "declarations",
+];
 
 /// Stands in for `llvm-spirv OPTION... INPUT -o OUTPUT`.
 pub fn for_clang(arguments: &[OsString]) -> Result<()> {
@@ -29,6 +41,9 @@ pub fn translate(toolchain: &Toolchain, input: &Path, output: &Path) -> Result<(
         ["device.ll", "device.bc", "device.spv"].map(|name| scratch.path().join(name));
 
     let mut module = Module::read(toolchain, input)?;
+    module.replace_intrinsics();
+    let mut module = library::link(toolchain, module, scratch.path())?;
+    module.narrow_wide_switches();
     let has_dynamic_shared_memory = module.give_shared_arrays_a_length();
     let has_warps = module.set_up_warps();
     if let Some(file) = std::env::var_os(LOWERED_NAMES_FILE) {
@@ -51,9 +66,9 @@ pub fn translate(toolchain: &Toolchain, input: &Path, output: &Path) -> Result<(
     })?;
 
     let bytes = std::fs::read(&spirv).with_context(|| format!("{} wrote nothing", translator.display()))?;
-    if has_dynamic_shared_memory {
-        write(output, pass_dynamic_shared_memory(bytes)?.bytes())
-    } else {
-        write(output, &bytes)
-    }
+    let module =
+        if has_dynamic_shared_memory { pass_dynamic_shared_memory(bytes)? } else { Spirv::parse(bytes)? };
+    // What cannot be mended still runs on the drivers that forgive it, and the others refuse it with the cause.
+    let mended = rewrite_alone(&module, |pass| MENDS.contains(&pass)).unwrap_or_default();
+    write(output, mended.unwrap_or(module).bytes())
 }

@@ -81,6 +81,8 @@ pub(in crate::program) fn facts_of(device: &DeviceInfo) -> Facts {
         extensions: extensions_of(device),
         has_global_variables: device.global_variables,
         largest_group: Some(device.max_group_size).filter(|&size| size > 0),
+        takes_any_width: !is_strict(device),
+        has_warps_if_optimised: is_intel_cpu(device) && has_sound_warps(device),
         prints_chosen_strings: device.is_pocl(),
         loses_converted_pointers: is_intel_cpu(device),
         ..Facts::default()

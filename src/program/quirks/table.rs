@@ -58,7 +58,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         Drivers("all but Intel's", |device| is_strict(device) || device.is_pocl()),
     ),
     Quirk::pass(printf_letters::PASS, RUSTICL),
-    Quirk::pass(integer_widths::PASS, STRICT),
+    Quirk::pass(integer_widths::PASS, ALL),
     Quirk::pass(narrow_atomics::PASS, ALL),
     Quirk::pass(bool_arguments::PASS, STRICT),
     Quirk::pass(packed_arguments::PASS, RUSTICL),
@@ -78,7 +78,10 @@ pub(super) static QUIRKS: &[Quirk] = &[
     ),
     Quirk::pass(
         local_warps::PASS,
-        Drivers("those without sound subgroups of 32", |device| !has_sound_warps(device)),
+        Drivers(
+            "those without sound subgroups of 32, and Intel's CPU runtime for unoptimised code",
+            |device| !has_sound_warps(device) || is_intel_cpu(device),
+        ),
     ),
     Quirk::pass(early_returns::PASS, ALL),
     Quirk::pass(

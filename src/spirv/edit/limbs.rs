@@ -182,6 +182,19 @@ impl<'a> Arithmetic<'a> {
         verdict.unwrap_or(0)
     }
 
+    /// The nearest value to a signed one that `bits` can hold.
+    pub fn clamp(&mut self, value: &[u32], bits: u32, sign: Sign) -> Limbs {
+        let ones = bits - u32::from(sign == Sign::Signed);
+        let limb = |index: u32| self.number(u64::MAX.unbounded_shr((64 * (index + 1)).saturating_sub(ones)));
+        let highest: Limbs = (0..value.len() as u32).map(limb).collect();
+        let lowest =
+            if sign == Sign::Signed { self.invert(&highest) } else { vec![self.number(0); value.len()] };
+        let (is_low, is_high) =
+            (self.is_less(value, &lowest, Sign::Signed), self.is_less(&highest, value, Sign::Signed));
+        let raised = self.select(is_low, &lowest, value);
+        self.select(is_high, &highest, &raised)
+    }
+
     pub fn negate_if(&mut self, condition: u32, value: &[u32]) -> Limbs {
         let zero = vec![self.number(0); value.len()];
         let negated = self.subtract(&zero, value);

@@ -36,6 +36,10 @@ fn run(work: &mut Work<'_>) -> Outcome {
             extensions.extend(choices.last());
         }
     }
+    // Validators from before 2025 know this capability only by its first extension.
+    if draft.has_extension("SPV_EXT_optnone") {
+        extensions.push("SPV_INTEL_optnone");
+    }
     if draft.needs_no_wrap_extension() {
         extensions.push("SPV_KHR_no_integer_wrap_decoration");
     }

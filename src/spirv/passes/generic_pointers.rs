@@ -303,21 +303,26 @@ impl Lowering<'_> {
         self.emitter.value(Op::ConvertUToPtr, self.types.type_of(original).unwrap_or(0), &[Id(same)])
     }
 
+    fn finish_with(&mut self, result: Option<u32>) {
+        match result {
+            Some(value) => self.emitter.statement(Op::ReturnValue, &[Id(value)]),
+            None => self.emitter.statement(Op::Return, &[]),
+        }
+    }
+
     fn branch_on_marks(&mut self, mut access: Inst, undecided: &[Undecided]) {
         let Some((first, rest)) = undecided.split_first() else {
             let returns_nothing = access.ty.is_none_or(|ty| self.types.is(ty, Op::TypeVoid));
             access.id = access.id.map(|_| self.emitter.draft.fresh_id());
             let result = access.id.filter(|_| !returns_nothing);
             self.emitter.code.push(access);
-            return match result {
-                Some(value) => self.emitter.statement(Op::ReturnValue, &[Id(value)]),
-                None => self.emitter.statement(Op::Return, &[]),
-            };
+            return self.finish_with(result);
         };
         let pointer = access.word(first.operand);
         for (index, &space) in first.spaces.iter().enumerate() {
-            // The last kind is what remains, so it needs no test.
-            let otherwise = (index + 1 < first.spaces.len()).then(|| {
+            // The last kind is what remains, so it would need no test. But Mesa 26.1 on the CPU runs a
+            // short block even if no work-item takes it, and a marked address is no global one.
+            let otherwise = (index + 1 < first.spaces.len() || space == GLOBAL).then(|| {
                 let (is_there, then, otherwise) = (
                     self.has_mark(pointer, space),
                     self.emitter.draft.fresh_id(),
@@ -330,6 +335,12 @@ impl Lowering<'_> {
             access.operands[first.operand] = Id(self.convert(pointer, first.pointee, space));
             self.branch_on_marks(access.clone(), rest);
             self.emitter.code.extend(otherwise.map(Inst::label));
+        }
+        if first.spaces.last() == Some(&GLOBAL) {
+            let nothing = access.ty.filter(|&ty| !self.types.is(ty, Op::TypeVoid));
+            let nothing = nothing
+                .map(|ty| self.emitter.declare(Inst { ty: Some(ty), ..Inst::new(Op::ConstantNull, []) }));
+            self.finish_with(nothing);
         }
     }
 }

@@ -19,10 +19,14 @@ pub const PASS: Pass = Pass {
     name: "integer-widths",
     reason: "the optimiser makes integers of 33, 65 or any number of bits, which OpenCL does not have",
     rewrite: "widen them, or split them into 64-bit parts",
-    concerns: |module| module.declares(Capability::ArbitraryPrecisionIntegersINTEL),
+    concerns: |module| {
+        module.declares(Capability::ArbitraryPrecisionIntegersINTEL) || module.has_extension(FOUR_BITS)
+    },
     ..Pass::new(run)
 };
 
+/// Newer translators declare this for integers of 4 bits, and no driver that we know takes it.
+const FOUR_BITS: &str = "SPV_INTEL_int4";
 /// Multiplying takes code by the square of the width.
 const WIDEST: u32 = 4096;
 
@@ -43,7 +47,7 @@ fn run(work: &mut Work<'_>) -> Outcome {
     let (types, draft) = (work.draft.types(), &mut work.draft);
     let odd = draft.globals.iter().filter(|inst| inst.op() == Op::TypeInt && is_odd(inst.get(Width)));
     let odd: Vec<(u32, u32)> = odd.filter_map(|inst| Some((inst.id?, inst.get(Width)))).collect();
-    if odd.is_empty() {
+    if odd.is_empty() || work.facts.takes_any_width && !draft.has_extension(FOUR_BITS) {
         return Ok(false);
     }
     if let Some((_, bits)) = odd.iter().find(|(_, bits)| !(1..=WIDEST).contains(bits)) {
@@ -74,7 +78,9 @@ fn run(work: &mut Work<'_>) -> Outcome {
     draft.functions = functions.into_iter().chain(divisions.into_iter().map(|(_, code)| code)).collect();
     draft.remove_annotations(&changed);
     draft.replace_types(containers.clone());
-    draft.capabilities.retain(|&number| number != Capability::ArbitraryPrecisionIntegersINTEL as u32);
+    let unneeded = [Capability::ArbitraryPrecisionIntegersINTEL as u32, Capability::Int4TypeINTEL as u32];
+    draft.capabilities.retain(|number| !unneeded.contains(number));
+    draft.drop_extension(FOUR_BITS);
     draft.drop_extension("SPV_INTEL_arbitrary_precision_integers");
 
     // A kernel cannot take an array, and a vector has the same bytes.
@@ -170,7 +176,8 @@ impl Lowering<'_> {
         let result = match inst.op() {
             Op::Load | Op::Store => return self.access(inst),
             Op::Switch => {
-                let bits = self.bits_of(inst.get(Condition)).filter(|&bits| bits <= 64)?;
+                // The translator garbles the cases of a wider one.
+                let bits = self.bits_of(inst.get(Condition)).filter(|&bits| bits <= 32)?;
                 let clean = self.unpack(inst.get(Condition), Unsigned)?;
                 inst.set(Condition, Id(self.pack(&clean, bits)));
                 return Some(());
@@ -317,7 +324,22 @@ impl Lowering<'_> {
     }
 
     fn extended(&mut self, op: Cl, operands: &[u32], bits: u32) -> Option<Limbs> {
-        let sign = if matches!(op, Cl::s_abs | Cl::s_min | Cl::s_max) { Signed } else { Unsigned };
+        let sign = if matches!(op, Cl::s_abs | Cl::s_min | Cl::s_max | Cl::s_add_sat | Cl::s_sub_sat) {
+            Signed
+        } else {
+            Unsigned
+        };
+        if matches!(op, Cl::s_add_sat | Cl::u_add_sat | Cl::s_sub_sat | Cl::u_sub_sat) {
+            let ((left, right), arithmetic) = (self.both(operands, sign)?, &mut self.arithmetic);
+            let [left, right] =
+                [left, right].map(|value| arithmetic.resize(value, limb_count(bits + 2), sign));
+            let exact = if matches!(op, Cl::s_add_sat | Cl::u_add_sat) {
+                arithmetic.add(&left, &right)
+            } else {
+                arithmetic.subtract(&left, &right)
+            };
+            return Some(arithmetic.clamp(&exact, bits, sign));
+        }
         if matches!(op, Cl::s_min | Cl::u_min | Cl::s_max | Cl::u_max) {
             let (left, right) = self.both(operands, sign)?;
             let is_less = self.arithmetic.is_less(&left, &right, sign);

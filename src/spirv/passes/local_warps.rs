@@ -19,11 +19,21 @@ pub const PASS: Pass = Pass {
 const MOST_THREADS: usize = 1024;
 
 fn run(work: &mut Work<'_>) -> Outcome {
+    let functions: Vec<u32> = work.draft.kernels().map(|entry| entry.get(Callee)).collect();
+    let mut chosen = kernels_with_warps_of_32(work.original);
+    if work.facts.has_warps_if_optimised {
+        let marked = work
+            .draft
+            .functions
+            .iter()
+            .filter(|code| code[0].get(Control) & FunctionControl::OPT_NONE_EXT.bits() != 0);
+        let unoptimised = work.draft.uses().leading_to(marked.map(|code| function_id(code)));
+        chosen.retain(|&kernel| unoptimised.contains(&functions[kernel]));
+    }
     let meetings = Meetings::of(&work.draft);
     let inliner = Inliner::new(&work.draft, |inst| meetings.at(inst).is_some());
-    let functions: Vec<u32> = work.draft.kernels().map(|entry| entry.get(Callee)).collect();
     let (mut kernels, mut flats) = (Vec::<usize>::new(), Vec::<Flat>::new());
-    for kernel in kernels_with_warps_of_32(work.original) {
+    for kernel in chosen {
         match inliner.flatten(functions[kernel], flats.last().map_or(work.draft.bound, |flat| flat.bound)) {
             Ok(flat) => {
                 kernels.push(kernel);

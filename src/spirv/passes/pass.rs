@@ -51,6 +51,10 @@ pub struct Facts {
     /// The SPIR-V extensions that it is known to take.
     pub extensions: Vec<String>,
     pub has_global_variables: bool,
+    /// Whether it computes with integers of any number of bits.
+    pub takes_any_width: bool,
+    /// Whether its own subgroups of 32 are sound in code that is optimised.
+    pub has_warps_if_optimised: bool,
     /// Whether its `printf` takes a `%s` argument that is chosen at run time.
     pub prints_chosen_strings: bool,
     /// Whether its optimiser drops stores through pointers that were made from integers.

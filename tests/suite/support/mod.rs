@@ -2,6 +2,7 @@
 
 pub mod compile;
 pub mod generate;
+pub mod hip_programs;
 pub mod install;
 pub mod layer;
 mod rig;
@@ -88,6 +89,15 @@ impl Sandbox {
         drivers().into_iter().map(|driver| Self::new(&driver))
     }
 
+    /// Zink, which has no SVM, as it is and with only Panfrost's abilities. Each comes with its faults.
+    pub fn like_mali() -> impl Iterator<Item = (Self, &'static str)> {
+        ["", "panfrost"].into_iter().map(|faults| (Self::new("zink"), faults))
+    }
+
+    pub fn is_mesa(&self) -> bool {
+        matches!(self.driver.as_str(), "rusticl" | "zink")
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -103,9 +113,9 @@ impl Sandbox {
     /// fault layer loaded with no fault switched on.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(&program);
-        if self.driver == "rusticl" {
+        if self.is_mesa() {
             command = Command::new(root().join("scripts/with-rusticl"));
-            command.arg(program);
+            command.args((self.driver == "zink").then_some("--zink")).arg(program);
         }
         let inherited = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
         for name in inherited.filter(|name| {

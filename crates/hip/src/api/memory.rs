@@ -7,11 +7,18 @@ use crate::core::{Failure, Kind, Result, Runtime, Status};
 
 const DEFAULT_DIRECTION: i32 = 4;
 pub(super) const MAPPED: u32 = 2;
+/// `hipMemAttachGlobal` and `hipMemAttachHost`.
+const MANAGED_FLAGS: [u32; 2] = [1, 2];
 
 unsafe fn allocate(pointer: *mut usize, size: usize, kind: Kind, flags: u32) -> Status {
     call(|runtime| {
         // SAFETY: the callers pass on HIP's contract.
         let (out, device) = (unsafe { output(pointer, 0, "the pointer") }?, runtime.current()?);
+        if kind == Kind::Managed && (size == 0 || !MANAGED_FLAGS.contains(&flags)) {
+            return invalid(
+                "managed memory needs a size, and the flag hipMemAttachGlobal or hipMemAttachHost",
+            );
+        }
         if size > 0 {
             *out = runtime.heap.allocate(device, size, 1, kind, flags)?;
         }

@@ -157,7 +157,10 @@ pub unsafe extern "C" fn hipEventElapsedTime(milliseconds: *mut f32, start: usiz
         // SAFETY: HIP's contract holds.
         let out = unsafe { output(milliseconds, 0.0, "the time") }?;
         let (start, stop) = (runtime.events.get(start)?.time()?, runtime.events.get(stop)?.time()?);
-        *out = stop.saturating_duration_since(start).as_secs_f32() * 1000.0;
+        // One of the two is zero, so the time is negative if `stop` came first.
+        let [forwards, backwards] =
+            [stop.saturating_duration_since(start), start.saturating_duration_since(stop)];
+        *out = (forwards.as_secs_f32() - backwards.as_secs_f32()) * 1000.0;
         Ok(())
     })
 }

@@ -17,6 +17,7 @@ mod sharing;
 mod status;
 mod stream;
 mod transfer;
+mod visible;
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -130,6 +131,7 @@ impl Runtime {
         };
         let mut all = self.loader.devices().map_err(no_device)?.to_vec();
         all.sort_by_key(|device| !device.takes_spirv());
+        let all = visible::only_visible(all)?;
         self.opened_by.get_or_init(std::process::id);
         Ok(self.devices.get_or_init(|| {
             all.into_iter().enumerate().map(|(ordinal, core)| Device::new(ordinal, core)).collect()

@@ -1,5 +1,6 @@
 //! Edits to LLVM's text form, as `llvm-dis` prints it: a line for each variable and instruction.
 
+mod intrinsics;
 mod warps;
 
 use std::path::{Path, PathBuf};
@@ -57,12 +58,52 @@ impl Module {
             .collect();
         for (old, new) in renamed {
             self.lines.retain(|line| !line.starts_with(&format!("{old} = external ")));
-            for line in self.lines.iter_mut().filter(|line| !line.contains(" c\"")) {
-                let starts = line.match_indices('@').map(|(start, _)| start).zip(symbols(line));
-                let starts: Vec<usize> =
-                    starts.filter(|(_, name)| *name == old).map(|(start, _)| start).collect();
-                starts.into_iter().rev().for_each(|start| line.replace_range(start..start + old.len(), &new));
+            self.rename(&old, &new);
+        }
+    }
+
+    fn rename(&mut self, old: &str, new: &str) {
+        for line in self.lines.iter_mut().filter(|line| line.contains(old) && !line.contains(" c\"")) {
+            let starts = line.match_indices('@').map(|(start, _)| start).zip(symbols(line));
+            let starts: Vec<usize> =
+                starts.filter(|(_, name)| *name == old).map(|(start, _)| start).collect();
+            starts.into_iter().rev().for_each(|start| line.replace_range(start..start + old.len(), new));
+        }
+    }
+
+    /// The translator garbles a switch on more than 32 bits, unless it is on 64. So comparisons find the number of the
+    /// case first, and the switch is on that.
+    pub fn narrow_wide_switches(&mut self) {
+        // From the end, so that the lines that are added move none that is still to be looked at.
+        for at in (0..self.lines.len()).rev() {
+            let Some((choice, default)) =
+                self.lines[at].strip_prefix("  switch i").and_then(|rest| rest.split_once(", "))
+            else {
+                continue;
+            };
+            let Some((bits, value)) = choice
+                .split_once(' ')
+                .filter(|(bits, _)| bits.parse().is_ok_and(|bits: u32| bits > 32 && bits != 64))
+            else {
+                continue;
+            };
+            let (mut added, mut cases, mut number) =
+                (Vec::<String>::new(), Vec::<String>::new(), "0".to_owned());
+            for (line, case) in self.lines[at + 1..].iter().zip(1..) {
+                let Some((constant, target)) =
+                    line.strip_prefix(&format!("    i{bits} ")).and_then(|rest| rest.split_once(", "))
+                else {
+                    break;
+                };
+                added.push(format!("  %is.{at}.{case} = icmp eq i{bits} {value}, {constant}"));
+                added.push(format!(
+                    "  %case.{at}.{case} = select i1 %is.{at}.{case}, i32 {case}, i32 {number}"
+                ));
+                cases.push(format!("    i32 {case}, {target}"));
+                number = format!("%case.{at}.{case}");
             }
+            added.push(format!("  switch i32 {number}, {default}"));
+            self.lines.splice(at..=at + cases.len(), added.into_iter().chain(cases));
         }
     }
 

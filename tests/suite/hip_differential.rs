@@ -1,0 +1,85 @@
+//! Generated HIP kernels must compute on each driver what the same source computes as host C++.
+//! `scripts/differential` runs many more seeds.
+
+use std::ops::Range;
+use std::process::Command;
+use std::sync::Mutex;
+
+use spvload::spirv::Spirv;
+
+use crate::support::hip_programs::source_of;
+use crate::support::install::{hipcc, scratch};
+use crate::support::{Ran, Run, Sandbox, objection_to, root};
+
+/// Programs are compiled this many to a file. Files take turns with `-O2` and `-O0`.
+const BATCH: u64 = 10;
+
+fn seeds() -> Range<u64> {
+    let given = std::env::var("HIP_SEEDS").unwrap_or_else(|_| "0..20".to_owned());
+    let (first, end) = given.split_once("..").expect("HIP_SEEDS is a range, such as 0..2000");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// Each driver with its faults. `HIP_DRIVERS` may name fewer.
+fn set_ups() -> Vec<(Sandbox, &'static str)> {
+    match std::env::var("HIP_DRIVERS") {
+        Ok(names) => names.split_whitespace().map(|name| (Sandbox::new(name), "")).collect(),
+        Err(_) => Sandbox::each().map(|sandbox| (sandbox, "")).chain(Sandbox::like_mali()).collect(),
+    }
+}
+
+/// Returns a line for each fault.
+fn check(seeds: Range<u64>, folder: &std::path::Path) -> Vec<String> {
+    let (name, level) = (format!("from_{}", seeds.start), ["-O2", "-O0"][(seeds.start / BATCH % 2) as usize]);
+    let [source, oracle, program] =
+        ["cpp", "oracle", "program"].map(|end| folder.join(format!("{name}.{end}")));
+    std::fs::write(&source, source_of(seeds)).unwrap();
+    let options =
+        ["-w".to_owned(), "-std=c++17".to_owned(), format!("-I{}/tests/hip/generated", root().display())];
+    Command::new("g++").args(&options).arg(&source).arg("-o").arg(&oracle).exits(0);
+    hipcc(folder).args(&options).arg(level).arg(&source).arg("-o").arg(&program).exits(0);
+    let expected = Command::new(&oracle).exits(0).stdout;
+
+    let mut faults: Vec<String> = Vec::new();
+    let sandbox = Sandbox::new("none");
+    sandbox.spvload("extract --out modules").arg(&program).exits(0);
+    let module =
+        Spirv::parse(std::fs::read(&crate::support::files_in(&sandbox.path("modules"))[0]).unwrap()).unwrap();
+    faults.extend(objection_to(&module).map(|objection| format!("{name} {level} is invalid: {objection}")));
+    for (sandbox, fault) in set_ups() {
+        let mut command = sandbox.command("timeout");
+        let ran = Ran::from(command.arg("300").arg(&program).env("SPVFAULT", fault).output().unwrap());
+        let wrong: Vec<&str> = expected
+            .lines()
+            .filter(|line| !ran.stdout.contains(line))
+            .filter_map(|line| line.split([' ', ':']).nth(1))
+            .collect();
+        if !wrong.is_empty() {
+            faults.push(format!(
+                "{} {fault} {level}: wrong for {wrong:?}, status {:?} {:.400}",
+                sandbox.driver, ran.status, ran.stderr
+            ));
+        }
+    }
+    faults
+}
+
+#[test]
+#[ignore = "needs Zink, clang 19 and llvm-spirv"]
+fn generated_hip_kernels_compute_what_the_host_computes() {
+    let (seeds, folder) = (seeds(), scratch("generated"));
+    let (batches, faults) = (Mutex::new(seeds.clone().step_by(BATCH as usize)), Mutex::new(Vec::new()));
+    let next = || batches.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while let Some(first) = next() {
+                    let found = check(first..seeds.end.min(first + BATCH), &folder);
+                    println!("seeds from {first}: {} faults\n{}", found.len(), found.join("\n"));
+                    faults.lock().unwrap().extend(found);
+                }
+            });
+        }
+    });
+    assert_eq!(faults.into_inner().unwrap().len(), 0, "the programs are in {}", folder.display());
+}
