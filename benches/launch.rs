@@ -90,3 +90,19 @@ pub fn allocations(bench: &Bench) -> Result<()> {
     at_most("`hipMemGetInfo` beside 100,000 allocations", [crowded_query, query], 1.5, ", with none");
     Ok(())
 }
+
+pub fn without_svm(bench: &Bench) -> Result<()> {
+    const MEASURES: [&str; 5] = ["64 MiB to the device", "64 MiB back", "A launch", "saxpy", "A tiled matrix product"];
+    let (program, project) = (bench.folder.join("buffers"), Path::new(env!("CARGO_MANIFEST_DIR")));
+    output_of(bench.hipcc().arg(project.join("benches/buffers.hip")).args(["-lOpenCL", "-o"]).arg(&program))?;
+    let layer = Path::new(SPVLOAD).with_file_name("libspvload_fault_layer.so");
+    for (memory, faults) in [("buffer addresses", ""), ("plain buffers", "panfrost")] {
+        let mut command = bench.command(project.join("scripts/with-rusticl"), "Zink");
+        command.arg("--zink").arg(&program).env("OPENCL_LAYERS", &layer).env("SPVFAULT", faults);
+        let times: [f64; 2 * MEASURES.len()] = numbers(&mut command)?;
+        for (measure, &pair) in MEASURES.iter().zip(times.as_chunks().0) {
+            at_most(&format!("{measure}, HIP on Zink with {memory}"), pair, 1.1, "");
+        }
+    }
+    Ok(())
+}

@@ -15,7 +15,7 @@ use harness::{Bench, Result};
 
 type Group = fn(&Bench) -> Result<()>;
 
-const GROUPS: [(&str, Group); 13] = [
+const GROUPS: [(&str, Group); 14] = [
     ("first-kernel", start::first_kernel),
     ("rebuild", start::rebuild),
     ("parallel", parallel::small_kernels),
@@ -25,6 +25,7 @@ const GROUPS: [(&str, Group); 13] = [
     ("warm", start::warm),
     ("launch", launch::repeated),
     ("hip", launch::through_hip),
+    ("buffers", launch::without_svm),
     ("allocation", launch::allocations),
     ("static", scaling::static_check),
     ("modules", scaling::modules),

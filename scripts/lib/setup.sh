@@ -132,6 +132,14 @@ install_rusticl() { install_foreign_mesa rusticl trixie; }
 # Mesa 26.1, through its Vulkan driver for the CPU. Like a GPU under Mesa, it has no SVM.
 install_zink() { install_foreign_mesa zink trixie-backports mesa-vulkan-drivers libvulkan1; }
 
+# Mesa 26.1 for aarch64. Only scripts/with-panfrost can run it.
+install_panfrost() {
+    need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    unpack_rusticl "$drivers/panfrost" arm64 trixie-backports mesa-drm-shim
+    aarch64-linux-gnu-gcc -O1 -shared -fPIC tests/programs/emulated_mali.c -o "$drivers/panfrost/emulated_mali.so"
+    write_icd panfrost libRusticlOpenCL.so.1
+}
+
 install_hip_compiler() {
     need_packages clang-19 clang-tools-19 llvm-19 g++
     install_pocl

@@ -25,8 +25,12 @@ template <class T> T fetch(const T *pointer) {
   return value;
 }
 
-inline bool has_system_svm() {
-  hipDeviceProp_t properties;
-  OK(hipGetDeviceProperties(&properties, 0));
-  return properties.pageableMemoryAccess;
+inline hipDeviceProp_t properties() {
+  hipDeviceProp_t found;
+  OK(hipGetDeviceProperties(&found, 0));
+  return found;
 }
+
+inline bool has_system_svm() { return properties().pageableMemoryAccess; }
+// Mali's open driver has no doubles and no 64-bit atomics. The other drivers run them, even if they do not say so.
+inline bool is_like_panfrost() { return strstr(properties().name, "Panfrost"); }

@@ -161,7 +161,10 @@ void fences() {
   for (size_t i = 0; i < seen.size(); i += 2) TRUE(seen[i] != 1 || seen[i + 1] != 1);
 }
 
-void everything() { dynamic_shared(), votes_and_atomics(), intrinsics(), rounding(); }
+void everything() {
+  dynamic_shared(), votes_and_atomics();
+  if (!is_like_panfrost()) intrinsics(), rounding();
+}
 
 int main(int, char **arguments) {
   CASE(everything);

@@ -27,7 +27,8 @@ template <class T> void axpy_of() {
 template <class F> __global__ void apply(int *out, F function) { *out = function(6); }
 
 void templates() {
-  axpy_of<float>(), axpy_of<double>(), axpy_of<short>();
+  axpy_of<float>(), axpy_of<short>();
+  if (!is_like_panfrost()) axpy_of<double>();
   int *out = zeros<int>(), factor = 7;
   apply<<<1, 1>>>(out, [=] __device__(int x) { return x * factor; });
   EQUAL(fetch(out), 42);
@@ -86,10 +87,11 @@ __global__ void reduce(Totals *totals) {
   if (threadIdx.x == 0) atomicAdd(&totals->sum, block_sum), atomicAdd(&totals->single, block_halves);
   atomicMin(&totals->lowest, -i), atomicMax(&totals->highest, i), atomicMax(&totals->largest, float(i));
   atomicOr(&totals->bits, 1u << i % 20), atomicInc(&totals->wrapped, 99);
-  atomicAdd(&totals->wide, 1ull << 32), atomicAdd(&totals->precise, 0.25);
   if (atomicCAS(&totals->owner, 0, i + 1) == 0) atomicAdd(&totals->winners, 1);
   __threadfence();
 }
+
+__global__ void reduce_wide(Totals *totals) { atomicAdd(&totals->wide, 1ull << 32), atomicAdd(&totals->precise, 0.25); }
 
 void reduction() {
   Totals *totals = zeros<Totals>();
@@ -97,8 +99,10 @@ void reduction() {
   LAUNCHED;
   Totals t = fetch(totals);
   EQUAL(t.sum, 4096 * 4095 / 2), EQUAL(t.lowest, -4095), EQUAL(t.highest, 4095), EQUAL(t.winners, 1);
-  EQUAL(t.bits, 0xFFFFF), EQUAL(t.wrapped, 96), EQUAL(t.wide, 4096ull << 32);
-  EQUAL(t.single, 2048), EQUAL(t.largest, 4095), EQUAL(t.precise, 1024);
+  EQUAL(t.bits, 0xFFFFF), EQUAL(t.wrapped, 96), EQUAL(t.single, 2048), EQUAL(t.largest, 4095);
+  reduce_wide<<<64, 64>>>(totals);
+  if (is_like_panfrost()) return EQUAL(hipGetLastError(), hipErrorNotSupported);
+  EQUAL(fetch(totals).wide, 4096ull << 32), EQUAL(fetch(totals).precise, 1024);
 }
 
 __device__ int counter = 5, blank[1000];
@@ -143,12 +147,12 @@ void variables() {
   EQUAL(fetch(out), 6 * 3 + 9);
 }
 
-struct Padded { char tag; double weight; short tail; };
+struct Padded { char tag; long weight; short tail; };
 struct __attribute__((packed)) Packed { char tag; int value; };
 struct Empty {};
 struct View { const int *cells; int index; };
 
-__global__ void by_value(double *out, bool flag, Padded a, Empty, Packed b, char c, float3 v, float4 w, View view) {
+__global__ void by_value(float *out, bool flag, Padded a, Empty, Packed b, char c, float3 v, float4 w, View view) {
   out[0] = flag + a.tag + a.weight + a.tail;
   out[1] = b.tag + b.value + c;
   w += make_float4(v.x, v.y, v.z, 0) * 2;
@@ -157,11 +161,11 @@ __global__ void by_value(double *out, bool flag, Padded a, Empty, Packed b, char
 }
 
 void structs() {
-  double *out = zeros<double>(4);
-  by_value<<<1, 1>>>(out, true, {2, 0.5, 300}, {}, {4, 70000}, 5, make_float3(1, 2, 3), make_float4(10, 20, 30, 40),
+  float *out = zeros<float>(4);
+  by_value<<<1, 1>>>(out, true, {2, 50, 300}, {}, {4, 70000}, 5, make_float3(1, 2, 3), make_float4(10, 20, 30, 40),
                      {upload<int>({7, 8, 9}) + 1, 1});
   LAUNCHED;
-  EQUAL(fetch(out), 303.5), EQUAL(fetch(out + 1), 70009), EQUAL(fetch(out + 2), 112), EQUAL(fetch(out + 3), 9);
+  EQUAL(fetch(out), 353), EQUAL(fetch(out + 1), 70009), EQUAL(fetch(out + 2), 112), EQUAL(fetch(out + 3), 9);
 }
 
 #define FORMULAS(x)                                                                                              \
@@ -176,6 +180,7 @@ __global__ void evaluate(double *out, float x) {
 }
 
 void maths() {
+  if (is_like_panfrost()) return;
   float x = 1.75f;
   double wanted[] = FORMULAS(x), *out = zeros<double>(32);
   evaluate<<<1, 1>>>(out, x);

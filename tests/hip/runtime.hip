@@ -63,12 +63,14 @@ void memory() {
   TRUE(pinned[0] == 343 && pinned[1] == 42);
   OK(hipHostFree(pinned));
 
-  if (!has_system_svm()) return FAILS(hipMallocManaged(&managed, 4), hipErrorNotSupported);
+  FAILS(hipMallocManaged(&managed, 0), hipErrorInvalidValue);
+  FAILS(hipMallocManaged(&managed, 4, 7), hipErrorInvalidValue);
   OK(hipMallocManaged(&managed, 4));
   *managed = 1;
   add<<<1, 1>>>(managed, 2);
   OK(hipDeviceSynchronize());
   EQUAL(*managed, 3);
+  OK(hipFree(managed));
 }
 
 // Memory that no kernel was given stays the host's, whatever other threads launch.
@@ -95,7 +97,7 @@ void pinned_memory() {
     int64_t unmaps = counted("clEnqueueSVMUnmap");
     use();
     OK(hipDeviceSynchronize());
-    EQUAL(counted("clEnqueueSVMUnmap") - unmaps, !has_system_svm());
+    EQUAL(counted("clEnqueueSVMUnmap") - unmaps, strstr(getenv("SPVFAULT"), "coarse") != nullptr);
     EQUAL(*pinned, 37);
     OK(hipHostFree(pinned));
   };
@@ -164,6 +166,9 @@ void streams() {
   OK(hipEventSynchronize(stop)), OK(hipEventQuery(stop));
   OK(hipEventElapsedTime(&milliseconds, start, stop));
   TRUE(milliseconds > 0);
+  float backwards;
+  OK(hipEventElapsedTime(&backwards, stop, start));
+  EQUAL(backwards, -milliseconds);
   FAILS(hipEventElapsedTime(&milliseconds, start, untimed), hipErrorInvalidHandle);
   OK(hipEventDestroy(stop));
   FAILS(hipEventRecord(stop), hipErrorInvalidHandle);
@@ -284,6 +289,13 @@ void only_one_able(int first) {
 void able_device_first() { only_one_able(0); }
 void able_device_last() { only_one_able(1); }
 
+void list_devices() {
+  int count = 0;
+  char name[256];
+  printf("status %d:", hipGetDeviceCount(&count));
+  for (int device = 0; device < count; device++) OK(hipDeviceGetName(name, sizeof name, device)), printf(" [%.4s]", name);
+}
+
 void no_opencl() {
   int count = 1, *cell;
   FAILS(hipGetDeviceCount(&count), hipErrorNoDevice);
@@ -329,6 +341,7 @@ int main(int, char **arguments) {
   CASE(two_devices);
   CASE(able_device_first);
   CASE(able_device_last);
+  CASE(list_devices);
   CASE(no_opencl);
   CASE(fork_before_use);
   CASE(fork_with_work_in_flight);

@@ -1,7 +1,9 @@
-// Warp functions give what a warp of 32 gives, whatever the block's shape, or the launch is refused.
+// Warp functions give what a warp of 32 gives, whatever the block's shape.
+#include <hip/hip_cooperative_groups.h>
+
 #include "common.h"
 
-struct Seen { int index, lane, from, up, down, across, sum, any, all; double wide; unsigned long long ballot; };
+struct Seen { int index, lane, from, up, down, across, sum, any, all; long long wide; unsigned long long ballot; };
 
 __device__ __noinline__ int in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
 
@@ -10,7 +12,7 @@ __global__ void exchange(Seen *all) {
   Seen &s = all[block * blockDim.x * blockDim.y * blockDim.z + own];
   s.index = threadIdx.x + 100 * threadIdx.y + 10000 * threadIdx.z, s.lane = __lane_id();
   s.from = __shfl(own, 11, 8), s.up = __shfl_up(own, 3), s.down = __shfl_down_sync(~0u, own, 5, 16);
-  s.across = __shfl_xor(own, 17), s.wide = __shfl_xor(own + 0.5, 1);
+  s.across = __shfl_xor(own, 17), s.wide = __shfl_xor(own + (1ll << 40), 1);
   s.ballot = __ballot(own % 3 == 0), s.any = __any(own == 40), s.all = __all(own != 40);
   int sum = own;
   for (int step = warpSize / 2; step; step /= 2) sum += __shfl_xor(sum, step);
@@ -28,23 +30,20 @@ __global__ void branch(unsigned long long *out) {
 __global__ void plain(int *out) { out[in_block()] = threadIdx.y; }
 
 void shapes() {
-  hipDeviceProp_t properties;
-  OK(hipGetDeviceProperties(&properties, 0));
-  EQUAL(properties.warpSize, warpSize);
+  TRUE(properties().warpSize == warpSize && properties().arch.hasWarpShuffle);
   int *rows = zeros<int>(12);
   plain<<<1, dim3(4, 3)>>>(rows);
   EQUAL(fetch(rows + 11), 2);
   for (dim3 shape : {dim3(96), dim3(4, 24), dim3(6, 2, 8), dim3(32, 3)}) {
     Seen *all = zeros<Seen>(6 * 96);
     exchange<<<dim3(2, 3), shape>>>(all);
-    if (!properties.arch.hasWarpShuffle) return EQUAL(hipGetLastError(), hipErrorNotSupported), void(puts("refused"));
     LAUNCHED;
     for (unsigned i = 0; i < 6 * 96; i++) {
       Seen s = fetch(all + i);
       unsigned own = i % 96, lane = own % 32, first = own - lane;
       EQUAL(s.index, own % shape.x + 100 * (own / shape.x % shape.y) + 10000 * (own / shape.x / shape.y));
       EQUAL(s.lane, lane), EQUAL(s.from, own / 8 * 8 + 3), EQUAL(s.up, lane < 3 ? own : own - 3);
-      EQUAL(s.down, own % 16 > 10 ? own : own + 5), EQUAL(s.across, own ^ 17), EQUAL(s.wide, (own ^ 1) + 0.5);
+      EQUAL(s.down, own % 16 > 10 ? own : own + 5), EQUAL(s.across, own ^ 17), EQUAL(s.wide, (own ^ 1) + (1ll << 40));
       EQUAL(s.ballot, unsigned(0x9249249249ull << (3 - first % 3) % 3));
       EQUAL(s.any, first == 32), EQUAL(s.all, first != 32), EQUAL(s.sum, 32 * first + 496);
     }
@@ -92,15 +91,45 @@ void steps() {
 void branches() {
   unsigned long long *out = zeros<unsigned long long>(3);
   branch<<<1, 48>>>(out);
-  if (hipPeekAtLastError() == hipErrorNotSupported) return void(puts("refused"));
   LAUNCHED;
   EQUAL(fetch(out), 0xFFF0), EQUAL(fetch(out + 1), 0xF0), EQUAL(fetch(out + 2), 39);
 }
 
+namespace cg = cooperative_groups;
+
+__device__ int sum_in(cg::thread_group group, int *room, int value) {
+  for (unsigned half = group.size() / 2; half; half /= 2) {
+    room[group.thread_rank()] = value, group.sync();
+    if (group.thread_rank() < half) value += room[group.thread_rank() + half];
+    group.sync();
+  }
+  return value;
+}
+
+__global__ void in_groups(int *out) {
+  __shared__ int room[64];
+  cg::thread_block block = cg::this_thread_block();
+  cg::thread_block_tile<8> tile = cg::tiled_partition<8>(block);
+  int own = block.thread_rank(), whole = sum_in(block, room, own);
+  int quarter = sum_in(cg::tiled_partition(block, 16), room + own / 16 * 16, own);
+  int results[] = {whole, quarter, tile.shfl(own, 3), tile.shfl_down(own, 2), int(tile.ballot(own % 3 == 0)), tile.any(own == 9), int(tile.meta_group_rank())};
+  for (int i = 0; i < 7; i++) out[7 * own + i] = results[i];
+}
+
+void groups() {
+  int *out = zeros<int>(7 * 64);
+  in_groups<<<1, dim3(16, 4)>>>(out);
+  LAUNCHED;
+  EQUAL(fetch(out), 2016);
+  int wanted[] = {376, 19, 18, 0b100100, 0, 2}, *of_16 = out + 7 * 16;
+  for (int i = 0; i < 6; i++) EQUAL(fetch(of_16 + 1 + i), wanted[i]);
+  EQUAL(fetch(out + 7 * 15 + 3), 15), EQUAL(fetch(out + 7 * 15 + 5), 1);
+}
+
+void everything() { shapes(), branches(), cooperation(), groups(); }
+
 int main(int, char **arguments) {
-  CASE(branches);
-  CASE(cooperation);
+  CASE(everything);
   CASE(steps);
-  CASE(shapes);
   return 2;
 }

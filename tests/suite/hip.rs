@@ -11,7 +11,7 @@ use crate::support::install::{hipcc, scratch};
 use crate::support::{Ran, Run, Sandbox, assert_has, built, first_driver, generate, path_with_spvload, root};
 
 /// Compiles a file of `tests/hip`, once for all tests.
-fn compiled(output: &str, source: &str, options: &str) -> PathBuf {
+pub fn compiled(output: &str, source: &str, options: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| scratch("hip"));
     static DONE: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let mut done = DONE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
@@ -27,18 +27,23 @@ pub fn program(name: &str) -> PathBuf {
     compiled(name, name, if name == "host" { "-fgpu-default-stream=per-thread" } else { "" })
 }
 
-fn case(sandbox: &Sandbox, name: &str, case: &str, faults: &str) -> Command {
+pub fn case(sandbox: &Sandbox, name: &str, case: &str, faults: &str) -> Command {
     let mut command = sandbox.command(program(name));
     command.arg(case).env("SPVFAULT", sandbox.faults(faults));
     command
+}
+
+/// The faults that give a driver its own memory, and an emulated GPU's SVM if it has SVM at all.
+fn memories(sandbox: &Sandbox) -> impl Iterator<Item = &'static str> + use<> {
+    ["", "coarse"].into_iter().take(if sandbox.has_svm() { 2 } else { 1 })
 }
 
 /// Runs a case on each driver, with and without an emulated GPU's memory, and with the module built
 /// whole and kernel by kernel.
 fn every_way(name: &str, which: &str) -> Vec<Ran> {
     let mut runs = Vec::new();
-    for sandbox in Sandbox::each().map(with_plugins) {
-        for (faults, mode) in [("", "module"), ("coarse", "module"), ("", "kernel"), ("coarse", "kernel")] {
+    for sandbox in Sandbox::all().map(with_plugins) {
+        for (faults, mode) in memories(&sandbox).flat_map(|faults| [(faults, "module"), (faults, "kernel")]) {
             println!("on {} with {faults:?} by {mode}", sandbox.driver);
             runs.push(passes(case(&sandbox, name, which, faults).env("SPVLOAD_BUILD", mode)));
         }
@@ -69,7 +74,7 @@ fn textbook_kernels_give_the_right_numbers() {
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn a_verified_program_starts_warm_with_the_same_numbers() {
-    for sandbox in Sandbox::each() {
+    for sandbox in Sandbox::all() {
         sandbox.spvload("verify").arg(program("kernels")).exits(0);
         sandbox.programs_made();
         passes(&mut case(&sandbox, "kernels", "everything", "")).says("thread 1 of 2");
@@ -134,7 +139,7 @@ fn the_emulated_gpu_faults_on_a_stray_host_access() {
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn an_undefined_function_gives_303_everywhere_after_one_build() {
     let broken = compiled("broken", "managed", "-DBROKEN");
-    for sandbox in Sandbox::each() {
+    for sandbox in Sandbox::all() {
         for faults in ["", "", "mali", "mali", "mali,coarse"] {
             let ran = passes(sandbox.command(&broken).arg("broken").env("SPVFAULT", sandbox.faults(faults)));
             let chain = "doomed() → undefined(int), which nothing defines";
@@ -148,7 +153,7 @@ fn an_undefined_function_gives_303_everywhere_after_one_build() {
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn what_cannot_be_built_is_refused_for_its_real_cause() {
-    for sandbox in Sandbox::each() {
+    for sandbox in Sandbox::all() {
         sandbox.write("fib.hip", "__device__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\n__global__ void k(int *o) { *o = fib(*o); }");
         hipcc(sandbox.path("")).args(["--genco", "fib.hip", "-o", "fib"]).exits(0);
         let ran = sandbox.spvload("verify fib").exits(1).says("ecursi").says(if sandbox.driver != "intel" {
@@ -201,8 +206,8 @@ fn without_opencl_a_program_starts_and_the_log_says_why() {
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn a_program_may_fork_before_its_first_call_and_exit_with_modules_loaded() {
-    for sandbox in Sandbox::each().map(with_plugins) {
-        for faults in ["", "coarse"] {
+    for sandbox in Sandbox::all().map(with_plugins) {
+        for faults in memories(&sandbox) {
             passes(&mut case(&sandbox, "runtime", "fork_before_use", faults));
             passes(&mut case(&sandbox, "runtime", "fork_with_work_in_flight", faults));
             passes(&mut case(&sandbox, "runtime", "exit_with_work_in_flight", faults));
@@ -254,7 +259,7 @@ fn workers_leave_the_host_s_pipes_children_and_signals_alone() {
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn a_temporary_lack_of_descriptors_does_not_fail_a_module_for_good() {
-    for sandbox in Sandbox::each() {
+    for sandbox in Sandbox::all() {
         passes(case(&sandbox, "process", "running_out_of_descriptors", "").env("POCL_KERNEL_CACHE", "0"));
     }
 }
@@ -262,9 +267,9 @@ fn a_temporary_lack_of_descriptors_does_not_fail_a_module_for_good() {
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn unloading_waits_for_no_launch_and_frees_nothing_under_a_copy() {
-    for sandbox in Sandbox::each().map(with_plugins) {
+    for sandbox in Sandbox::all().map(with_plugins) {
         passes(&mut case(&sandbox, "process", "closing_a_plugin_during_a_launch", ""));
-        for faults in ["", "coarse"] {
+        for faults in memories(&sandbox) {
             passes(&mut case(&sandbox, "process", "unloading_during_a_copy", faults));
         }
     }
@@ -274,7 +279,7 @@ fn unloading_waits_for_no_launch_and_frees_nothing_under_a_copy() {
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn generic_pointers_lead_to_the_right_memory_optimised_or_not() {
     for program in [program("pointers"), compiled("pointers-O0", "pointers", "-O0 -g")] {
-        for sandbox in Sandbox::each() {
+        for sandbox in Sandbox::all() {
             for (mode, quirks) in [("module", ""), ("kernel", "all")] {
                 let run = |which: &str| {
                     passes(
@@ -286,7 +291,7 @@ fn generic_pointers_lead_to_the_right_memory_optimised_or_not() {
                     )
                 };
                 run("everything");
-                if sandbox.driver == "rusticl" || quirks == "all" {
+                if sandbox.is_mesa() || quirks == "all" {
                     run("strings").says("some 7\nalways 1\nlarge 7\n");
                 }
             }
@@ -297,11 +302,11 @@ fn generic_pointers_lead_to_the_right_memory_optimised_or_not() {
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn a_call_through_a_function_pointer_is_right_or_refused_with_its_cause() {
-    for sandbox in Sandbox::each() {
+    for sandbox in Sandbox::all() {
         let ran = passes(&mut case(&sandbox, "indirect", "calls", ""));
         match sandbox.driver.as_str() {
             "pocl" => assert_has(ran.stderr, "calls through a function pointer"),
-            "rusticl" => assert_has(ran.stderr, "FunctionPointersINTEL"),
+            _ if sandbox.is_mesa() => assert_has(ran.stderr, "FunctionPointersINTEL"),
             _ => assert_eq!(ran.stderr, ""),
         }
     }
@@ -317,7 +322,7 @@ fn our_headers_give_standard_spirv() {
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn dynamic_shared_memory_intrinsics_and_narrow_floats_give_the_right_numbers() {
-    for sandbox in Sandbox::each() {
+    for sandbox in Sandbox::all() {
         passes(&mut case(&sandbox, "device", "everything", ""));
         passes(case(&sandbox, "device", "fences", "").env("SPVLOAD_BUILD", "kernel"));
     }
@@ -325,24 +330,8 @@ fn dynamic_shared_memory_intrinsics_and_narrow_floats_give_the_right_numbers() {
 
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
-fn warp_functions_are_right_or_refused() {
-    for sandbox in Sandbox::each() {
-        let is_refused = |which: &str, mode: &str| {
-            passes(case(&sandbox, "warps", which, "").env("SPVLOAD_BUILD", mode)).stdout.contains("refused")
-        };
-        let found = [is_refused("shapes", "module"), is_refused("branches", "kernel")];
-        assert_eq!(found, [sandbox.driver != "intel"; 2]);
-    }
-    let intel = Sandbox::new("intel");
-    passes(&mut case(&intel, "warps", "cooperation", ""));
-    passes(&mut case(&intel, "warps", "steps", ""));
-    case(&intel, "warps", "steps", "").env("SPVLOAD_QUIRKS", "-warps-in-step").exits(1);
-}
-
-#[test]
-#[ignore = "needs clang 19 and llvm-spirv"]
 fn the_clock_ticks_or_is_named_as_missing() {
-    for sandbox in Sandbox::each() {
+    for sandbox in Sandbox::all() {
         let mut command = case(&sandbox, "clock", "ticks", "");
         if sandbox.driver == "pocl" {
             command.exits(1).says("SPV_KHR_shader_clock, which the device lacks");
@@ -355,8 +344,8 @@ fn the_clock_ticks_or_is_named_as_missing() {
 #[test]
 #[ignore = "needs PoCL, clang 19 and llvm-spirv"]
 fn properties_rows_pointers_and_own_streams_are_as_in_hip() {
-    for sandbox in Sandbox::each() {
-        for faults in ["", "coarse"] {
+    for sandbox in Sandbox::all() {
+        for faults in memories(&sandbox) {
             passes(&mut case(&sandbox, "host", "everything", faults));
         }
     }
@@ -378,8 +367,8 @@ fn usm_stands_in_for_system_svm() {
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn a_static_destructor_can_copy_its_results_back() {
-    for sandbox in Sandbox::each() {
-        for faults in ["", "coarse", "no-system-svm"] {
+    for sandbox in Sandbox::all() {
+        for faults in memories(&sandbox).chain(sandbox.has_svm().then_some("no-system-svm")) {
             passes(&mut case(&sandbox, "host", "static_destructor", faults)).says("the destructor read 7");
         }
     }

@@ -20,11 +20,11 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-/// Each driver with its faults. `HIP_DRIVERS` may name fewer.
-fn set_ups() -> Vec<(Sandbox, &'static str)> {
+/// `HIP_DRIVERS` may name fewer than all.
+fn set_ups() -> Vec<Sandbox> {
     match std::env::var("HIP_DRIVERS") {
-        Ok(names) => names.split_whitespace().map(|name| (Sandbox::new(name), "")).collect(),
-        Err(_) => Sandbox::each().map(|sandbox| (sandbox, "")).chain(Sandbox::like_mali()).collect(),
+        Ok(names) => names.split_whitespace().map(Sandbox::new).collect(),
+        Err(_) => Sandbox::all().collect(),
     }
 }
 
@@ -46,9 +46,9 @@ fn check(seeds: Range<u64>, folder: &std::path::Path) -> Vec<String> {
     let module =
         Spirv::parse(std::fs::read(&crate::support::files_in(&sandbox.path("modules"))[0]).unwrap()).unwrap();
     faults.extend(objection_to(&module).map(|objection| format!("{name} {level} is invalid: {objection}")));
-    for (sandbox, fault) in set_ups() {
+    for sandbox in set_ups() {
         let mut command = sandbox.command("timeout");
-        let ran = Ran::from(command.arg("300").arg(&program).env("SPVFAULT", fault).output().unwrap());
+        let ran = Ran::from(command.arg("300").arg(&program).output().unwrap());
         let wrong: Vec<&str> = expected
             .lines()
             .filter(|line| !ran.stdout.contains(line))
@@ -56,7 +56,7 @@ fn check(seeds: Range<u64>, folder: &std::path::Path) -> Vec<String> {
             .collect();
         if !wrong.is_empty() {
             faults.push(format!(
-                "{} {fault} {level}: wrong for {wrong:?}, status {:?} {:.400}",
+                "{} {level}: wrong for {wrong:?}, status {:?} {:.400}",
                 sandbox.driver, ran.status, ran.stderr
             ));
         }

@@ -76,15 +76,25 @@ fn cmake_finds_hip_for_stock_clang_and_for_ours() {
 
 #[test]
 #[ignore = "needs clang 19 and llvm-spirv"]
+fn c_is_compiled_as_c() {
+    let sandbox = with_sources();
+    for file in ["plain.c", "other.txt"] {
+        sandbox.write(file, format!("int {}(void) {{ int class = sizeof 'a'; return class; }}", &file[..5]));
+    }
+    sandbox.write("user.hip", r#"extern "C" int plain(), other(); int main() { return plain() + other(); }"#);
+    sandbox.shell("spvload-hipcc user.hip plain.c -x c other.txt -o app && ./app").exits(8);
+}
+
+#[test]
+#[ignore = "needs clang 19 and llvm-spirv"]
 fn what_is_left_out_is_named_with_the_way_out() {
     let sandbox = Sandbox::new("none");
-    let source = "#include <hip/hip_cooperative_groups.h>\n#include <hipblas/hipblas.h>
+    let source = "#include <hipblas/hipblas.h>
         void f(hipGraph_t graph) { hipGraphLaunch(0, 0); }
         __device__ float g() { return tex2D<float>(0, 0, 0); }";
     sandbox.write("absent.hip", source);
     let ran = sandbox.shell("spvload-hipcc -c absent.hip").exits(1);
-    for what in
-        ["<hip/hip_cooperative_groups.h>", "<hipblas/hipblas.h>", "graphs", "textures, surfaces or arrays"]
+    for what in ["<hipblas/hipblas.h>", "graphs", "textures, surfaces or arrays"]
     {
         assert!(ran.stderr.contains(&format!("has no {what}; use chipStar")), "{}", ran.stderr);
     }

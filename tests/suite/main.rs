@@ -24,6 +24,7 @@ mod failures;
 mod faults;
 mod hip;
 mod hip_differential;
+mod hip_kernels;
 mod hip_library;
 mod hipcc;
 mod isolation;

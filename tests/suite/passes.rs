@@ -93,7 +93,8 @@ fn case_for(pass: &str) -> Case {
             ..plain
         },
         "block-order" => Case {
-            body: "OpBranch %early %late = OpLabel OpStore %out %sum OpBranch %end
+            declarations: "%private = OpTypePointer Function %uint",
+            body: "OpBranch %early %late = OpLabel %stray = OpVariable %private Function OpStore %out %sum OpBranch %end
                 %early = OpLabel %sum = OpIAdd %uint %c7 %c7 OpBranch %late %end = OpLabel",
             ..plain
         },
@@ -163,6 +164,66 @@ fn case_for(pass: &str) -> Case {
                 %either = OpSelect %generic %true %near %far OpStore %either %c7",
             ..plain
         },
+        "repeated-parents" => Case {
+            body: "OpSwitch %c7 %end 1 %end %end = OpLabel %n = OpPhi %uint %c7 %first %c7 %first OpStore %out %n",
+            ..plain
+        },
+        "string-variables" => Case {
+            capabilities: "OpCapability Int8",
+            declarations: "%char = OpTypeInt 8 0 %string = OpTypePointer UniformConstant %char %nul = OpConstant %char 0
+                %empty = OpVariable %string UniformConstant %nul %holder = OpTypePointer CrossWorkgroup %string
+                %holds = OpVariable %holder CrossWorkgroup %empty",
+            body: "%text = OpLoad %string %holds %letter = OpLoad %char %text",
+            ..plain
+        },
+        "printf-letters" | "printf-floats" => Case {
+            capabilities: r#"OpCapability Int8 OpCapability Float64 %cl = OpExtInstImport "OpenCL.std""#,
+            declarations: "%char = OpTypeInt 8 0 %c5 = OpConstant %uint 5 %text = OpTypeArray %char %c5
+                %percent = OpConstant %char 37 %c = OpConstant %char 99 %f = OpConstant %char 102 %nul = OpConstant %char 0
+                %letters = OpConstantComposite %text %percent %c %percent %f %nul %place = OpTypePointer UniformConstant %text
+                %format = OpVariable %place UniformConstant %letters %float = OpTypeFloat 32 %double = OpTypeFloat 64",
+            second: Some("%float"),
+            body: "%wide = OpFConvert %double %second %done = OpExtInst %uint %cl printf %format %c7 %wide",
+            ..plain
+        },
+        "integer-widths" => Case {
+            capabilities: r#"OpCapability !5844 OpExtension "SPV_INTEL_arbitrary_precision_integers""#,
+            declarations: "%odd = OpTypeInt 33 0",
+            body: "%wide = OpUConvert %odd %c7 %square = OpIMul %odd %wide %wide %n = OpUConvert %uint %square OpStore %out %n",
+            ..plain
+        },
+        "narrow-atomics" => Case {
+            capabilities: "OpCapability Int8",
+            declarations: "%char = OpTypeInt 8 0 %byte = OpTypePointer CrossWorkgroup %char %one = OpConstant %char 1
+                %device = OpConstant %uint 1 %relaxed = OpConstant %uint 0",
+            second: Some("%byte"),
+            body: "%old = OpAtomicIAdd %char %second %device %relaxed %one",
+            ..plain
+        },
+        "demote-doubles" => Case {
+            capabilities: "OpCapability Float64",
+            declarations: "%float = OpTypeFloat 32 %double = OpTypeFloat 64 %half = OpConstant %double 0.5",
+            second: Some("%float"),
+            body: "%wide = OpFConvert %double %second %product = OpFMul %double %wide %half %n = OpConvertFToU %uint %product OpStore %out %n",
+            ..plain
+        },
+        "local-warps" => Case {
+            capabilities: "OpCapability !58 OpCapability !61 OpCapability !65",
+            annotations: r#"OpExecutionMode %k !35 !32 OpDecorate %a LinkageAttributes "__spvload_warps_of_32" Export"#,
+            declarations: "%subgroup = OpConstant %uint 3 %gives = OpTypeFunction %uint FUNCTIONS
+                %a = OpFunction %uint None %gives %a0 = OpLabel OpReturnValue %c7 OpFunctionEnd",
+            body: "%n = OpGroupNonUniformShuffle %uint %subgroup %c7 %c7 OpStore %out %n",
+            minor_version: 3,
+            ..plain
+        },
+        "early-returns" => Case {
+            annotations: r#"OpDecorate %v LinkageAttributes "__hip_cuid_1" Export"#,
+            declarations: "%v = OpVariable %global CrossWorkgroup %c7 %bool = OpTypeBool %group = OpConstant %uint 2 %fence = OpConstant %uint 272",
+            body: "%ticket = OpAtomicIIncrement %uint %out %group %fence %is_late = OpUGreaterThan %bool %ticket %c7
+                OpBranchConditional %is_late %end %wait %wait = OpLabel OpControlBarrier %group %group %fence OpBranch %end %end = OpLabel",
+            ..plain
+        },
+        "arena-arguments" => Case { body: "OpStore %out %c7", ..plain },
         "inline-functions" => Case { declarations: HELPERS, body: "%n = OpFunctionCall %uint %a", ..plain },
         "hints" => Case {
             capabilities: r#"OpExtension "SPV_KHR_no_integer_wrap_decoration""#,
@@ -195,7 +256,8 @@ fn each_pass_gives_its_snapshot_and_valid_spirv() {
 #[test]
 fn no_pass_changes_a_module_that_needs_none() {
     let before = Case { body: "OpStore %out %c7", ..Case::default() }.module();
-    for pass in passes() {
+    // On a device that needs this one, every kernel needs it.
+    for pass in passes().filter(|&pass| pass != "arena-arguments") {
         if let Some(after) = rewrite_alone(&before, |name| name == pass).unwrap() {
             assert_eq!(after.disassemble(), before.disassemble(), "{pass}");
         }

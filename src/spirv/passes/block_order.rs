@@ -1,4 +1,4 @@
-//! Puts each block after those that dominate it, as SPIR-V demands.
+//! Puts each block after those that dominate it, and variables first, as SPIR-V demands.
 
 use std::collections::BTreeSet;
 
@@ -7,17 +7,26 @@ use crate::spirv::analysis::flow::blocks_of;
 
 pub const PASS: Pass = Pass {
     name: "block-order",
-    reason: "translators may put a block before one that dominates it",
-    rewrite: "put the blocks in order",
+    reason: "translators may put a block before one that dominates it, or a variable among the code",
+    rewrite: "put them in order",
     ..Pass::new(run)
 };
 
 fn run(work: &mut Work<'_>) -> Outcome {
     let mut changed = false;
     for function in &mut work.draft.functions {
-        changed |= sort_blocks(function);
+        changed |= sort_blocks(function) | hoist_variables(function);
     }
     Ok(changed)
+}
+
+fn hoist_variables(function: &mut Function) -> bool {
+    let Some(start) = start_of_code(function) else { return false };
+    let is_stray = |inst: &mut Inst| inst.is_variable() && inst.find(Initialiser).is_none();
+    let strays: Vec<Inst> = function.extract_if(start.., is_stray).collect();
+    let is_moved = !strays.is_empty();
+    function.splice(start..start, strays);
+    is_moved
 }
 
 /// A block that follows one of its predecessors also follows its dominators. So each block moves

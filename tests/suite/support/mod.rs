@@ -72,11 +72,13 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// `driver` is "system", "none", or names such as "intel+rusticl".
+    /// `driver` is "system", "none", or names such as "intel+rusticl". "panfrost" is Zink with only
+    /// the abilities of Mali's open driver.
     pub fn new(driver: &str) -> Self {
         let sandbox = Self { folder: tempfile::tempdir().unwrap(), driver: driver.to_owned() };
         std::fs::create_dir(sandbox.path("icd")).unwrap();
         for name in driver.split('+').filter(|name| !["system", "none"].contains(name)) {
+            let name = if name == "panfrost" { "zink" } else { name };
             let icd = drivers_dir().join(format!("icd/{name}/{name}.icd"));
             assert!(icd.exists(), "the driver {name} is not installed: scripts/test --all installs it");
             std::fs::copy(icd, sandbox.path(format!("icd/{name}.icd"))).unwrap();
@@ -89,13 +91,22 @@ impl Sandbox {
         drivers().into_iter().map(|driver| Self::new(&driver))
     }
 
-    /// Zink, which has no SVM, as it is and with only Panfrost's abilities. Each comes with its faults.
-    pub fn like_mali() -> impl Iterator<Item = (Self, &'static str)> {
-        ["", "panfrost"].into_iter().map(|faults| (Self::new("zink"), faults))
+    /// The two set-ups that have no SVM.
+    pub fn without_svm() -> impl Iterator<Item = Self> {
+        ["zink", "panfrost"].into_iter().map(Self::new)
+    }
+
+    /// [`each`](Self::each), and then [those without SVM](Self::without_svm).
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::each().chain(Self::without_svm())
+    }
+
+    pub fn has_svm(&self) -> bool {
+        !matches!(self.driver.as_str(), "zink" | "panfrost")
     }
 
     pub fn is_mesa(&self) -> bool {
-        matches!(self.driver.as_str(), "rusticl" | "zink")
+        self.driver == "rusticl" || !self.has_svm()
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -115,7 +126,7 @@ impl Sandbox {
         let mut command = Command::new(&program);
         if self.is_mesa() {
             command = Command::new(root().join("scripts/with-rusticl"));
-            command.args((self.driver == "zink").then_some("--zink")).arg(program);
+            command.args((!self.has_svm()).then_some("--zink")).arg(program);
         }
         let inherited = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
         for name in inherited.filter(|name| {
@@ -141,7 +152,8 @@ impl Sandbox {
 
     /// A value for `SPVFAULT` that keeps the trace on.
     pub fn faults(&self, faults: &str) -> String {
-        format!("trace={},{faults}", self.path("trace").display())
+        let always = if self.driver == "panfrost" { "panfrost," } else { "" };
+        format!("trace={},{always}{faults}", self.path("trace").display())
     }
 
     /// The `spvload` command. An argument `@name` stands for the fixture of that name.
