@@ -92,7 +92,8 @@ pub fn allocations(bench: &Bench) -> Result<()> {
 }
 
 pub fn without_svm(bench: &Bench) -> Result<()> {
-    const MEASURES: [&str; 5] = ["64 MiB to the device", "64 MiB back", "A launch", "saxpy", "A tiled matrix product"];
+    const MEASURES: [&str; 5] =
+        ["64 MiB to the device", "64 MiB back", "A launch", "saxpy", "A tiled matrix product"];
     let (program, project) = (bench.folder.join("buffers"), Path::new(env!("CARGO_MANIFEST_DIR")));
     output_of(bench.hipcc().arg(project.join("benches/buffers.hip")).args(["-lOpenCL", "-o"]).arg(&program))?;
     let layer = Path::new(SPVLOAD).with_file_name("libspvload_fault_layer.so");

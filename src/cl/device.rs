@@ -130,7 +130,11 @@ impl Device {
             largest_buffer: self.value(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
             local_memory: self.value(CL_DEVICE_LOCAL_MEM_SIZE)?,
             argument_bytes: self.value(CL_DEVICE_MAX_PARAMETER_SIZE)?,
-            subgroup_sizes: optional(handle::list("clGetDeviceInfo", self.query(SUBGROUP_SIZES_INTEL)))?,
+            // Panfrost, which has no subgroups, lists the size 0.
+            subgroup_sizes: optional(handle::list("clGetDeviceInfo", self.query(SUBGROUP_SIZES_INTEL)))?
+                .into_iter()
+                .filter(|&size| size > 0)
+                .collect(),
             ..DeviceInfo::default()
         };
         let (major, _) = info.opencl_version();

@@ -27,6 +27,16 @@ __global__ void wander(int *out, int count) {
   out[3] = swapped, out[4] = stored[1], out[5] = tally;
 }
 
+// The optimiser replaces the parameter with the one variable that is ever passed.
+static __device__ __attribute__((noinline)) int at(const int *cells, int index) { return cells[index]; }
+
+__global__ void mirror(int *out) {
+  __shared__ int cells[4];
+  cells[threadIdx.x] = 10 + threadIdx.x;
+  __syncthreads();
+  out[threadIdx.x] = at(cells, 3 - threadIdx.x);
+}
+
 __device__ __attribute__((noinline)) void say(const char *what, int number) { printf("%s %d\n", what, number); }
 
 __global__ void choose(int number) {
@@ -41,6 +51,8 @@ void everything() {
   LAUNCHED;
   for (int i = 0; i < 6; i++) EQUAL(fetch(out + i), wanted[i]);
   EQUAL(fetch((float *)out + 7), 8);
+  mirror<<<1, 4>>>(out);
+  for (int i = 0; i < 4; i++) EQUAL(fetch(out + i), 13 - i);
 }
 
 void strings() {

@@ -83,8 +83,14 @@ fn a_built_in_that_cannot_work_is_a_compile_error_that_names_it() {
         ("*out = std::cyl_bessel_j(1.0, double(*out))", "cyl_bessel_j"),
         ("cooperative_groups::this_grid().sync()", "groups larger than a block"),
     ] {
-        let source = format!("#include <hip/hip_cooperative_groups.h>\n__global__ void k(long *out) {{ {statement}; }}");
-        hipcc(sandbox.path("")).args(["-std=c++17", "-c"]).arg(sandbox.write("k.hip", source)).exits(1).says(name);
+        let source = format!(
+            "#include <hip/hip_cooperative_groups.h>\n__global__ void k(long *out) {{ {statement}; }}"
+        );
+        hipcc(sandbox.path(""))
+            .args(["-std=c++17", "-c"])
+            .arg(sandbox.write("k.hip", source))
+            .exits(1)
+            .says(name);
     }
 }
 
@@ -116,7 +122,8 @@ fn a_module_that_needs_no_pass_reaches_the_driver_as_it_is() {
     std::fs::create_dir(sandbox.path("built")).unwrap();
     let quirks = "none,early-returns,local-warps,integer-widths,narrow-atomics,repeated-parents";
     sandbox.spvload("verify k").env("SPVFAULT", "dump=built").env("SPVLOAD_QUIRKS", quirks).exits(0);
-    let [given, built] = ["given", "built"].map(|folder| std::fs::read(&files_in(&sandbox.path(folder))[0]).unwrap());
+    let [given, built] =
+        ["given", "built"].map(|folder| std::fs::read(&files_in(&sandbox.path(folder))[0]).unwrap());
     assert!(given == built);
 }
 
@@ -128,7 +135,8 @@ fn the_environment_chooses_and_orders_the_visible_devices() {
         passes(case(&sandbox, "runtime", "list_devices", "").envs(variables.iter().copied())).stdout
     };
     let all = listed(&[]);
-    let names: Vec<&str> = all.split_inclusive(']').filter_map(|part| Some(part.split_once(" [")?.1)).collect();
+    let names: Vec<&str> =
+        all.split_inclusive(']').filter_map(|part| Some(part.split_once(" [")?.1)).collect();
     assert_has(listed(&[("HIP_VISIBLE_DEVICES", "1,0")]), &format!("0: [{} [{}done", names[1], names[0]));
     assert_has(listed(&[("CUDA_VISIBLE_DEVICES", "1,7,0")]), &format!("0: [{}done", names[1]));
     assert_has(listed(&[("HIP_VISIBLE_DEVICES", "-1"), ("CUDA_VISIBLE_DEVICES", "0")]), "status 100:done");

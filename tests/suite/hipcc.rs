@@ -94,8 +94,7 @@ fn what_is_left_out_is_named_with_the_way_out() {
         __device__ float g() { return tex2D<float>(0, 0, 0); }";
     sandbox.write("absent.hip", source);
     let ran = sandbox.shell("spvload-hipcc -c absent.hip").exits(1);
-    for what in ["<hipblas/hipblas.h>", "graphs", "textures, surfaces or arrays"]
-    {
+    for what in ["<hipblas/hipblas.h>", "graphs", "textures, surfaces or arrays"] {
         assert!(ran.stderr.contains(&format!("has no {what}; use chipStar")), "{}", ran.stderr);
     }
 }

@@ -223,6 +223,12 @@ fn case_for(pass: &str) -> Case {
                 OpBranchConditional %is_late %end %wait %wait = OpLabel OpControlBarrier %group %group %fence OpBranch %end %end = OpLabel",
             ..plain
         },
+        "local-in-callees" => Case {
+            declarations: "%local = OpTypePointer Workgroup %uint %v = OpVariable %local Workgroup %gives = OpTypeFunction %uint FUNCTIONS
+                %a = OpFunction %uint DontInline %gives %a0 = OpLabel %held = OpLoad %uint %v OpReturnValue %held OpFunctionEnd",
+            body: "%n = OpFunctionCall %uint %a",
+            ..plain
+        },
         "arena-arguments" => Case { body: "OpStore %out %c7", ..plain },
         "inline-functions" => Case { declarations: HELPERS, body: "%n = OpFunctionCall %uint %a", ..plain },
         "hints" => Case {

@@ -67,7 +67,7 @@ fn limit_of_panfrost(query: u32) -> Option<Vec<u8>> {
         LARGEST_GROUP_SHAPE => GROUP.repeat(3),
         SVM_CAPABILITIES => vec![0; 8],
         MOST_SUBGROUPS => vec![0; 4],
-        SUBGROUP_SIZES => Vec::new(),
+        SUBGROUP_SIZES => vec![0; size_of::<usize>()],
         _ => return None,
     })
 }

@@ -90,6 +90,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
             !device.has_svm() && !device.has(DEVICE_ADDRESSES)
         }),
     ),
+    Quirk::pass(local_in_callees::PASS, POCL),
     Quirk::pass(inline_functions::PASS, RUSTICL),
     Quirk::pass(hints::PASS, STRICT),
     Quirk::pass(unused_capabilities::PASS, STRICT),

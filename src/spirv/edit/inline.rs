@@ -1,10 +1,10 @@
 //! Brings some kind of instruction into a kernel's own code, by inlining each call that leads to one.
 
-use rspirv::spirv::{Decoration, FunctionParameterAttribute, Op, StorageClass};
+use rspirv::spirv::{Decoration, FunctionControl, FunctionParameterAttribute, Op, StorageClass};
 
 use crate::spirv::analysis::cache::Analysed;
 use crate::spirv::analysis::uses::Uses;
-use crate::spirv::ir::Field::{Arguments, Callee, Initialiser, Kind, Target, Value};
+use crate::spirv::ir::Field::{Arguments, Callee, Control, Initialiser, Kind, Target, Value};
 use crate::spirv::ir::{
     Draft, Function, Id, Inst, Literal, Operand, Result, function_id, has_body, parameters, refuse,
 };
@@ -209,6 +209,21 @@ impl<'a> Inliner<'a> {
 }
 
 impl Draft {
+    /// Leaves the inlining to the driver, for the functions whose first instructions are chosen.
+    /// Returns whether that changed any.
+    pub fn ask_for_inlining(&mut self, is_chosen: impl Fn(&Inst) -> bool) -> bool {
+        let forbidding = FunctionControl::DONT_INLINE | FunctionControl::OPT_NONE_EXT;
+        let mut changed = false;
+        for function in
+            self.functions.iter_mut().map(|code| &mut code[0]).filter(|function| is_chosen(function))
+        {
+            let control = function.get(Control);
+            function.set(Control, Literal(control & !forbidding.bits() | FunctionControl::INLINE.bits()));
+            changed |= function.get(Control) != control;
+        }
+        changed
+    }
+
     /// Puts kernels in the place of their old selves, and drops the `inlined` functions that nothing calls any more.
     pub fn replace_kernels(&mut self, kernels: Vec<Flat>, inlined: &HashSet<u32>) {
         self.drop_debug_sets();

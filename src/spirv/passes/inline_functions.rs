@@ -11,15 +11,6 @@ pub const PASS: Pass = Pass {
 };
 
 fn run(work: &mut Work<'_>) -> Outcome {
-    let (calls, forbidding) =
-        (work.draft.calls(), FunctionControl::DONT_INLINE | FunctionControl::OPT_NONE_EXT);
-    let mut changed = false;
-    for function in
-        work.draft.functions.iter_mut().filter(|function| calls.called.contains(&function_id(function)))
-    {
-        let control = function[0].get(Control);
-        function[0].set(Control, Literal(control & !forbidding.bits() | FunctionControl::INLINE.bits()));
-        changed |= function[0].get(Control) != control;
-    }
-    Ok(changed)
+    let calls = work.draft.calls();
+    Ok(work.draft.ask_for_inlining(|function| function.id.is_some_and(|id| calls.called.contains(&id))))
 }

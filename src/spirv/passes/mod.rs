@@ -18,6 +18,7 @@ pub mod inline_functions;
 pub mod integer_widths;
 pub mod kernel_aliases;
 pub mod link_once;
+pub mod local_in_callees;
 pub mod local_warps;
 pub mod long_composites;
 pub mod loop_merges;
