@@ -35,7 +35,7 @@ pub(super) fn log_excerpt(log: &[u8], cause: Cause, full: bool) -> Vec<String> {
     let shown: Vec<&str> = match cause {
         // A driver that crashes prints the cause first and then a backtrace, so the order is kept.
         Cause::DriverDied if full => lines,
-        // Mesa 26.2 warns about its libclc at every start.
+        // Rusticl may warn about its libclc at every start.
         Cause::DriverDied => lines
             .into_iter()
             .filter(|line| !line.starts_with("=== Rusticl warning:"))
@@ -69,4 +69,15 @@ fn is_error_line(line: &str) -> bool {
     let line = line.to_ascii_lowercase();
     let is_remark = REMARK_STARTS.iter().any(|start| line.starts_with(start));
     !is_remark && ERROR_SIGNS.iter().any(|sign| line.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rusticl_s_warning_does_not_hide_a_crash_s_first_words() {
+        let log = b"=== Rusticl warning: libclc is old ===\nAssertion failed";
+        assert_eq!(log_excerpt(log, Cause::DriverDied, false), ["output: Assertion failed"]);
+    }
 }

@@ -6,8 +6,8 @@
 struct Pair { const int *from; int *to; };
 __device__ int variable = 5, *kept;
 
-// With a constant index, Mesa 26.1 on the CPU would read through the null pointer, as it does in plain OpenCL.
-__global__ void add_if_given(int *to, const int *from, const int *maybe) { *to += *from + (maybe ? maybe[threadIdx.x] : 1000); }
+// Mesa 26.1 on the CPU would make a plain load even through the null pointer, as it does in plain OpenCL.
+__global__ void add_if_given(int *to, const int *from, int *maybe) { *to += *from + (maybe ? atomicAdd(maybe, 0) : 1000); }
 __global__ void copy_in_pair(Pair pair) { *pair.to = *pair.from; }
 __global__ void gather(int *const *rows, int *sum) { atomicAdd(sum, *rows[threadIdx.x]); }
 __global__ void keep(int *pointer, int **address) { kept = pointer, *address = &variable; }
@@ -63,7 +63,7 @@ void everything() { pointers(), directions(), managed_lists(); }
 
 // Freed memory is used again, and all of the device's memory can be had in pieces of any size.
 void capacity() {
-  size_t total = properties().totalGlobalMem;
+  size_t total = device_properties().totalGlobalMem;
   void *pointer;
   for (size_t used = 0; used < 3 * total; used += 1 << 30) OK(hipMalloc(&pointer, 1 << 30)), OK(hipFree(pointer));
   for (size_t piece : {size_t(1100) << 20, total / 100, total / 3000}) {

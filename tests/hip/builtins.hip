@@ -90,7 +90,7 @@ template <class T> void check_reals(double tolerance) {
 
 void everything() {
   check_reals<float>(1e-5);
-  if (properties().arch.hasDoubles) check_reals<double>(1e-13);
+  if (device_properties().arch.hasDoubles) check_reals<double>(1e-13);
   const char *texts[] = {INTEGERS(TEXT)};
   std::vector<unsigned long> wanted(std::size(texts));
   unsigned long *out = upload(wanted), big = 0x0123456789ABCD00;

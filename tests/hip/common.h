@@ -25,12 +25,13 @@ template <class T> T fetch(const T *pointer) {
   return value;
 }
 
-inline hipDeviceProp_t properties() {
+inline hipDeviceProp_t device_properties() {
   hipDeviceProp_t found;
   OK(hipGetDeviceProperties(&found, 0));
   return found;
 }
 
-inline bool has_system_svm() { return properties().pageableMemoryAccess; }
+inline bool has_system_svm() { return device_properties().pageableMemoryAccess; }
 // Mali's open driver has no doubles and no 64-bit atomics. The other drivers run them, even if they do not say so.
-inline bool is_like_panfrost() { return strstr(properties().name, "Panfrost"); }
+inline bool is_like_panfrost() { return strstr(device_properties().name, "Panfrost"); }
+inline bool has_double_maths() { return !is_like_panfrost() && !strstr(device_properties().name, "zink"); }

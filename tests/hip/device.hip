@@ -163,7 +163,8 @@ void fences() {
 
 void everything() {
   dynamic_shared(), votes_and_atomics();
-  if (!is_like_panfrost()) intrinsics(), rounding();
+  if (has_double_maths()) intrinsics();
+  if (!is_like_panfrost()) rounding();
 }
 
 int main(int, char **arguments) {

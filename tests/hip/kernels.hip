@@ -180,10 +180,10 @@ __global__ void evaluate(double *out, float x) {
 }
 
 void maths() {
-  if (is_like_panfrost()) return;
   float x = 1.75f;
   double wanted[] = FORMULAS(x), *out = zeros<double>(32);
   evaluate<<<1, 1>>>(out, x);
+  if (!has_double_maths()) return EQUAL(hipGetLastError(), hipErrorNotSupported);
   LAUNCHED;
   TRUE(std::abs(fetch(out) - (9 + 2200 + 310000.5)) < 0.1);
   for (size_t i = 0; i < std::size(wanted); i++) EQUAL(i + (std::abs(fetch(out + i + 1) - wanted[i]) < 1e-5), i + 1);

@@ -45,15 +45,15 @@ void loading() {
   EQUAL(fetch((int *)tally), 100);
   FAILS(hipModuleGetGlobal(&tally, &size, first, "absent"), hipErrorNotFound);
 
-  struct { char c; double *out; int i; const double *in; double d; } values = {1, zeros<double>(), 20, upload<double>({300}), 0.5};
+  struct { char c; long *out; int i; const long *in; long d; } values = {1, zeros<long>(), 20, upload<long>({300}), 4000};
   void *parameters[] = {&values.c, &values.out, &values.i, &values.in, &values.d};
   void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &values, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size, HIP_LAUNCH_PARAM_END};
   hipFunction_t mixed = find(third, "mixed");
   OK(hipModuleLaunchKernel(mixed, 1, 1, 1, 1, 1, 1, 0, 0, parameters, nullptr));
-  EQUAL(fetch(values.out), 321.5);
+  EQUAL(fetch(values.out), 4321);
   size = sizeof values, values.i = 30;
   OK(hipModuleLaunchKernel(mixed, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, extra));
-  EQUAL(fetch(values.out), 331.5);
+  EQUAL(fetch(values.out), 4331);
   size--;
   FAILS(hipModuleLaunchKernel(mixed, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, extra), hipErrorInvalidValue);
 

@@ -6,7 +6,7 @@ __device__ int tally = START;
 
 __global__ void count(int *out) { *out = ++tally; }
 
-__global__ void mixed(char c, double *out, int i, const double *in, double d) { *out = c + i + *in + d; }
+__global__ void mixed(char c, long *out, int i, const long *in, long d) { *out = c + i + *in + d; }
 
 int run_plugin() {
   int *out = zeros<int>();

@@ -30,6 +30,8 @@ __global__ void add_through(Order order) { *order.cell += order.step; }
 __global__ void add_through_memory(const Order *order) { *order->cell += order->step; }
 __global__ void add_to_inverse(uintptr_t inverse) { *(int *)~inverse += 7; }
 
+bool has_coarse_svm() { return strstr(getenv("SPVFAULT"), "coarse"); }
+
 void memory() {
   unsigned char *bytes = zeros<unsigned char>(300000);
   OK(hipMemset(bytes + 3, 7, 299990));
@@ -82,7 +84,7 @@ void staging_memory() {
   int64_t flushes = counted("clFlush");
   for (int i = 0; i < 100; i++) add<<<1, 1>>>(cell, 1);
   done = true, writer.join();
-  EQUAL(counted("clFlush") - flushes >= 100, !has_system_svm());
+  EQUAL(counted("clFlush") - flushes >= 100, has_coarse_svm());
   OK(hipMemcpy(staging, cell, 4, hipMemcpyDeviceToHost));
   EQUAL(*staging, 100);
   OK(hipHostFree(staging));
@@ -97,7 +99,7 @@ void pinned_memory() {
     int64_t unmaps = counted("clEnqueueSVMUnmap");
     use();
     OK(hipDeviceSynchronize());
-    EQUAL(counted("clEnqueueSVMUnmap") - unmaps, strstr(getenv("SPVFAULT"), "coarse") != nullptr);
+    EQUAL(counted("clEnqueueSVMUnmap") - unmaps, has_coarse_svm());
     EQUAL(*pinned, 37);
     OK(hipHostFree(pinned));
   };

@@ -30,7 +30,7 @@ __global__ void branch(unsigned long long *out) {
 __global__ void plain(int *out) { out[in_block()] = threadIdx.y; }
 
 void shapes() {
-  TRUE(properties().warpSize == warpSize && properties().arch.hasWarpShuffle);
+  TRUE(device_properties().warpSize == warpSize && device_properties().arch.hasWarpShuffle);
   int *rows = zeros<int>(12);
   plain<<<1, dim3(4, 3)>>>(rows);
   EQUAL(fetch(rows + 11), 2);

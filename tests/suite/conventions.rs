@@ -12,7 +12,8 @@ use spvload::{Allocation, Allocator, Arg, ErrorKind, Launch, Loader, Passing, Po
 
 use crate::launch::{Svm, at, read_svm};
 use crate::support::{
-    Rig, Run, Sandbox, assert_has, fixture, in_child, layer, on_drivers_with_wide_subgroups, on_each_driver,
+    Rig, Run, Sandbox, assert_has, fixture, in_child, layer, on_drivers, on_drivers_with_wide_subgroups,
+    on_each_driver,
 };
 
 pub fn assert_variables_work(rig: &Rig) {
@@ -59,6 +60,34 @@ pub fn assert_arguments_work(rig: &Rig) {
 #[test]
 fn variables_are_bound_initialised_and_reset_through_the_helpers() {
     on_each_driver("coarse", assert_variables_work);
+}
+
+#[test]
+fn chipstar_s_later_holders_and_initialisers_work_and_its_traps_fail_the_launch() {
+    on_each_driver("coarse", |rig| {
+        let module = rig.load("variables/chip_current");
+        let run = |fail: u32| rig.run::<u32, 1>(&module.kernel("guarded").unwrap(), 1, &[Arg::value(&fail)]);
+        assert_eq!(run(0).unwrap(), [42]);
+        assert_eq!(run(1).unwrap_err().kind(), ErrorKind::LaunchFailure);
+        assert_eq!(run(0).unwrap(), [43]);
+        module.reset_variables(&rig.device).unwrap();
+        assert_eq!(run(0).unwrap(), [42]);
+    });
+}
+
+#[test]
+#[ignore = "needs Zink"]
+fn without_svm_a_variable_may_hold_another_s_address() {
+    on_drivers(&["zink", "panfrost"].map(str::to_owned), "", |rig| {
+        layer::set(&std::env::var("SPVFAULT").unwrap());
+        let module = rig.load("chip_variables");
+        let accumulate = || rig.run::<u32, 2>(&module.kernel("accumulate").unwrap(), 1, &[Arg::value(&5u32)]);
+        assert_eq!([accumulate().unwrap(), accumulate().unwrap()], [[105, 11], [110, 12]]);
+        let (total, mut value) = (module.variable("total", &rig.device).unwrap(), [0u32]);
+        let buffer = std::mem::ManuallyDrop::new(Buffer::<u32>::new(total.buffer()));
+        unsafe { rig.queue.enqueue_read_buffer(&buffer, 1, total.offset(), &mut value, &[]) }.unwrap();
+        assert_eq!(value, [110]);
+    });
 }
 
 #[test]
@@ -191,7 +220,7 @@ fn every_argument_that_the_driver_sees_is_described() {
 }
 
 #[test]
-fn variables_work_on_a_device_that_has_only_buffers_unless_they_hold_addresses() {
+fn variables_work_on_a_device_that_has_only_buffers() {
     on_each_driver("no-svm", |rig| {
         assert_arguments_work(rig);
         let module = rig.load("variables/chip_no_addresses");
@@ -200,10 +229,7 @@ fn variables_work_on_a_device_that_has_only_buffers_unless_they_hold_addresses()
         };
         assert_eq!([5, 5].map(|step| run("accumulate", step).unwrap()), [[105, 11], [110, 12]]);
         assert_eq!(run("guarded", 1).unwrap_err().kind(), ErrorKind::LaunchFailure);
-        assert_has(
-            rig.run::<u64, 1>(&module.kernel("allocates").unwrap(), 1, &[]).unwrap_err(),
-            "NotSupported",
-        );
+        assert_ne!(rig.run::<u64, 1>(&module.kernel("allocates").unwrap(), 1, &[]).unwrap(), [0]);
 
         let (total, mut value) = (module.variable("total", &rig.device).unwrap(), [0u32]);
         let buffer = std::mem::ManuallyDrop::new(Buffer::<u32>::new(total.buffer()));
@@ -218,10 +244,6 @@ fn variables_work_on_a_device_that_has_only_buffers_unless_they_hold_addresses()
 
         let exposed = rig.loader.load(Source::file(fixture("variables/counter")).expose_variables()).unwrap();
         assert_eq!(["count", "peek"].map(|kernel| rig.number(&exposed, kernel)), [101, 101]);
-        assert_has(
-            rig.load("chip_variables").variable("total", &rig.device).unwrap_err(),
-            "holds an address",
-        );
     });
 }
 

@@ -142,8 +142,7 @@ fn on_rusticl_most_modules_verify_and_none_kills_the_driver() {
         .filter(|module| module["status"] != "verified")
         .map(|module| module["devices"][0]["explanation"].to_string())
         .collect();
-    let causes =
-        ["export_function_add", "FunctionPointersINTEL", "32-bit", "not in global memory", "not a literal"];
+    let causes = ["export_function_add", "FunctionPointersINTEL", "32-bit", "not a literal"];
     assert_eq!((modules.len(), failed.len()), (70, causes.len()), "{failed:#?}");
     failed.iter().zip(causes).for_each(|(explanation, cause)| crate::support::assert_has(explanation, cause));
 }

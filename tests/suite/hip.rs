@@ -75,10 +75,12 @@ fn textbook_kernels_give_the_right_numbers() {
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn a_verified_program_starts_warm_with_the_same_numbers() {
     for sandbox in Sandbox::all() {
-        sandbox.spvload("verify").arg(program("kernels")).exits(0);
+        // Panfrost lacks what a few of the kernels need, and the rest are stored all the same.
+        sandbox.spvload("verify").arg(program("kernels")).exits((sandbox.driver == "panfrost").into());
         sandbox.programs_made();
         passes(&mut case(&sandbox, "kernels", "everything", "")).says("thread 1 of 2");
-        assert_eq!(sandbox.programs_made(), (0, 1));
+        // With plain buffers, the kernel that finds their addresses is built too.
+        assert_eq!(sandbox.programs_made(), ((sandbox.driver == "panfrost").into(), 1));
     }
 }
 
@@ -268,7 +270,10 @@ fn a_temporary_lack_of_descriptors_does_not_fail_a_module_for_good() {
 #[ignore = "needs clang 19 and llvm-spirv"]
 fn unloading_waits_for_no_launch_and_frees_nothing_under_a_copy() {
     for sandbox in Sandbox::all().map(with_plugins) {
-        passes(&mut case(&sandbox, "process", "closing_a_plugin_during_a_launch", ""));
+        // Its kernel waits for the host, which needs memory that both can use at once.
+        if sandbox.has_svm() {
+            passes(&mut case(&sandbox, "process", "closing_a_plugin_during_a_launch", ""));
+        }
         for faults in memories(&sandbox) {
             passes(&mut case(&sandbox, "process", "unloading_during_a_copy", faults));
         }

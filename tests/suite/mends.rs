@@ -357,10 +357,7 @@ fn variables_work_on_a_device_with_neither_variables_nor_pointers() {
         module.reset_variables(&rig.device).unwrap();
         assert_eq!(rig.number(&module, "k"), 38);
         assert_eq!(module.cl_program(&rig.device).unwrap_err().kind(), ErrorKind::NotSupported);
-        assert_has(
-            rig.run::<u32, 1>(&load("variables/address").kernel("k").unwrap(), 1, &[]).unwrap_err(),
-            "holds an address",
-        );
+        assert_eq!(rig.number(&load("variables/address"), "k"), 1);
         assert_eq!(layer::count("clSVMAlloc"), 0);
     });
 }

@@ -179,11 +179,12 @@ fn case_for(pass: &str) -> Case {
         "printf-letters" | "printf-floats" => Case {
             capabilities: r#"OpCapability Int8 OpCapability Float64 %cl = OpExtInstImport "OpenCL.std""#,
             declarations: "%char = OpTypeInt 8 0 %c5 = OpConstant %uint 5 %text = OpTypeArray %char %c5
-                %percent = OpConstant %char 37 %c = OpConstant %char 99 %f = OpConstant %char 102 %nul = OpConstant %char 0
-                %letters = OpConstantComposite %text %percent %c %percent %f %nul %place = OpTypePointer UniformConstant %text
-                %format = OpVariable %place UniformConstant %letters %float = OpTypeFloat 32 %double = OpTypeFloat 64",
+                %percent = OpConstant %char 37 %s = OpConstant %char 115 %f = OpConstant %char 102 %nul = OpConstant %char 0
+                %letters = OpConstantComposite %text %percent %s %percent %f %nul %place = OpTypePointer UniformConstant %text
+                %format = OpVariable %place UniformConstant %letters %string = OpTypePointer UniformConstant %char
+                %float = OpTypeFloat 32 %double = OpTypeFloat 64",
             second: Some("%float"),
-            body: "%wide = OpFConvert %double %second %done = OpExtInst %uint %cl printf %format %c7 %wide",
+            body: "%start = OpBitcast %string %format %wide = OpFConvert %double %second %done = OpExtInst %uint %cl printf %start %out %wide",
             ..plain
         },
         "integer-widths" => Case {
@@ -209,9 +210,8 @@ fn case_for(pass: &str) -> Case {
         },
         "local-warps" => Case {
             capabilities: "OpCapability !58 OpCapability !61 OpCapability !65",
-            annotations: r#"OpExecutionMode %k !35 !32 OpDecorate %a LinkageAttributes "__spvload_warps_of_32" Export"#,
-            declarations: "%subgroup = OpConstant %uint 3 %gives = OpTypeFunction %uint FUNCTIONS
-                %a = OpFunction %uint None %gives %a0 = OpLabel OpReturnValue %c7 OpFunctionEnd",
+            annotations: r#"OpExecutionMode %k !35 !32 OpDecorate %v LinkageAttributes "__hip_cuid_1" Export"#,
+            declarations: "%v = OpVariable %global CrossWorkgroup %c7 %subgroup = OpConstant %uint 3",
             body: "%n = OpGroupNonUniformShuffle %uint %subgroup %c7 %c7 OpStore %out %n",
             minor_version: 3,
             ..plain
@@ -226,7 +226,7 @@ fn case_for(pass: &str) -> Case {
         "local-in-callees" => Case {
             declarations: "%local = OpTypePointer Workgroup %uint %v = OpVariable %local Workgroup %gives = OpTypeFunction %uint FUNCTIONS
                 %a = OpFunction %uint DontInline %gives %a0 = OpLabel %held = OpLoad %uint %v OpReturnValue %held OpFunctionEnd",
-            body: "%n = OpFunctionCall %uint %a",
+            body: "%n = OpFunctionCall %uint %a OpStore %out %n",
             ..plain
         },
         "arena-arguments" => Case { body: "OpStore %out %c7", ..plain },

@@ -46,7 +46,8 @@ fn each_quirk_makes_its_change_and_can_be_switched() {
             assert!(!handed_over(rig, "", &format!("none,{quirk}"), fixture).contains(removed), "{quirk}");
             assert_has(handed_over(rig, "", &format!("{quirk},-all"), fixture), removed);
         }
-        assert!(!handed_over(rig, "name=Mali-G52", "", "quirky").contains("NoWrite"));
+        // Under Mesa, a Mali is Panfrost, which gets none of the quirks for Arm's driver.
+        assert_eq!(handed_over(rig, "name=Mali-G52", "", "quirky").contains("NoWrite"), rig.is_rusticl());
         assert_has(handed_over(rig, "name=Mali-G52", "-access-attributes", "quirky"), "NoWrite");
         assert_has(handed_over(rig, "name=PowerVR B-Series", "", "quirky"), "\"spvload_");
     });

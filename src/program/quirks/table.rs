@@ -54,6 +54,12 @@ pub(super) static QUIRKS: &[Quirk] = &[
     Quirk::pass(work_item_imports::PASS, STRICT),
     Quirk::pass(printf_import::PASS, STRICT),
     Quirk::pass(
+        printf_floats::PASS,
+        Drivers("strict ones without doubles", |device| {
+            is_strict(device) && !device.supports(Feature::Doubles)
+        }),
+    ),
+    Quirk::pass(
         printf_choices::PASS,
         Drivers("all but Intel's", |device| is_strict(device) || device.is_pocl()),
     ),
@@ -64,12 +70,6 @@ pub(super) static QUIRKS: &[Quirk] = &[
     Quirk::pass(packed_arguments::PASS, RUSTICL),
     Quirk::pass(variable_table::PASS, WITHOUT_VARIABLES),
     Quirk::pass(unread_variables::PASS, WITHOUT_VARIABLES),
-    Quirk::pass(
-        printf_floats::PASS,
-        Drivers("strict ones without doubles", |device| {
-            is_strict(device) && !device.supports(Feature::Doubles)
-        }),
-    ),
     Quirk::pass(demote_doubles::PASS, Drivers("none, unless it is named", |_| false)),
     Quirk::pass(unreached_code::PASS, STRICT),
     Quirk::pass(
@@ -170,6 +170,18 @@ pub(super) static QUIRKS: &[Quirk] = &[
         effect: Effect::RefuseKernels {
             concerned: |module| module.kernels_reaching(|node| node.calls_pointer),
             because: "it calls through a function pointer, which this driver computes wrongly; call the functions directly",
+        },
+    },
+    Quirk {
+        name: "zink-double-maths",
+        drivers: Drivers("Zink, unless it has doubles", |device| {
+            is_rusticl(device) && device.name.starts_with("zink") && !device.supports(Feature::Doubles)
+        }),
+        reason: "it computes with doubles without saying so, and crashes at the launch of a kernel that takes their logarithm or the like",
+        rewrite: "nothing: such kernels are refused at launch",
+        effect: Effect::RefuseKernels {
+            concerned: |module| module.kernels_with_double_maths(),
+            because: "it calls a maths function on doubles, which the device lacks; use float",
         },
     },
     Quirk {

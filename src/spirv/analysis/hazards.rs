@@ -4,8 +4,8 @@ use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
 
 use super::cache::Analysed;
 use super::origins::has_computed_printf_string;
-use crate::spirv::ir::Field::Initialiser;
-use crate::spirv::ir::{Draft, Inst};
+use crate::spirv::ir::Field::{Callee, Initialiser, Kind};
+use crate::spirv::ir::{Draft, Inst, function_id};
 use crate::spirv::{Linkage, NodeKind, Spirv};
 use crate::text::display_name;
 
@@ -33,6 +33,8 @@ impl Spirv<'_> {
             "it keeps a sampler in a variable"
         } else if draft.sets.iter().any(is_foreign) {
             "it imports an instruction set other than OpenCL.std"
+        } else if self.declares(Capability::FunctionPointersINTEL) {
+            "it needs the capability FunctionPointersINTEL"
         } else if self.declares(Capability::GenericPointer) {
             "it has generic pointers that could not be replaced"
         } else if has_computed_printf_string(&draft) {
@@ -41,6 +43,31 @@ impl Spirv<'_> {
             return None;
         };
         Some(cause.to_owned())
+    }
+
+    /// For each kernel, whether it reaches a maths function on doubles that is more than one machine instruction.
+    pub(crate) fn kernels_with_double_maths(&self) -> Vec<bool> {
+        use rspirv::spirv::OpenclStd100Op::*;
+        let simple = [ceil, copysign, fabs, floor, fma, fmax, fmin, mad, rint, round, rsqrt, sqrt, trunc]
+            .map(|op| op as u32);
+        let draft = Some(self)
+            .filter(|module| module.declares(Capability::Float64))
+            .and_then(|module| Draft::new(module).ok());
+        let Some(draft) = draft.map(Analysed::new) else { return Vec::new() };
+        let types = draft.types();
+        let doubles = draft
+            .globals
+            .iter()
+            .filter_map(|ty| ty.id)
+            .filter(|&ty| types.width_of(ty, Op::TypeFloat) == Some(64));
+        let doubles = draft.uses().with_dependent_globals(doubles);
+        let is_maths = |inst: &Inst| {
+            let is_of_doubles = inst.op() == Op::ExtInst && inst.ty.is_some_and(|ty| doubles.contains(&ty));
+            is_of_doubles && inst.get(Kind) <= trunc as u32 && !simple.contains(&inst.get(Kind))
+        };
+        let users = draft.functions.iter().filter(|code| code.iter().any(is_maths));
+        let users = draft.uses().leading_to(users.map(|code| function_id(code)));
+        draft.kernels().map(|entry| users.contains(&entry.get(Callee))).collect()
     }
 
     /// A function that a kernel reaches, and that leads to itself.

@@ -27,10 +27,20 @@ impl Draft {
         if held.is_empty() {
             return false;
         }
+        let computed = self.globals.iter().filter(|inst| inst.op() == Op::SpecConstantOp);
+        let computed: HashMap<u32, Inst> =
+            computed.filter_map(|inst| Some((inst.id?, inst.clone()))).collect();
         for load in self.code_mut().filter(|inst| inst.op() == Op::Load) {
-            if let Some(&value) = held.get(&load.get(Pointer)) {
-                *load = Inst { opcode: Op::CopyObject as u16, operands: vec![Id(value)], ..*load };
-            }
+            let Some(value) = held.get(&load.get(Pointer)) else { continue };
+            // Mesa cannot follow a pointer that is computed as a constant, so the code computes it.
+            *load = match computed.get(value) {
+                Some(constant) => Inst {
+                    opcode: constant.operation() as u16,
+                    operands: constant.operands[1..].to_vec(),
+                    ..*load
+                },
+                None => Inst { opcode: Op::CopyObject as u16, operands: vec![Id(*value)], ..*load },
+            };
         }
         self.drop_debug_sets();
         self.remove_definitions(&held.into_keys().collect());

@@ -44,7 +44,5 @@ fn run(work: &mut Work<'_>) -> Outcome {
         .iter_mut()
         .for_each(|code| code.retain(|inst| !inst.id.is_some_and(|id| unused.contains(&id))));
     draft.remove_annotations(&unused);
-    let needed = draft.uses().needed([]);
-    draft.keep_only(&needed);
     Ok(true)
 }
