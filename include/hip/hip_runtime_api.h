@@ -115,6 +115,8 @@ hipError_t hipGetFuncBySymbol(hipFunction_t *function, const void *kernel);
 hipError_t hipFuncGetAttributes(hipFuncAttributes *attributes, const void *kernel);
 hipError_t hipLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **parameters,
                            size_t shared_memory SPVLOAD_DEFAULT(0), hipStream_t stream SPVLOAD_DEFAULT(0));
+hipError_t hipLaunchCooperativeKernel(const void *kernel, dim3 grid, dim3 block, void **parameters,
+                                      unsigned shared_memory, hipStream_t stream);
 hipError_t __hipPushCallConfiguration(dim3 grid, dim3 block, size_t shared_memory SPVLOAD_DEFAULT(0),
                                       hipStream_t stream SPVLOAD_DEFAULT(0));
 hipError_t __hipPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_memory, hipStream_t *stream);

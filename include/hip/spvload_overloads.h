@@ -57,6 +57,12 @@ hipError_t hipLaunchKernel(Kernel *kernel, dim3 grid, dim3 block, void **paramet
 }
 
 template <class Kernel>
+hipError_t hipLaunchCooperativeKernel(Kernel *kernel, dim3 grid, dim3 block, void **parameters,
+                                      unsigned shared_memory, hipStream_t stream) {
+  return hipLaunchCooperativeKernel((const void *)kernel, grid, block, parameters, shared_memory, stream);
+}
+
+template <class Kernel>
 hipError_t hipFuncGetAttributes(hipFuncAttributes *attributes, Kernel *kernel) {
   return hipFuncGetAttributes(attributes, (const void *)kernel);
 }

@@ -10,6 +10,7 @@
 extern "C" hipError_t hipLaunchKernel(const void *, dim3, dim3, void **, size_t, hipStream_t);
 #endif
 #define hipLaunchKernel hipLaunchKernel_spt
+#define hipLaunchCooperativeKernel hipLaunchCooperativeKernel_spt
 #define hipModuleLaunchKernel hipModuleLaunchKernel_spt
 #define hipMemcpy hipMemcpy_spt
 #define hipMemcpyAsync hipMemcpyAsync_spt

@@ -38,7 +38,7 @@ SPVLOAD_FUNCTION(tex3D) SPVLOAD_FUNCTION(surf2Dread) SPVLOAD_FUNCTION(surf2Dwrit
 
 #define SPVLOAD_WHAT "launches whose blocks wait for each other"
 SPVLOAD_TYPE(hipLaunchParams)
-SPVLOAD_FUNCTION(hipLaunchCooperativeKernel) SPVLOAD_FUNCTION(hipLaunchCooperativeKernelMultiDevice)
+SPVLOAD_FUNCTION(hipLaunchCooperativeKernelMultiDevice)
 #undef SPVLOAD_WHAT
 
 #define SPVLOAD_WHAT "memory pools"

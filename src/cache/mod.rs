@@ -7,6 +7,7 @@ mod folder;
 mod key;
 mod lock;
 mod mark;
+mod provenance;
 mod store;
 mod upkeep;
 
@@ -17,6 +18,7 @@ use std::sync::atomic::AtomicBool;
 pub use entry::{decode, encode_head};
 pub(crate) use folder::file_size_limit;
 pub use key::{Key, KeyBuilder};
+pub use provenance::Provenance;
 pub use upkeep::{CacheEntry, Removed};
 
 /// A cache folder, as [`Loader::cache`](crate::Loader::cache) gives it.

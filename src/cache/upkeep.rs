@@ -37,6 +37,10 @@ pub struct CacheEntry {
 impl CacheEntry {
     /// The module and device that it was stored for, if this release can read it.
     pub fn label(&self) -> Option<String> {
+        Some(self.whole_label()?.split('\0').next()?.to_owned())
+    }
+
+    pub(super) fn whole_label(&self) -> Option<String> {
         let mut head: Vec<u8> = Vec::new();
         let file = folder::open(&self.path, File::options().read(true)).ok()?;
         file.take((HEADER_SIZE + LONGEST_LABEL) as u64).read_to_end(&mut head).ok()?;

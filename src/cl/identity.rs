@@ -6,12 +6,14 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use object::read::elf::{Dyn, FileHeader, SectionHeader};
 use object::{Endianness, ReadCache, ReadRef};
+use opencl_sys::cl_icd::cl_icd_dispatch;
 use sha2::{Digest, Sha256};
 
 use super::Device;
@@ -75,6 +77,13 @@ const OPENED_LATER: &[(&str, &str, &[&str])] = &[
     ("libPVROCL", ".", &["libufwriter", "libusc"]),
 ];
 
+/// Compilers that a driver opens by name, so that the dynamic linker chooses which copy it gets. Each
+/// row has the start of the driver's file name, and the names that its releases ask for.
+const OPENED_BY_NAME: &[(&str, &[&str])] = &[
+    ("libigdrcl", &["libigc.so.1", "libigc.so.2", "libigdfcl.so.1", "libigdfcl.so.2"]),
+    ("libamdocl", &["libamd_comgr.so.2", "libamd_comgr.so.3"]),
+];
+
 /// The default lines of Intel's `cl.cfg`, as prefixes without blanks. They do not change the
 /// driver's output, so they are left out of the identity.
 const INTEL_DEFAULTS: &[&str] = &[
@@ -124,7 +133,13 @@ pub(crate) fn driver_identity(device: &Device) -> io::Result<[u8; 32]> {
             );
         }
     }
-    for path in opened_later(root.path) {
+    let mut later = opened_later(root.path);
+    for path in opened_by_name(root.path) {
+        later.extend(Some(path).filter(|path| {
+            !later.iter().any(|known| known.canonicalize().is_ok_and(|known| known == *path))
+        }));
+    }
+    for path in later {
         fingerprint(&File::open(path)?, &mut hash)?;
     }
     if name_starts_with(root.path, &["libintelocl"]) {
@@ -147,7 +162,7 @@ fn intel_settings(driver: &Path) -> Vec<String> {
 
 /// Addresses that are likely to be in the driver's own library, best first.
 fn code_addresses(device: &Device) -> Vec<usize> {
-    const BUILD_PROGRAM: usize = 30;
+    const BUILD_PROGRAM: usize = offset_of!(cl_icd_dispatch, clBuildProgram) / size_of::<usize>();
     let mut addresses: Vec<usize> = Vec::new();
     if device.info.is_icd {
         // SAFETY: cl_khr_icd has every object start with a pointer to its driver's dispatch
@@ -195,6 +210,21 @@ fn opened_later(driver: &Path) -> Vec<PathBuf> {
     found
 }
 
+/// Each name's first file in the dynamic linker's order, with links followed. What is loaded already
+/// is not asked, since that depends on whether the driver has compiled anything yet.
+fn opened_by_name(driver: &Path) -> Vec<PathBuf> {
+    let mut folders: Vec<PathBuf> =
+        std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect();
+    folders.extend([driver.with_file_name(""), driver.with_file_name("..")]);
+    let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    folders.extend(
+        ["/usr/local/lib", "/usr/local/lib64", &multiarch, "/usr/lib64", "/usr/lib"].map(PathBuf::from),
+    );
+    let rows = OPENED_BY_NAME.iter().filter(|(start, _)| name_starts_with(driver, &[start]));
+    let find = |name: &&str| folders.iter().find_map(|folder| folder.join(name).canonicalize().ok());
+    rows.flat_map(|(_, names)| names.iter().filter_map(find)).collect()
+}
+
 /// Adds a file's size, build id and samples to `hash`, and returns the libraries that it needs.
 fn fingerprint(file: &File, hash: &mut Sha256) -> io::Result<Vec<String>> {
     let size = file.metadata()?.len();
@@ -230,4 +260,21 @@ fn read_elf(file: &File, hash: &mut Sha256) -> object::Result<Vec<String>> {
     let needed = entries.iter().filter(|entry| entry.d_tag(endian) == object::elf::DT_NEEDED);
     let names = needed.filter_map(|entry| name_at(entry.val(endian)));
     Ok(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compiler_is_found_through_a_link() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::write(root.path().join("elsewhere"), "").unwrap();
+        std::os::unix::fs::symlink("elsewhere", root.path().join("libamd_comgr.so.3")).unwrap();
+        assert!(
+            opened_by_name(&root.path().join("libamdocl64.so"))
+                .iter()
+                .any(|path| path.ends_with("elsewhere"))
+        );
+    }
 }

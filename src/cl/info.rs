@@ -66,7 +66,8 @@ impl DeviceInfo {
     }
 
     pub fn is_pocl(&self) -> bool {
-        self.platform == "Portable Computing Language"
+        // A variable can change the platform's name, but not its version.
+        self.platform == "Portable Computing Language" || self.platform_version.contains(" PoCL ")
     }
 }
 

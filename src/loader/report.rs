@@ -1,4 +1,4 @@
-//! What the layer tells `spvload run`. Both are of one release, so none of it is stable.
+//! What the layer tells `spvload run`. Both are of one release, so the file's form may change.
 #![allow(missing_docs)]
 
 use std::io::Write;
@@ -11,13 +11,35 @@ pub const REPORT_FILE: &str = "SPVLOAD_RUN_REPORT";
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     /// The host's builds and links.
-    pub programs: u64,
+    pub programs: Vec<ProgramReport>,
+    /// These two count each device, and each part of a parallel build.
     pub builds: u64,
     pub hits: u64,
-    pub failures: u64,
-    pub seconds: f64,
     /// Whether a build was not stored, because that is slow on its driver.
     pub skipped_a_store: bool,
+}
+
+/// `run --report` writes these as they are, so their fields are stable.
+#[derive(Serialize, Deserialize)]
+pub struct ProgramReport {
+    pub process: String,
+    pub pid: u32,
+    pub kernels: Vec<String>,
+    pub outcome: Outcome,
+    pub verified: bool,
+    pub seconds: f64,
+    pub not_cached: Option<String>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Built,
+    Hit,
+    /// The host gave a binary of its own.
+    Binary,
+    Failed,
 }
 
 impl Report {
@@ -32,13 +54,12 @@ impl Report {
 
     /// The sum of a file's lines, if it has any.
     pub fn total(lines: &str) -> Option<Self> {
-        lines.lines().filter_map(|line| serde_json::from_str(line).ok()).reduce(|sum: Self, next| Self {
-            programs: sum.programs + next.programs,
-            builds: sum.builds + next.builds,
-            hits: sum.hits + next.hits,
-            failures: sum.failures + next.failures,
-            seconds: sum.seconds + next.seconds,
-            skipped_a_store: sum.skipped_a_store || next.skipped_a_store,
+        lines.lines().filter_map(|line| serde_json::from_str(line).ok()).reduce(|mut sum: Self, next| {
+            sum.programs.extend(next.programs);
+            sum.builds += next.builds;
+            sum.hits += next.hits;
+            sum.skipped_a_store |= next.skipped_a_store;
+            sum
         })
     }
 }

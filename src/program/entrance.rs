@@ -6,20 +6,22 @@ use std::sync::Arc;
 
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 
+use super::compiler_settings::added_options;
 use super::driver_build::{for_all_devices, refused};
 use super::entry::{Content, Entry};
-use super::opencl_c::fingerprint_of_link;
+use super::opencl_c::{OpenClC, Reading};
 use super::pipeline::{Pipeline, Purpose};
 use super::plan::Plan;
 use super::prepared::Prepared;
 use super::programs::Programs;
-use super::request::{Answer, DriverCall, Input, Objects, Request};
+use super::quirks::Policy;
+use super::request::{Account, Answer, DriverCall, Input, Objects, Request};
 use super::supervision::{is_caused_by_module, name_of};
 use super::target::Target;
-use super::verify::{self, Verified};
+use super::verify::{self, Caching, Verified};
 use crate::cache::{Key, KeyBuilder};
 use crate::cl::{self, ClError};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::sync::lock;
 
 /// Why our own build of a program's SPIR-V is not its answer.
@@ -40,15 +42,17 @@ impl Pipeline {
                 Ok(Answer::Module(Box::new(Programs::new(plan, targets[0].clone(), self.clone()))))
             }
             Input::Spirv(objects, call) => self.answer_spirv(objects, targets, call),
-            Input::OpenClC(source, call) => {
-                // All the targets have one platform, and so one fingerprint.
-                let options = source.options.as_deref().unwrap_or_default();
-                Ok(self.answer_opencl_c(&|| source.fingerprint(&targets[0]), options, targets, call))
-            }
-            Input::CompiledOpenClC(objects, options, call) => {
-                Ok(self.answer_opencl_c(&|| Some(fingerprint_of_link(objects, options)), c"", targets, call))
-            }
+            Input::OpenClC(reading, source, call) => self.answer_opencl_c(reading, source, targets, call),
         }
+    }
+
+    /// Finds out what a compile of OpenCL C would read. That is the same for all devices of a platform.
+    pub fn read(&self, source: &OpenClC, target: &Target) -> Reading {
+        Reading::of(
+            source,
+            &added_options(target.info()),
+            self.settings.quirks.follows(Policy::SaltOptions, target.info()),
+        )
     }
 
     fn answer_spirv(
@@ -61,11 +65,16 @@ impl Pipeline {
         let (Some(name), Some((first, libraries))) =
             (name_of(objects.modules), objects.modules.split_first())
         else {
-            return Ok(Answer::LeftToDriver);
+            return Ok(Answer::LeftToDriver(Account {
+                caching: Caching::NotStored("it has no kernels"),
+                is_verified: true,
+            }));
         };
         // Only failures of our own builds are remembered. The driver's own build of the same
         // bytes had no passes, so its failure says nothing about a later build that has them.
-        let key = objects.options.map(|options| key_of(objects, options, targets));
+        let key = objects
+            .options
+            .map(|options| key_of(options, objects.modules.iter().map(|module| module.sha256()), targets));
         if let Some(error) = key.and_then(|key| lock(&self.failures).get(&key).cloned()) {
             return Err(error);
         }
@@ -84,7 +93,11 @@ impl Pipeline {
                 let has_failed = self.supervise(objects.modules, &name, targets, call).inspect_err(report)?;
                 match unserved {
                     Unserved::Rejected(error) if has_failed => error,
-                    _ => return Ok(Answer::LeftToDriver),
+                    _ => {
+                        let caching =
+                            Caching::NotStored("only the driver could build or link it as it was asked");
+                        return Ok(Answer::LeftToDriver(Account { caching, is_verified: true }));
+                    }
                 }
             }
         };
@@ -152,42 +165,75 @@ impl Pipeline {
     /// On a miss the driver makes the program's own call, so that errors and logs are the driver's.
     fn answer_opencl_c(
         &self,
-        again: &dyn Fn() -> Option<Key>,
-        options: &CStr,
+        reading: &Reading,
+        source: Option<&OpenClC>,
         targets: &[Arc<Target>],
         call: &mut dyn DriverCall,
-    ) -> Answer {
-        let Some(fingerprint) = again() else { return Answer::LeftToDriver };
-        let mut obtain = |target: &Arc<Target>| {
-            let (label, content) =
-                (format!("OpenCL C on {}", target.info().name), Content::OpenClC { fingerprint, again });
-            let entry =
-                Entry { target, content, options, label: &label, has_answers: true, is_from_worker: false };
-            // One call builds for every device, but the pipeline may need a second build for one.
-            let mut is_repeat = false;
-            let mut build = || {
-                if std::mem::replace(&mut is_repeat, true) {
-                    call.forget();
-                }
-                let program = call
-                    .result()
-                    .map_err(|code| refused(ClError { call: "the program's own call", code }, Vec::new()))?;
-                verify::original(cl::Program::retain(&target.context, program)?)
-            };
-            self.obtain(&entry, Purpose::Use, &mut || self.count(&entry, &mut build)).ok()
+    ) -> Result<Answer> {
+        let key =
+            reading.fingerprint.ok().map(|fingerprint| key_of("OpenCL C", [fingerprint.current.0], targets));
+        if let Some(error) = key.and_then(|key| lock(&self.failures).get(&key).cloned()) {
+            return Err(error);
+        }
+        if let Err(why) = reading.fingerprint {
+            log::info!("an OpenCL C program is not cached, because {why}");
+        }
+        let options = source.and_then(|source| source.options.as_deref()).unwrap_or_default();
+        let is_unchanged = || source.is_none_or(|source| self.read(source, &targets[0]) == *reading);
+        let builds =
+            targets.iter().map(|target| self.build_opencl_c(reading, &is_unchanged, options, target, call));
+        let builds = match builds.collect::<Result<Vec<Arc<Verified>>>>() {
+            Ok(builds) => builds,
+            Err(error) if error.diagnosis().is_some_and(|found| found.cause == Cause::KernelsDropped) => {
+                log::error!("{error}");
+                lock(&self.failures).extend(key.map(|key| (key, error.clone())));
+                return Err(error);
+            }
+            Err(_) => return Ok(Answer::unchecked("the driver did not build it")),
         };
-        let builds: Option<Vec<Arc<Verified>>> = targets.iter().map(&mut obtain).collect();
+        let caching = reading.fingerprint.map_or_else(Caching::NotStored, |_| Caching::of_all(builds.iter()));
         // A program without answers is the one that the driver has just built.
-        let loaded = builds.filter(|builds| builds.iter().all(|build| build.answers.is_some()));
-        loaded.and_then(|builds| combine(builds, options)).unwrap_or(Answer::LeftToDriver)
+        let loaded = Some(builds).filter(|builds| builds.iter().all(|build| build.answers.is_some()));
+        let account = Account { caching, is_verified: reading.kernels.is_some() };
+        Ok(loaded.and_then(|builds| combine(builds, options)).unwrap_or(Answer::LeftToDriver(account)))
+    }
+
+    fn build_opencl_c(
+        &self,
+        reading: &Reading,
+        is_unchanged: &dyn Fn() -> bool,
+        options: &CStr,
+        target: &Target,
+        call: &mut dyn DriverCall,
+    ) -> Result<Arc<Verified>> {
+        let (label, kernels) =
+            (format!("OpenCL C on {}", target.info().name), reading.kernels.as_deref().unwrap_or_default());
+        // One call builds for every device, but the pipeline may need a second build for one.
+        let mut is_repeat = false;
+        let mut build = || {
+            if std::mem::replace(&mut is_repeat, true) {
+                call.forget();
+            }
+            let program = call
+                .result()
+                .map_err(|code| refused(ClError { call: "the program's own call", code }, Vec::new()))?;
+            verify::original(cl::Program::retain(&target.context, program)?, kernels)
+                .map_err(|error| error.about(&label))
+        };
+        let Ok(fingerprint) = reading.fingerprint else { return build().map(Arc::new) };
+        let content = Content::OpenClC { fingerprint, kernels, is_unchanged };
+        let entry =
+            Entry { target, content, options, label: &label, has_answers: true, is_from_worker: false };
+        self.obtain(&entry, Purpose::Use, &mut || self.count(&entry, &mut build))
     }
 }
 
-fn key_of(objects: Objects<'_>, options: &str, targets: &[Arc<Target>]) -> Key {
+/// What a failure is remembered by.
+fn key_of(options: &str, inputs: impl IntoIterator<Item = impl AsRef<[u8]>>, targets: &[Arc<Target>]) -> Key {
     let devices = targets.iter().map(|target| target.context.device.raw() as usize);
     let key =
         devices.fold(KeyBuilder::default().field(options), |key, device| key.field(device.to_le_bytes()));
-    objects.modules.iter().fold(key, |key, module| key.field(module.sha256())).finish()
+    inputs.into_iter().fold(key, KeyBuilder::field).finish()
 }
 
 /// A kernel must work on every device, so it comes from one program made of all their builds.

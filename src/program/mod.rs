@@ -12,6 +12,7 @@
 #![allow(missing_docs)]
 
 mod answers;
+mod compiler_settings;
 mod crew;
 mod device_library;
 mod driver_build;
@@ -45,7 +46,7 @@ pub(crate) use crew::share_out;
 pub use device_library::is_supplied;
 pub(crate) use driver_build::suspect_descriptors;
 pub(crate) use layout::{KernelLayout, VariableLayout};
-pub use opencl_c::OpenClC;
+pub use opencl_c::{OpenClC, Reading};
 pub use pipeline::{Counters, Pipeline, Purpose};
 pub use plan::{is_worth_cutting, slices};
 pub use prepared::{Prepared, pass_dynamic_shared_memory, specialise};
@@ -53,8 +54,8 @@ pub use profile::{Lack, Profile};
 pub use programs::{Programs, SLICES_FOR_WORKERS};
 pub use quirks::{Quirk, QuirkChoice, rewrite_alone};
 pub use remembered::Remembered;
-pub use request::{Answer, DriverCall, Input, Objects, Request};
+pub use request::{Account, Answer, DriverCall, Input, Objects, Request};
 pub use settings::{BuildMode, MemoryOwner, Settings};
 pub use source::{Source, image_length};
 pub use target::Target;
-pub use verify::Verified;
+pub use verify::{Caching, Verified};

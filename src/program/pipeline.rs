@@ -8,7 +8,7 @@ use super::entry::Entry;
 use super::quirks::Policy;
 use super::recent::Recent;
 use super::settings::Settings;
-use super::verify::Verified;
+use super::verify::{Caching, Verified};
 use crate::cache::{Cache, Key};
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -43,6 +43,8 @@ pub enum Purpose {
 struct Place<'a> {
     cache: &'a Cache,
     key: Key,
+    /// Where an earlier release would have stored it, if that is elsewhere.
+    former: Option<Key>,
 }
 
 enum Lookup {
@@ -130,7 +132,8 @@ impl Pipeline {
     }
 
     fn place(&self, entry: &Entry<'_>) -> Option<Place<'_>> {
-        Some(Place { cache: self.settings.cache.as_ref()?, key: entry.disk_key()? })
+        let (cache, (key, former)) = (self.settings.cache.as_ref()?, entry.disk_keys()?);
+        Some(Place { cache, key, former })
     }
 
     fn follows(&self, policy: Policy, entry: &Entry<'_>) -> bool {
@@ -148,7 +151,12 @@ impl Pipeline {
     }
 
     fn load_or_build(&self, entry: &Entry<'_>, purpose: Purpose, build: Build<'_>) -> Result<Verified> {
-        let Some(place) = self.place(entry) else { return build() };
+        let Some(place) = self.place(entry) else {
+            let is_off = self.settings.cache.is_none();
+            let why =
+                if is_off { "the cache is off" } else { "the driver or its settings cannot be identified" };
+            return build().map(|program| noted(program, Caching::NotStored(why)));
+        };
         // A worker fetches the binary in any case.
         let is_worth_storing = purpose == Purpose::WarmUp
             || entry.is_from_worker
@@ -156,10 +164,14 @@ impl Pipeline {
         match self.load(entry, &place) {
             Lookup::Hit(program) => Ok(program),
             Lookup::Miss if is_worth_storing => self.build_and_store(entry, &place, purpose, build),
-            Lookup::Miss | Lookup::Barred => {
+            missed => {
                 lock(&self.counters).disk_misses += 1;
                 self.has_skipped_a_store.fetch_or(!is_worth_storing, Relaxed);
-                build()
+                let why = match missed {
+                    Lookup::Barred => "the driver has crashed on its binary",
+                    _ => "this driver is slow to hand over a binary; --fill stores it",
+                };
+                build().map(|program| noted(program, Caching::NotStored(why)))
             }
         }
     }
@@ -184,13 +196,20 @@ impl Pipeline {
         }
         match fetch {
             Fetch::Skipped => Ok(program),
-            Fetch::Reloaded(sound) => Ok(sound),
-            Fetch::Done => build(),
+            Fetch::Reloaded(sound) => Ok(noted(sound, program.caching())),
+            Fetch::Done => build().map(|sound| noted(sound, program.caching())),
+        }
+    }
+
+    fn load(&self, entry: &Entry<'_>, place: &Place<'_>) -> Lookup {
+        match (self.load_under_key(entry, place), place.former) {
+            (Lookup::Miss, Some(key)) => self.load_under_key(entry, &Place { key, ..*place }),
+            (found, _) => found,
         }
     }
 
     /// A hit is verified like a build, and an entry that fails is dropped.
-    fn load(&self, entry: &Entry<'_>, place: &Place<'_>) -> Lookup {
+    fn load_under_key(&self, entry: &Entry<'_>, place: &Place<'_>) -> Lookup {
         if place.cache.is_barred(&place.key) {
             return Lookup::Barred;
         }
@@ -200,7 +219,7 @@ impl Pipeline {
             Ok(program) => {
                 lock(&self.counters).disk_hits += 1;
                 log::info!("{} is loaded from the cache", escape(entry.label));
-                Lookup::Hit(program)
+                Lookup::Hit(noted(program, Caching::Hit))
             }
             Err(error) => {
                 if error.passing().is_none() {
@@ -219,6 +238,7 @@ impl Pipeline {
     fn store(&self, entry: &Entry<'_>, place: &Place<'_>, program: &Verified, purpose: Purpose) -> Fetch {
         if !entry.is_current() {
             log::info!("{} is not cached, because its inputs changed during its build", escape(entry.label));
+            let _ = program.caching.set(Caching::NotStored("its inputs changed during its build"));
             return Fetch::Skipped;
         }
         let Some(file) = place.cache.new_entry(&place.key) else { return Fetch::Skipped };
@@ -226,12 +246,15 @@ impl Pipeline {
             Ok(payload) => payload,
             Err(error) => {
                 log::debug!("no binary to cache: {error}");
+                let _ = program.caching.set(Caching::NotStored("the driver gave no binary"));
                 return Fetch::Done;
             }
         };
         let finish = || {
-            let is_stored = file.finish(entry.label, &payload);
-            lock(&self.counters).disk_stores += u64::from(is_stored);
+            if file.finish(&entry.provenance(program).encode(), &payload) {
+                let _ = program.caching.set(Caching::Stored);
+                lock(&self.counters).disk_stores += 1;
+            }
         };
         if purpose == Purpose::Use && !self.fetching_spoils(entry) {
             finish();
@@ -239,7 +262,10 @@ impl Pipeline {
         }
         // A warm-up has the time to learn whether the driver can read its own binary.
         let mark = place.cache.mark(&place.key);
-        let Ok(reloaded) = entry.program_from(&payload) else { return Fetch::Done };
+        let Ok(reloaded) = entry.program_from(&payload) else {
+            let _ = program.caching.set(Caching::NotStored("the driver cannot load its own binary"));
+            return Fetch::Done;
+        };
         drop(mark);
         finish();
         Fetch::Reloaded(reloaded)
@@ -255,4 +281,9 @@ impl Pipeline {
         log::debug!("building {} with options {:?}", escape(entry.label), entry.options);
         build().inspect_err(|error| lock(&self.counters).failures += u64::from(error.diagnosis().is_some()))
     }
+}
+
+fn noted(program: Verified, caching: Caching) -> Verified {
+    let _ = program.caching.set(caching);
+    program
 }

@@ -1,14 +1,12 @@
 //! The one question that the library, the command and the layer ask, and its answer.
 
-use std::ffi::CStr;
 use std::sync::Arc;
 
-use super::opencl_c::OpenClC;
+use super::opencl_c::{OpenClC, Reading};
 use super::prepared::Prepared;
 use super::programs::Programs;
 use super::target::Target;
-use super::verify::Verified;
-use crate::cache::Key;
+use super::verify::{Caching, Verified};
 use crate::cl;
 use crate::spirv::Spirv;
 
@@ -24,9 +22,8 @@ pub enum Input<'a> {
     /// A loader's module, for one device. Its parts are built when they are first needed.
     Module(&'a Arc<Prepared>),
     Spirv(Objects<'a>, &'a mut dyn DriverCall),
-    OpenClC(&'a OpenClC, &'a mut dyn DriverCall),
-    /// A link of compiled OpenCL C: the objects' fingerprints, and the link's options.
-    CompiledOpenClC(&'a [Key], Option<&'a CStr>, &'a mut dyn DriverCall),
+    /// What [`Pipeline::read`](super::Pipeline::read) found in a program. A link has no source of its own.
+    OpenClC(&'a Reading, Option<&'a OpenClC>, &'a mut dyn DriverCall),
 }
 
 /// The SPIR-V of a build or a link.
@@ -55,6 +52,39 @@ pub enum Answer {
     Module(Box<Programs>),
     /// One program for all the devices, and each device's own build: the request's, then the kept ones.
     Combined { program: Arc<Verified>, builds: Vec<Arc<Verified>> },
-    /// The result of the [`DriverCall`] stands. The log has the reason.
-    LeftToDriver,
+    /// The result of the [`DriverCall`] stands.
+    LeftToDriver(Account),
+}
+
+/// What was done for a program that did not fail.
+#[derive(Clone, Copy)]
+pub struct Account {
+    pub caching: Caching,
+    pub is_verified: bool,
+}
+
+impl Answer {
+    /// The driver's own call stands, unverified. `why` says why it is not cached.
+    pub fn unchecked(why: &'static str) -> Self {
+        Self::LeftToDriver(Account { caching: Caching::NotStored(why), is_verified: false })
+    }
+
+    pub fn account(&self) -> Account {
+        let caching = match self {
+            Self::LeftToDriver(account) => return *account,
+            Self::Module(module) => Caching::of_all(module.in_use()),
+            Self::Combined { builds, .. } => Caching::of_all(builds.iter()),
+        };
+        Account { caching, is_verified: true }
+    }
+}
+
+impl Caching {
+    /// It is a hit only if each of these is, and stored only if none of them was left out.
+    pub(super) fn of_all<'a>(programs: impl Iterator<Item = &'a Arc<Verified>>) -> Self {
+        programs.map(|program| program.caching()).fold(Self::Hit, |all, next| match (all, next) {
+            (Self::NotStored(_), _) | (_, Self::Hit) => all,
+            _ => next,
+        })
+    }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 use std::ffi::{CStr, CString};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
+
+use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
+use opencl3::program::CL_PROGRAM_KERNEL_NAMES;
 
 use super::Answers;
 use super::driver_build::refused;
@@ -19,7 +22,17 @@ pub struct Verified {
     names: Vec<CString>,
     /// What its original said, if this program is made from a binary that came with answers.
     pub answers: Option<Answers>,
+    pub(super) caching: OnceLock<Caching>,
     program: cl::Program,
+}
+
+/// What the disk cache did for a program.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caching {
+    Hit,
+    Stored,
+    /// The reason.
+    NotStored(&'static str),
 }
 
 /// Expects the kernels that `spirv` declares.
@@ -36,8 +49,30 @@ pub(super) fn verify_as_original(program: cl::Program, original: &Answers) -> Re
 }
 
 /// An original build of OpenCL C, which is what later ones are compared with.
-pub(super) fn original(program: cl::Program) -> Result<Verified> {
-    check(program, std::iter::empty())
+pub(super) fn original(program: cl::Program, declared: &[CString]) -> Result<Verified> {
+    check_declared(check(program, std::iter::empty())?, declared)
+}
+
+/// Fails if a kernel that OpenCL C declares is certainly missing. The driver's own macros may have
+/// added to its name, as PoCL's do to the name of a built-in function.
+pub(super) fn check_declared(verified: Verified, declared: &[CString]) -> Result<Verified> {
+    let is_absent = |name: &&CString| {
+        !verified.names.contains(name)
+            && verified.program.kernel(name).is_err_and(|error| error.code == CL_INVALID_KERNEL_NAME)
+    };
+    let mut missing: Vec<String> =
+        declared.iter().filter(is_absent).map(|name| name.to_string_lossy().into_owned()).collect();
+    if !missing.is_empty() {
+        let found = verified.program.kernels()?.into_iter().filter_map(|kernel| kernel.symbol().ok());
+        let others: Vec<CString> = found.filter(|name| !declared.contains(name)).collect();
+        missing.retain(|name| !others.iter().any(|other| other.to_string_lossy().contains(name)));
+    }
+    if missing.is_empty() {
+        return Ok(verified);
+    }
+    let diagnosis =
+        Diagnosis { missing, declared: declared.len(), ..Diagnosis::new(Cause::KernelsDropped, "") };
+    Err(Error::diagnosed(diagnosis.with_log(verified.program.log())))
 }
 
 /// In a diagnosis, kernels have the names that the driver knows them by.
@@ -59,7 +94,13 @@ fn check(program: cl::Program, expected: impl Iterator<Item = (CString, usize)>)
         names.push(name);
     }
     if diagnosis.missing.is_empty() {
-        return Ok(Verified { spare: Mutex::new(spare), names, answers: None, program });
+        return Ok(Verified {
+            spare: Mutex::new(spare),
+            names,
+            answers: None,
+            caching: OnceLock::new(),
+            program,
+        });
     }
     let known: HashSet<CString> = names.into_iter().collect();
     let found = program.kernels().unwrap_or_default().into_iter().filter_map(|kernel| kernel.symbol().ok());
@@ -86,6 +127,26 @@ impl Verified {
     /// A new object for one of its kernels, if it has any.
     pub fn any_new_kernel(&self) -> Option<cl::Kernel> {
         self.program.kernel(self.names.first()?).ok()
+    }
+
+    pub fn caching(&self) -> Caching {
+        self.caching
+            .get()
+            .copied()
+            .unwrap_or(Caching::NotStored("the cache cannot be written, or is too small"))
+    }
+
+    /// For people to read.
+    pub fn kernel_names(&self) -> Vec<String> {
+        if !self.names.is_empty() {
+            return self.names.iter().map(|name| name.to_string_lossy().into_owned()).collect();
+        }
+        let list = self.program.ask(CL_PROGRAM_KERNEL_NAMES).unwrap_or_default();
+        String::from_utf8_lossy(&list)
+            .split([';', '\0'])
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn program(&self) -> &cl::Program {

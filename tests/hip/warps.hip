@@ -118,8 +118,9 @@ __global__ void in_groups(int *out) {
 
 void groups() {
   int *out = zeros<int>(7 * 64);
-  in_groups<<<1, dim3(16, 4)>>>(out);
-  LAUNCHED;
+  void *parameters[] = {&out};
+  FAILS(hipLaunchCooperativeKernel(in_groups, 2, 64, parameters, 0, 0), hipErrorCooperativeLaunchTooLarge);
+  OK(hipLaunchCooperativeKernel(in_groups, 1, dim3(16, 4), parameters, 0, 0));
   EQUAL(fetch(out), 2016);
   int wanted[] = {376, 19, 18, 0b100100, 0, 2}, *of_16 = out + 7 * 16;
   for (int i = 0; i < 6; i++) EQUAL(fetch(of_16 + 1 + i), wanted[i]);

@@ -22,7 +22,7 @@ static HOST: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// Copies in each fixture of `spirv/fixtures/layer`, as OpenCL C and as SPIR-V.
-fn with_sources(sandbox: Sandbox) -> Sandbox {
+pub fn with_sources(sandbox: Sandbox) -> Sandbox {
     for file in files_in(&root().join("spirv/fixtures/layer")) {
         sandbox.write(file.file_name().unwrap(), std::fs::read(&file).unwrap());
     }
@@ -30,21 +30,21 @@ fn with_sources(sandbox: Sandbox) -> Sandbox {
 }
 
 /// `line` is a shell command, in which `host` is the program, and `run` is `spvload run --summary`.
-fn shell(sandbox: &Sandbox, line: &str) -> Command {
+pub fn shell(sandbox: &Sandbox, line: &str) -> Command {
     let line = line.replace("host ", "\"$HOST\" ").replace("run ", "\"$SPVLOAD\" run --summary ");
     let mut command = sandbox.command("sh");
     command.args(["-c", &line]).env("HOST", &*HOST).env("SPVLOAD", SPVLOAD).env("KERNEL", "k");
     command
 }
 
-fn ran(sandbox: &Sandbox, line: &str) -> Ran {
+pub fn ran(sandbox: &Sandbox, line: &str) -> Ran {
     shell(sandbox, line).exits(0)
 }
 
 /// Checks that the host prints the same without the layer, under it with an empty cache, and under
 /// it again with the cache filled. Returns the last run.
 #[track_caller]
-fn same_as_without_layer(sandbox: &Sandbox, environment: &str, arguments: &str) -> Ran {
+pub fn same_as_without_layer(sandbox: &Sandbox, environment: &str, arguments: &str) -> Ran {
     let plain = ran(sandbox, &format!("{environment} host {arguments}")).stdout;
     let [_, warm] = ["cold", "warm"].map(|which| {
         let layered = ran(sandbox, &format!("{environment} run --fill -- host {arguments}"));
@@ -335,54 +335,6 @@ fn a_strict_driver_takes_a_variable_that_nothing_reads_and_no_wrong_result_follo
 }
 
 #[test]
-fn on_intel_no_change_to_a_header_gives_a_stale_hit() {
-    let sandbox = Sandbox::new("intel");
-    sandbox.write("main.cl", "#include \"outer.h\"\nkernel void k(global int *out) { *out = VALUE; }");
-    sandbox.write("far/outer.h", "#include \"inner.h\"");
-    let gives = |line: &str, result: u32, counts: &str| {
-        ran(&sandbox, line).says(&format!("result {result}\n")).says(counts);
-    };
-    let build = "OPTIONS='-I far' run -- host build main.cl";
-    for value in [1, 2] {
-        sandbox.write("far/inner.h", format!("#define VALUE {value}"));
-        gives(build, value, "1 build, 0 cache hits");
-        gives(build, value, "0 builds, 1 cache hit");
-    }
-    sandbox.write("far/outer.h", "#define NAME \"inner.h\"\n#include NAME");
-    (0..2).for_each(|_| gives(build, 2, "0 builds, 0 cache hits"));
-
-    sandbox.write("main.cl", "#include \"given.h\"\nkernel void k(global int *out) { *out = VALUE; }");
-    for (value, counts) in [(3, "1 build"), (4, "1 build"), (3, "1 cache hit")] {
-        gives(&format!("HEADER='#define VALUE {value}' run -- host linked main.cl"), value, counts);
-    }
-}
-
-#[test]
-fn on_intel_no_compiler_setting_gives_a_stale_hit() {
-    let sandbox = with_sources(Sandbox::new("intel"));
-    let build = "run -- host build kernels.cl";
-    ran(&sandbox, &format!("OPENCL_PROGRAM_COMPILE_OPTIONS=-DVALUE=5 {build}")).says("result 5");
-    ran(&sandbox, build).says("result 40");
-    for (setting, counts) in [("True", "0 cache hits"), ("False", "1 cache hit")] {
-        sandbox.write("cl.cfg", format!("# A comment\nCL_CONFIG_USE_FAST_RELAXED_MATH = {setting}\n"));
-        ran(&sandbox, build).says(counts);
-    }
-}
-
-#[test]
-#[ignore = "needs PoCL"]
-fn on_pocl_the_cache_is_filled_only_on_request_and_follows_its_flags() {
-    let sandbox = with_sources(Sandbox::new("pocl"));
-    ran(&sandbox, "run -- host build kernels.cl").says("--fill stores them");
-    assert!(sandbox.entries().is_empty());
-    ran(&sandbox, "run --fill -- host build kernels.cl");
-    ran(&sandbox, "run -- host build kernels.cl").says("1 cache hit");
-    ran(&sandbox, "POCL_EXTRA_BUILD_FLAGS=-DVALUE=5 run -- host build kernels.cl")
-        .says("result 5")
-        .says("0 cache hits");
-}
-
-#[test]
 fn on_intel_a_bad_cache_or_a_bad_setting_fails_no_build() {
     let sandbox = with_sources(Sandbox::new("intel"));
     for file in ["kernels.cl", "kernels.spv"] {
@@ -417,7 +369,7 @@ fn sixteen_copies_make_one_build() {
     sandbox.write("copies", copies.replace("host ", "\"$HOST\" "));
     // With one `spvload run` inside another, both must print the same summary.
     let both = ran(&sandbox, "run --fill -- run -- sh copies");
-    for counts in ["16 programs", "1 build, 15 cache hits"] {
+    for counts in ["32 programs", "1 build, 15 cache hits, 16 from binaries"] {
         assert_eq!(both.stderr.matches(counts).count(), 2, "{both:?}");
     }
 }

@@ -1,14 +1,15 @@
 //! The layer's entry points. Each counts the call, may fail it, and passes it to a hook or on to
 //! the driver. Every OpenCL parameter fits a register or a stack slot, so all are `usize` here.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+
+use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use crate::{coarse, device, faults, program};
 
-const TABLE_SIZE: usize = 256;
+const TABLE_SIZE: usize = size_of::<cl_icd_dispatch>() / size_of::<usize>();
 
-static DRIVER: OnceLock<Vec<usize>> = OnceLock::new();
+static DRIVER: [AtomicUsize; TABLE_SIZE] = [const { AtomicUsize::new(0) }; TABLE_SIZE];
 static CALLS: [AtomicI64; TABLE_SIZE] = [const { AtomicI64::new(0) }; TABLE_SIZE];
 pub static REFERENCES: AtomicI64 = AtomicI64::new(0);
 pub static REACHABLE: AtomicI64 = AtomicI64::new(0);
@@ -109,6 +110,12 @@ macro_rules! word {
     };
 }
 
+macro_rules! slot {
+    ($name:ident) => {
+        std::mem::offset_of!(opencl_sys::cl_icd::cl_icd_dispatch, $name) / size_of::<usize>()
+    };
+}
+
 macro_rules! hook_or {
     ($driver:path) => {
         $driver
@@ -119,13 +126,13 @@ macro_rules! hook_or {
 }
 
 macro_rules! layer {
-    ($($slot:literal $name:ident($($arg:ident)*) $kind:ident $(=> $hook:path)?;)*) => {
+    ($($name:ident($($arg:ident)*) $kind:ident $(=> $hook:path)?;)*) => {
         /// The functions of the driver underneath.
         #[allow(non_snake_case, clippy::too_many_arguments)]
         pub mod driver {
             $(#[inline]
             pub fn $name([$($arg),*]: [usize; [$(stringify!($arg)),*].len()]) -> usize {
-                let address = super::DRIVER.get().map_or(0, |table| table[$slot]);
+                let address = super::DRIVER[slot!($name)].load(super::Relaxed);
                 // SAFETY: the slot holds this function, and the arguments are the application's.
                 unsafe { std::mem::transmute::<usize, extern "C" fn($(word!($arg)),*) -> usize>(address)($($arg),*) }
             })*
@@ -135,71 +142,70 @@ macro_rules! layer {
             extern "C" fn entry($($arg: usize),*) -> usize {
                 let arguments = [$($arg),*];
                 let call = || hook_or!(driver::$name $(, $hook)?)(arguments);
-                intercept($slot, stringify!($name), Kind::$kind, arguments[arguments.len() - 1], call)
+                intercept(slot!($name), stringify!($name), Kind::$kind, arguments[arguments.len() - 1], call)
             }
-            ($slot, stringify!($name), entry as *const ())
+            (slot!($name), stringify!($name), entry as *const ())
         }),*];
     };
 }
 
-// The numbers are positions in `cl_icd_dispatch`.
 layer! {
-    0 clGetPlatformIDs(a b c) Status;
-    1 clGetPlatformInfo(a b c d e) Status;
-    2 clGetDeviceIDs(a b c d e) Status;
-    3 clGetDeviceInfo(a b c d e) Status => device::info;
-    4 clCreateContext(a b c d e f) Create => device::create_context;
-    6 clRetainContext(a) Retain;
-    7 clReleaseContext(a) Release;
-    8 clGetContextInfo(a b c d e) Status;
-    9 clCreateCommandQueue(a b c d) Create;
-    123 clCreateCommandQueueWithProperties(a b c d) Create;
-    10 clRetainCommandQueue(a) Retain;
-    11 clReleaseCommandQueue(a) Release;
-    12 clGetCommandQueueInfo(a b c d e) Status;
-    14 clCreateBuffer(a b c d e) Create;
-    146 clCreateBufferWithProperties(a b c d e f) Create;
-    20 clGetMemObjectInfo(a b c d e) Status;
-    17 clRetainMemObject(a) Retain;
-    18 clReleaseMemObject(a) Release;
-    83 clSetMemObjectDestructorCallback(a b c) Status;
-    138 clCreateProgramWithIL(a b c d) Create => program::from_spirv;
-    27 clCreateProgramWithBinary(a b c d e f g) Create => program::from_binary;
-    28 clRetainProgram(a) Retain;
-    29 clReleaseProgram(a) Release;
-    30 clBuildProgram(a b c d e f) Status => program::build;
-    32 clGetProgramInfo(a b c d e) Status => program::info;
-    33 clGetProgramBuildInfo(a b c d e f) Status => program::build_info;
-    34 clCreateKernel(a b c) Create => program::create_kernel;
-    35 clCreateKernelsInProgram(a b c d) Status => program::create_kernels;
-    36 clRetainKernel(a) Retain;
-    37 clReleaseKernel(a) Release => coarse::release_kernel;
-    38 clSetKernelArg(a b c d) Status => coarse::set_value;
-    134 clSetKernelArgSVMPointer(a b c) Status => coarse::set_pointer;
-    135 clSetKernelExecInfo(a b c d) Status => coarse::set_reachable;
-    39 clGetKernelInfo(a b c d e) Status => program::kernel_info;
-    40 clGetKernelWorkGroupInfo(a b c d e f) Status;
-    142 clGetKernelSubGroupInfo(a b c d e f g h) Status;
-    59 clEnqueueNDRangeKernel(a b c d e f g h i) Enqueue => coarse::launch;
-    48 clEnqueueReadBuffer(a b c d e f g h i) Enqueue;
-    49 clEnqueueWriteBuffer(a b c d e f g h i) Enqueue;
-    50 clEnqueueCopyBuffer(a b c d e f g h i) Enqueue;
-    102 clEnqueueFillBuffer(a b c d e f g h i) Enqueue;
-    105 clEnqueueMarkerWithWaitList(a b c d) Enqueue;
-    106 clEnqueueBarrierWithWaitList(a b c d) Enqueue;
-    129 clEnqueueSVMMemcpy(a b c d e f g h) Enqueue => coarse::copy;
-    130 clEnqueueSVMMemFill(a b c d e f g h) Enqueue => coarse::fill;
-    131 clEnqueueSVMMap(a b c d e f g h) Enqueue => coarse::map;
-    132 clEnqueueSVMUnmap(a b c d e) Enqueue => coarse::unmap;
-    126 clSVMAlloc(a b c d) Allocate => coarse::allocate;
-    127 clSVMFree(a b) Release => coarse::free;
-    84 clCreateUserEvent(a b) Create;
-    41 clWaitForEvents(a b) Status => coarse::wait;
-    42 clGetEventInfo(a b c d e) Status;
-    43 clRetainEvent(a) Retain;
-    44 clReleaseEvent(a) Release;
-    46 clFlush(a) Status;
-    47 clFinish(a) Status => coarse::finish;
+    clGetPlatformIDs(a b c) Status;
+    clGetPlatformInfo(a b c d e) Status;
+    clGetDeviceIDs(a b c d e) Status;
+    clGetDeviceInfo(a b c d e) Status => device::info;
+    clCreateContext(a b c d e f) Create => device::create_context;
+    clRetainContext(a) Retain;
+    clReleaseContext(a) Release;
+    clGetContextInfo(a b c d e) Status;
+    clCreateCommandQueue(a b c d) Create;
+    clCreateCommandQueueWithProperties(a b c d) Create;
+    clRetainCommandQueue(a) Retain;
+    clReleaseCommandQueue(a) Release;
+    clGetCommandQueueInfo(a b c d e) Status;
+    clCreateBuffer(a b c d e) Create;
+    clCreateBufferWithProperties(a b c d e f) Create;
+    clGetMemObjectInfo(a b c d e) Status;
+    clRetainMemObject(a) Retain;
+    clReleaseMemObject(a) Release;
+    clSetMemObjectDestructorCallback(a b c) Status;
+    clCreateProgramWithIL(a b c d) Create => program::from_spirv;
+    clCreateProgramWithBinary(a b c d e f g) Create => program::from_binary;
+    clRetainProgram(a) Retain;
+    clReleaseProgram(a) Release;
+    clBuildProgram(a b c d e f) Status => program::build;
+    clGetProgramInfo(a b c d e) Status => program::info;
+    clGetProgramBuildInfo(a b c d e f) Status => program::build_info;
+    clCreateKernel(a b c) Create => program::create_kernel;
+    clCreateKernelsInProgram(a b c d) Status => program::create_kernels;
+    clRetainKernel(a) Retain;
+    clReleaseKernel(a) Release => coarse::release_kernel;
+    clSetKernelArg(a b c d) Status => coarse::set_value;
+    clSetKernelArgSVMPointer(a b c) Status => coarse::set_pointer;
+    clSetKernelExecInfo(a b c d) Status => coarse::set_reachable;
+    clGetKernelInfo(a b c d e) Status => program::kernel_info;
+    clGetKernelWorkGroupInfo(a b c d e f) Status;
+    clGetKernelSubGroupInfo(a b c d e f g h) Status;
+    clEnqueueNDRangeKernel(a b c d e f g h i) Enqueue => coarse::launch;
+    clEnqueueReadBuffer(a b c d e f g h i) Enqueue;
+    clEnqueueWriteBuffer(a b c d e f g h i) Enqueue;
+    clEnqueueCopyBuffer(a b c d e f g h i) Enqueue;
+    clEnqueueFillBuffer(a b c d e f g h i) Enqueue;
+    clEnqueueMarkerWithWaitList(a b c d) Enqueue;
+    clEnqueueBarrierWithWaitList(a b c d) Enqueue;
+    clEnqueueSVMMemcpy(a b c d e f g h) Enqueue => coarse::copy;
+    clEnqueueSVMMemFill(a b c d e f g h) Enqueue => coarse::fill;
+    clEnqueueSVMMap(a b c d e f g h) Enqueue => coarse::map;
+    clEnqueueSVMUnmap(a b c d e) Enqueue => coarse::unmap;
+    clSVMAlloc(a b c d) Allocate => coarse::allocate;
+    clSVMFree(a b) Release => coarse::free;
+    clCreateUserEvent(a b) Create;
+    clWaitForEvents(a b) Status => coarse::wait;
+    clGetEventInfo(a b c d e) Status;
+    clRetainEvent(a) Retain;
+    clReleaseEvent(a) Release;
+    clFlush(a) Status;
+    clFinish(a) Status => coarse::finish;
 }
 
 pub fn count(name: &str) -> Option<i64> {
@@ -223,11 +229,35 @@ extern "C" fn clGetLayerInfo(name: u32, size: usize, out: usize, needed: usize) 
 
 #[unsafe(no_mangle)]
 extern "C" fn clInitLayer(count: u32, driver: usize, count_out: usize, table_out: usize) -> i32 {
-    static OURS: OnceLock<Vec<usize>> = OnceLock::new();
-    let mut table = DRIVER.get_or_init(|| array(driver, count as usize).to_vec()).clone();
-    ENTRIES.iter().for_each(|&(slot, _, entry)| table[slot] = entry as usize);
-    faults::set(&std::env::var("SPVFAULT").unwrap_or_default());
+    start(count, driver, count_out, table_out)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn clInitLayerWithProperties(
+    count: u32,
+    driver: usize,
+    count_out: usize,
+    table_out: usize,
+    _: usize,
+) -> i32 {
+    start(count, driver, count_out, table_out)
+}
+
+fn start(count: u32, driver: usize, count_out: usize, table_out: usize) -> i32 {
+    let table: &mut [usize] = array(driver, count as usize).to_vec().leak();
+    // A layer that is listed twice acts once.
+    if DRIVER[0].load(Relaxed) == 0 {
+        DRIVER.iter().zip(&*table).for_each(|(slot, &address)| slot.store(address, Relaxed));
+        ENTRIES.iter().for_each(|&(slot, _, entry)| table[slot] = entry as usize);
+        faults::set(&std::env::var("SPVFAULT").unwrap_or_default());
+    }
     put(count_out, count);
-    put(table_out, OURS.get_or_init(|| table).as_ptr());
+    put(table_out, table.as_ptr());
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn clDeinitLayer() -> i32 {
+    DRIVER.iter().for_each(|slot| slot.store(0, Relaxed));
     0
 }

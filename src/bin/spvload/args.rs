@@ -40,6 +40,12 @@ pub struct RunArgs {
     /// Fill the cache even where that is slow, as on PoCL
     #[arg(long)]
     pub fill: bool,
+    /// Exit with 125 if no process used the layer, or a program was built that it could not verify
+    #[arg(long)]
+    pub require: bool,
+    /// Write what became of each build to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
     /// Become the program, as the child of this process
     #[arg(long, hide = true)]
     pub child_of: Option<i32>,

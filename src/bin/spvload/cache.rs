@@ -5,7 +5,8 @@ use std::time::UNIX_EPOCH;
 
 use indicatif::{BinaryBytes, HumanDuration};
 use serde_json::{Value, json};
-use spvload::unstable::text::escape;
+use spvload::unstable::cache::Provenance;
+use spvload::unstable::text::{display_name, escape};
 use spvload::{Cache, CacheEntry, Loader};
 
 use crate::args::CacheAction;
@@ -68,17 +69,43 @@ fn list(entries: &[CacheEntry], out: Option<&mut Output>) -> Value {
     let Some(out) = out else {
         let row = |entry: &CacheEntry| {
             let last_used = entry.last_used.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-            json!({ "key": entry.key, "bytes": entry.size, "last_used": last_used, "label": entry.label() })
+            let origin = json!(Provenance::of(entry));
+            json!({
+                "key": entry.key, "bytes": entry.size, "last_used": last_used, "label": entry.label(),
+                "program": origin["program"], "device": origin["device"],
+                "kernels": origin["kernels"], "kernel_count": origin["kernel_count"],
+            })
         };
         return json!({ "entries": entries.iter().map(row).collect::<Vec<Value>>() });
     };
     let rows = entries.iter().map(|entry| {
         let age = format!("{} ago", HumanDuration(entry.last_used.elapsed().unwrap_or_default()));
         let label = entry.label().unwrap_or_else(|| "(damaged, or of another release)".to_owned());
-        vec![plain(&entry.key[..16]), plain(BinaryBytes(entry.size)), plain(age), plain(label)]
+        let (program, kernels) = Provenance::of(entry)
+            .map(|origin| (origin.program.clone(), first_kernels(&origin)))
+            .unwrap_or_default();
+        vec![
+            plain(&entry.key[..16]),
+            plain(BinaryBytes(entry.size)),
+            plain(age),
+            plain(program),
+            plain(kernels),
+            plain(label),
+        ]
     });
     out.table(
-        &[heading(&["key", "size", "last used", "stored for"])].into_iter().chain(rows).collect::<Vec<_>>(),
+        &[heading(&["key", "size", "last used", "made by", "kernels", "stored for"])]
+            .into_iter()
+            .chain(rows)
+            .collect::<Vec<_>>(),
     );
     Value::Null
+}
+
+fn first_kernels(origin: &Provenance) -> String {
+    let names: Vec<String> = origin.kernels.iter().map(|name| display_name(name, false)).collect();
+    match origin.kernel_count.saturating_sub(names.len()) {
+        0 => names.join(", "),
+        others => format!("{} and {others} more", names.join(", ")),
+    }
 }

@@ -2,103 +2,89 @@
 //!
 //! Comments, strings and conditions are not told from code. That finds too much, and never too little.
 
-use std::collections::HashSet;
-
 use memchr::memmem;
 
-/// Why a program's result cannot be known from its inputs.
-pub type Doubt = &'static str;
+use super::Doubt;
+use super::tokens::{self, Token, holds, is_in_word, skip_blanks_and_comments};
+use crate::spirv::HashSet;
 
-const UNKNOWABLE: [&str; 6] =
-    ["__TIME__", "__DATE__", "__TIMESTAMP__", "__has_include", "__has_include_next", "__has_embed"];
-
-fn holds(text: &[u8], part: &str) -> bool {
-    memmem::find(text, part.as_bytes()).is_some()
+pub enum Directive<'a> {
+    Include(&'a [u8]),
+    /// Macros make the file's name from these.
+    ComputedInclude(Vec<Token>),
+    /// The macro's name, and the text from there on.
+    Define(&'a [u8], &'a [u8]),
 }
 
-fn is_in_word(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || *byte == b'_'
+fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().take_while(|byte| is_in_word(byte)).count())
 }
 
-/// Joins each line that ends in a backslash to the next.
-pub fn splice(text: &[u8]) -> Result<Vec<u8>, Doubt> {
-    if holds(text, "??=") || holds(text, "??/") {
-        return Err("it may have trigraphs");
-    }
-    let mut pieces = text.split(|&byte| byte == b'\\');
-    let mut spliced = pieces.next().unwrap_or_default().to_vec();
-    for piece in pieces {
-        let blanks = piece.iter().take_while(|byte| b" \t\x0b\x0c".contains(byte)).count();
-        match &piece[blanks..] {
-            [b'\r', b'\n', rest @ ..] | [b'\n', b'\r', rest @ ..] | [b'\n' | b'\r', rest @ ..] => {
-                spliced.extend(rest)
-            }
-            _ => spliced.extend([b"\\", piece].concat()),
-        }
-    }
-    Ok(spliced)
-}
-
-fn skip_blanks_and_comments(mut text: &[u8]) -> &[u8] {
-    loop {
-        text = match text {
-            // Clang takes Unicode's spaces too.
-            [b' ' | b'\t' | b'\x0b' | b'\x0c' | 0 | 0x80.., rest @ ..] => rest,
-            [b'/', b'*', rest @ ..] => memmem::find(rest, b"*/").map_or(&[], |end| &rest[end + 2..]),
-            _ => return text,
-        };
-    }
-}
-
-/// The names of the files that a spliced text may include.
-pub fn includes(text: &[u8]) -> Result<Vec<&[u8]>, Doubt> {
+pub fn directives(text: &[u8]) -> Result<Vec<Directive<'_>>, Doubt> {
     let hashes = memchr::memchr_iter(b'#', text).map(|at| at + 1);
-    let mut names: Vec<&[u8]> = Vec::new();
+    let mut found: Vec<Directive<'_>> = Vec::new();
     for start in hashes.chain(memmem::find_iter(text, b"%:").map(|at| at + 2)) {
         let directive = skip_blanks_and_comments(&text[start..]);
         if matches!(directive, [b'\\', b'u' | b'U' | b'N', ..]) {
             return Err("a directive may start with an escaped space");
         }
-        let (word, rest) = directive.split_at(directive.iter().take_while(|byte| is_in_word(byte)).count());
-        if !matches!(word, b"include" | b"include_next" | b"import" | b"embed" | b"__include_macros") {
-            continue;
-        }
-        let (end, rest) = match skip_blanks_and_comments(rest) {
-            [b'"', rest @ ..] => (b'"', rest),
-            [b'<', rest @ ..] => (b'>', rest),
-            _ => return Err("it may have a computed #include"),
+        let (word, rest) = first_word(directive);
+        let operand = skip_blanks_and_comments(rest);
+        let up_to = |end: u8| {
+            &operand[1..1 + memchr::memchr2(end, b'\n', &operand[1..]).unwrap_or(operand.len() - 1)]
         };
-        names.push(&rest[..memchr::memchr2(end, b'\n', rest).unwrap_or(rest.len())]);
+        match word {
+            b"define" => found.push(Directive::Define(first_word(operand).0, operand)),
+            b"include" | b"include_next" | b"import" | b"embed" | b"__include_macros" => {
+                found.push(match operand {
+                    [b'"', ..] => Directive::Include(up_to(b'"')),
+                    [b'<', ..] => Directive::Include(up_to(b'>')),
+                    _ => Directive::ComputedInclude(tokens::line(operand).0),
+                })
+            }
+            _ => {}
+        }
     }
-    Ok(names)
+    Ok(found)
 }
 
-/// Fails if the texts use the clock or look at the disk, even by a name that is pasted together.
-pub fn check_macros<'a>(texts: impl Iterator<Item = &'a [u8]>) -> Result<(), Doubt> {
-    let (mut pieces, mut pastes): (HashSet<&[u8]>, bool) = (HashSet::new(), false);
-    for text in texts {
-        pastes |= holds(text, "##") || holds(text, "%:%:");
-        pieces.extend(text.split(|byte| !is_in_word(byte)));
-    }
-    let can_be_made = |name: &[u8]| {
-        // The lengths of the name's beginnings that can be pasted from pieces.
-        let mut made: Vec<usize> = vec![0];
-        for end in 1..=name.len() {
-            if made.iter().any(|&start| (start == 0 || pastes) && pieces.contains(&name[start..end])) {
-                made.push(end);
-            }
+/// All the words of some texts.
+#[derive(Default)]
+pub struct Words<'a> {
+    words: HashSet<&'a [u8]>,
+    are_pasted: bool,
+}
+
+impl<'a> Words<'a> {
+    pub fn of(texts: impl Iterator<Item = &'a [u8]>) -> Self {
+        let mut all = Self::default();
+        for text in texts {
+            all.are_pasted |= holds(text, "##") || holds(text, "%:%:");
+            all.words.extend(text.split(|byte| !is_in_word(byte)).filter(|word| !word.is_empty()));
         }
-        made.last() == Some(&name.len())
-    };
-    if UNKNOWABLE.iter().any(|name| can_be_made(name.as_bytes())) {
-        return Err("it may use the time, or ask whether a file exists");
+        all
     }
-    Ok(())
+
+    pub fn has(&self, word: &str) -> bool {
+        self.words.contains(word.as_bytes())
+    }
+
+    /// Whether the word is there, or can be pasted from up to three that are. With more pieces than
+    /// that, the single letters of any large program would spell everything.
+    pub fn can_make(&self, word: &str) -> bool {
+        let is_piece = |piece: &str| piece.is_empty() || self.has(piece);
+        let mut cuts = (0..word.len()).flat_map(|one| (one..word.len()).map(move |two| (one, two)));
+        self.has(word)
+            || self.are_pasted
+                && cuts
+                    .any(|(one, two)| [&word[..one], &word[one..two], &word[two..]].into_iter().all(is_piece))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::program::opencl_c::tokens::splice;
 
     #[test]
     fn every_spelling_of_an_include_is_found() {
@@ -109,17 +95,21 @@ mod tests {
             "#import \"a.h\"",
             "#\u{a0}include\u{2003}<a.h>",
         ] {
-            assert_eq!(includes(&splice(text.as_bytes()).unwrap()).unwrap(), [b"a.h"], "{text}");
+            let spliced = splice(text.as_bytes()).unwrap();
+            assert!(matches!(directives(&spliced).unwrap()[..], [Directive::Include(b"a.h")]), "{text}");
         }
-        assert!(includes(b"#include NAME").is_err() && splice(b"??=include <a.h>").is_err());
-        assert!(includes(b"#\\u00a0include <a.h>").is_err());
-        assert!(includes(b"#define included(x) #x").unwrap().is_empty());
+        assert!(splice(b"??=include <a.h>").is_err() && directives(b"#\\u00a0include <a.h>").is_err());
+        assert!(matches!(
+            directives(b"#define included(x) #x").unwrap()[..],
+            [Directive::Define(b"included", _)]
+        ));
     }
 
     #[test]
-    fn the_clock_is_found_when_it_is_pasted() {
-        let check = |texts: [&str; 2]| check_macros(texts.into_iter().map(str::as_bytes));
-        assert!(check(["#define CAT(a, b) a##b", "CAT(__TI, ME__)"]).is_err());
-        assert!(check(["a##b", "MY__TIME__"]).is_ok() && check(["__TI", "ME__"]).is_ok());
+    fn a_word_is_found_when_it_is_pasted() {
+        let is_found =
+            |texts: [&str; 2]| Words::of(texts.into_iter().map(str::as_bytes)).can_make("__TIME__");
+        assert!(is_found(["#define CAT(a, b) a##b", "CAT(__TI, ME__)"]) && is_found(["a##b", "__ TIME"]));
+        assert!(!is_found(["a##b", "MY__TIME__"]) && !is_found(["__TI", "ME__"]));
     }
 }

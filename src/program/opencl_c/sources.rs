@@ -1,47 +1,71 @@
-//! Hashes a text with every header that it may include.
+//! Gathers a text with every header that it may include.
 //!
-//! Drivers search in different orders, so each place where a header might be counts, whether or
-//! not it is there.
+//! Drivers search in different orders, so a header counts in each place where one might look for it.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
 
-use crate::cache::{Key, KeyBuilder};
-
-use super::directives::{self, Doubt};
+use super::directives::{Directive, directives};
+use super::macros::Macros;
+use super::options::Options;
+use super::tokens::{Token, splice};
+use super::{Doubt, OpenClC};
+use crate::spirv::{HashMap, HashSet};
 
 /// Where a compiler may look without being told.
 const USUAL_FOLDERS: [&str; 3] = [".", "/usr/local/include", "/usr/include"];
-/// Options that name no file.
-const HARMLESS_OPTIONS: [&str; 9] =
-    ["-w", "-g", "-g0", "-gline-tables-only", "-O0", "-O1", "-O2", "-O3", "-Os"];
-/// How others start that name none.
-const HARMLESS_STARTS: [&str; 4] = ["-D", "-U", "-cl-", "-W"];
-const MOST_PLACES: usize = 20_000;
+const MOST_HEADERS: usize = 20_000;
+/// A folder is listed once it has been asked for so many names, which then is quicker.
+const LOOKUPS_BEFORE_LISTING: usize = 32;
 
 /// The folder that a text lies in.
+#[derive(Clone)]
 enum Home {
     Disk(PathBuf),
     /// The host gave the text under a name with this folder. A driver may put that anywhere.
     Given(PathBuf),
 }
 
-impl Home {
-    /// Where a compiler may look for a file that the text includes.
-    fn places(&self, name: &Path, folders: &[PathBuf]) -> Result<Vec<PathBuf>, Doubt> {
-        let mut places: Vec<PathBuf> = folders.iter().map(|folder| folder.join(name)).collect();
-        match self {
-            Self::Disk(own) => places.push(own.join(name)),
-            Self::Given(_) if name.is_relative() && name.iter().any(|step| step == "..") => {
-                return Err("an #include leads out of a folder that the driver chooses");
-            }
-            Self::Given(own) => places.extend(folders.iter().map(|folder| folder.join(own).join(name))),
-        }
-        Ok(places)
-    }
+pub struct Header {
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
+    /// Its device and inode.
+    pub identity: (u64, u64),
+}
+
+/// A header that an `#include` may mean, told without its path.
+pub struct Finding {
+    /// The position of the including text among [`Sources::texts`].
+    pub text: usize,
+    pub name: Vec<u8>,
+    /// 0 for the including text's own folder, and otherwise the number of a folder that is searched.
+    pub folder: usize,
+    /// Its position among [`Sources::headers`].
+    pub header: usize,
+}
+
+#[derive(Default)]
+pub struct Sources {
+    /// With their lines joined: the program, the headers that it was given, and those on disk.
+    pub texts: Vec<Vec<u8>>,
+    pub headers: Vec<Header>,
+    pub findings: Vec<Finding>,
+    pub macros: Macros,
+    homes: Vec<Home>,
+    folders: Vec<PathBuf>,
+    /// The header that each path has led to.
+    visited: HashMap<PathBuf, usize>,
+    listings: HashMap<PathBuf, Listing>,
+}
+
+enum Listing {
+    AskedTimes(usize),
+    /// In lower case, since a file system may ignore case.
+    Names(HashSet<OsString>),
+    Unreadable,
 }
 
 fn as_path(name: &[u8]) -> &Path {
@@ -52,154 +76,125 @@ fn folder_of(path: &Path) -> PathBuf {
     path.parent().unwrap_or(path).to_owned()
 }
 
-/// `headers` are those of `clCompileProgram`, by name.
-pub fn fingerprint(text: &[u8], options: &str, headers: &[(Vec<u8>, Vec<u8>)]) -> Result<Key, Doubt> {
-    let mut folders = include_folders(options)?;
-    folders.extend(USUAL_FOLDERS.map(PathBuf::from));
-    // PoCL compiles the text from a file there.
-    folders.extend(std::env::var_os("POCL_CACHE_DIR").map(PathBuf::from));
-    let mut key = KeyBuilder::default().field("OpenCL C").field(text).field(options);
-    let mut texts: Vec<(Vec<u8>, Home)> = vec![(directives::splice(text)?, Home::Given(PathBuf::new()))];
-    for (name, header) in headers {
-        key = key.field(name).field(header);
-        texts.push((directives::splice(header)?, Home::Given(folder_of(as_path(name)))));
-    }
-    let mut visited: HashSet<PathBuf> = HashSet::new();
-    let mut next: usize = 0;
-    while let Some((text, home)) = texts.get(next) {
-        next += 1;
-        let mut paths: Vec<PathBuf> = Vec::new();
-        for name in directives::includes(text)? {
-            paths.extend(home.places(as_path(name), &folders)?);
+impl Sources {
+    pub fn gather(program: &OpenClC, options: &Options<'_>) -> Result<Self, Doubt> {
+        let mut sources = Self { folders: options.folders.clone(), ..Self::default() };
+        sources.folders.extend(USUAL_FOLDERS.map(PathBuf::from));
+        // PoCL compiles the text from a file there.
+        sources.folders.extend(std::env::var_os("POCL_CACHE_DIR").map(PathBuf::from));
+        for definition in &options.definitions {
+            sources.macros.define(
+                definition.split([' ', '(']).next().unwrap_or_default().as_bytes(),
+                definition.as_bytes(),
+            );
         }
-        for path in paths {
-            if !visited.insert(path.clone()) {
-                continue;
+        sources.add_text(&program.text, Home::Given(PathBuf::new()))?;
+        for (name, header) in &program.headers {
+            sources.add_text(header, Home::Given(folder_of(as_path(name))))?;
+        }
+
+        let mut computed: Vec<(usize, Vec<Token>)> = Vec::new();
+        let mut followed: HashSet<(usize, Vec<u8>)> = HashSet::default();
+        let mut next: usize = 0;
+        // A header that macros name may define more macros, so this goes on until nothing is new.
+        while next < sources.texts.len() {
+            while next < sources.texts.len() {
+                computed.extend(sources.scan(next)?.into_iter().map(|operand| (next, operand)));
+                next += 1;
             }
-            if visited.len() > MOST_PLACES {
-                return Err("it includes too much");
-            }
-            if let Some(header) = read(&path)? {
-                key = key.field(path.as_os_str().as_bytes()).field(&header);
-                texts.push((directives::splice(&header)?, Home::Disk(folder_of(&path))));
+            for (text, operand) in &computed {
+                for name in sources.macros.file_names(operand)? {
+                    if followed.insert((*text, name.clone())) {
+                        sources.follow(*text, &name)?;
+                    }
+                }
             }
         }
+        Ok(sources)
     }
-    directives::check_macros(texts.iter().map(|(text, _)| text.as_slice()).chain([options.as_bytes()]))?;
-    Ok(key.finish())
-}
 
-fn read(path: &Path) -> Result<Option<Vec<u8>>, Doubt> {
-    const UNREADABLE: Doubt = "a header cannot be read";
-    match std::fs::metadata(path) {
-        Ok(found) if found.is_dir() => Ok(None),
-        Ok(found) if found.is_file() => std::fs::read(path).map(Some).map_err(|_| UNREADABLE),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        _ => Err(UNREADABLE),
+    fn add_text(&mut self, text: &[u8], home: Home) -> Result<(), Doubt> {
+        self.texts.push(splice(text)?);
+        self.homes.push(home);
+        Ok(())
     }
-}
 
-fn include_folders(options: &str) -> Result<Vec<PathBuf>, Doubt> {
-    let mut folders: Vec<PathBuf> = Vec::new();
-    let mut words = words(options)?.into_iter();
-    while let Some(word) = words.next() {
-        if let Some(joined) = word.strip_prefix("-I") {
-            let folder = if joined.is_empty() { words.next().unwrap_or_default() } else { joined };
-            if folder.contains(['\\', '\'']) || folder.starts_with(['=', '$']) {
-                return Err("drivers read the name of a folder differently");
+    /// Takes in a text's macros and plain includes, and returns the includes that macros make.
+    fn scan(&mut self, position: usize) -> Result<Vec<Vec<Token>>, Doubt> {
+        let (text, mut computed) = (std::mem::take(&mut self.texts[position]), Vec::<Vec<Token>>::new());
+        for directive in directives(&text)? {
+            match directive {
+                Directive::Include(name) => self.follow(position, name)?,
+                Directive::ComputedInclude(operand) => computed.push(operand),
+                Directive::Define(name, definition) => self.macros.define(name, definition),
             }
-            folders.extend([folder, &folder.replace('"', "")].map(PathBuf::from));
-        } else if word == "-D" || word == "-U" {
-            words.next();
-        } else if !is_harmless(word) {
-            return Err("an option may name a file");
         }
+        self.texts[position] = text;
+        Ok(computed)
     }
-    Ok(folders)
-}
 
-fn is_harmless(option: &str) -> bool {
-    let starts_so = HARMLESS_STARTS.iter().any(|start| option.starts_with(start));
-    HARMLESS_OPTIONS.contains(&option) || (starts_so && !option.starts_with("-Wp,"))
-}
-
-/// Splits at spaces that are not between double quotes.
-fn words(options: &str) -> Result<Vec<&str>, Doubt> {
-    let mut is_quoted = false;
-    let splits = |letter: char| {
-        is_quoted ^= letter == '"';
-        letter.is_whitespace() && !is_quoted
-    };
-    let words: Vec<&str> = options.split(splits).filter(|word| !word.is_empty()).collect();
-    // A driver that reads the quotes another way would take these for words of their own.
-    let mut hidden = words.iter().flat_map(|word| word.split_whitespace().skip(1));
-    let has_other_quoting = options.contains(['\\', '\'']);
-    if hidden.any(|word| has_other_quoting || (word.starts_with(['-', '@']) && word != "-")) {
-        return Err("drivers read the quotes in its options differently");
+    fn follow(&mut self, text: usize, name: &[u8]) -> Result<(), Doubt> {
+        let (path, searched) = (as_path(name), self.folders.iter().cloned().zip(1..));
+        let mut places: Vec<(PathBuf, usize)> = searched.clone().collect();
+        match &self.homes[text] {
+            Home::Disk(own) => places.push((own.clone(), 0)),
+            Home::Given(_) if path.is_relative() && path.iter().any(|step| step == "..") => {
+                return Err("an #include leads out of a folder that the driver chooses");
+            }
+            Home::Given(own) if own.as_os_str().is_empty() => {}
+            Home::Given(own) => {
+                places.extend(searched.map(|(folder, number)| (folder.join(own), usize::MAX - number)))
+            }
+        }
+        places.truncate(if path.is_absolute() { 1 } else { places.len() });
+        for (place, folder) in places {
+            if self.may_hold(&place, path)
+                && let Some(header) = self.visit(place.join(path))?
+            {
+                self.findings.push(Finding { text, name: name.to_vec(), folder, header });
+            }
+        }
+        Ok(())
     }
-    Ok(words)
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    fn may_hold(&mut self, folder: &Path, name: &Path) -> bool {
+        let Some(Component::Normal(first)) = name.components().next() else { return true };
+        let listing = self.listings.entry(folder.to_owned()).or_insert(Listing::AskedTimes(0));
+        match listing {
+            Listing::AskedTimes(LOOKUPS_BEFORE_LISTING) => {
+                let lower =
+                    |entry: std::io::Result<std::fs::DirEntry>| Ok(entry?.file_name().to_ascii_lowercase());
+                let names = std::fs::read_dir(folder).and_then(|entries| entries.map(lower).collect());
+                *listing = names.map_or(Listing::Unreadable, Listing::Names);
+            }
+            Listing::AskedTimes(times) => *times += 1,
+            Listing::Names(names) => return !first.is_ascii() || names.contains(&first.to_ascii_lowercase()),
+            Listing::Unreadable => {}
+        }
+        true
+    }
 
-    #[test]
-    fn the_key_follows_every_place_where_a_header_may_be() {
-        let root = tempfile::tempdir().unwrap();
-        let write = |path: &str, text: &str| {
-            let path = root.path().join(path);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, text).unwrap();
+    /// The position of the header at this path, if there is one.
+    fn visit(&mut self, path: PathBuf) -> Result<Option<usize>, Doubt> {
+        const UNREADABLE: Doubt = "a header cannot be read";
+        if let Some(&known) = self.visited.get(&path) {
+            return Ok(Some(known));
+        }
+        let found = match std::fs::metadata(&path) {
+            Ok(found) if found.is_file() => found,
+            Ok(found) if found.is_dir() => return Ok(None),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            _ => return Err(UNREADABLE),
         };
-        let options = format!("-I \"{0}/a b\" -D X=1 -I{0}/c", root.path().display());
-        let key = || fingerprint(b"#include <sub/outer.h>", &options, &[]).unwrap();
-        let mut seen = HashSet::from([key()]);
-        for (path, text) in [
-            ("c/sub/outer.h", "#include \"inner.h\"\n#include \"outer.h\""),
-            ("c/sub/inner.h", "1"),
-            ("c/sub/inner.h", "2"),
-            ("a b/inner.h", "2"),
-            ("a b/sub/outer.h", ""),
-        ] {
-            write(path, text);
-            assert!(seen.insert(key()), "{path}");
+        if self.headers.len() == MOST_HEADERS {
+            return Err("it may include more than 20,000 headers");
         }
-        write("c/unrelated.h", "");
-        assert!(seen.contains(&key()));
-        write("c/sub/inner.h", "__TIME__");
-        assert!(fingerprint(b"#include <sub/outer.h>", &options, &[]).is_err());
-    }
-
-    #[test]
-    fn a_given_header_may_include_its_neighbour_on_disk() {
-        let root = tempfile::tempdir().unwrap();
-        let options = format!("-I{}", root.path().display());
-        let headers = [(b"sub/given.h".to_vec(), b"#include \"near.h\"".to_vec())];
-        let before = fingerprint(b"", &options, &headers).unwrap();
-        std::fs::create_dir(root.path().join("sub")).unwrap();
-        std::fs::write(root.path().join("sub/near.h"), "").unwrap();
-        assert!(fingerprint(b"", &options, &headers).unwrap() != before);
-        assert!(fingerprint(b"#include \"../near.h\"", &options, &[]).is_err());
-    }
-
-    #[test]
-    fn options_that_may_read_a_file_are_not_cached() {
-        for options in [
-            "-include x.h",
-            "-isystem x",
-            "@file",
-            "-Wp,-Ix",
-            "-I a\\ b",
-            "-I=x",
-            "-working-directory=x",
-            "-DINCH=\\\" -I x",
-            "-DA=\"1 -Ix -DB=2\"",
-            "-DNOW=__DATE__",
-        ] {
-            assert!(fingerprint(b"", options, &[]).is_err(), "{options}");
-        }
-        assert!(fingerprint(b"", "-w -O2 -DA=\"a - b\" -cl-mad-enable", &[]).is_ok());
-        assert!(fingerprint(b"", "-DNAME=\\\"text\\\" -I x", &[]).is_ok());
+        let bytes = std::fs::read(&path).or(Err(UNREADABLE))?;
+        self.add_text(&bytes, Home::Disk(folder_of(&path)))?;
+        self.visited.insert(path.clone(), self.headers.len());
+        self.headers.push(Header { path, bytes, identity: (found.dev(), found.ino()) });
+        Ok(Some(self.headers.len() - 1))
     }
 }

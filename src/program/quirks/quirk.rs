@@ -43,6 +43,8 @@ pub(in crate::program) enum Policy {
     FillEmptyLocal,
     /// A kernel that needs a feature which the device lacks is left out of the build.
     LeaveOutUnsupported,
+    /// A build of OpenCL C gets an option that changes whenever one of its headers does.
+    SaltOptions,
 }
 
 impl Quirk {

@@ -216,6 +216,15 @@ pub(super) static QUIRKS: &[Quirk] = &[
         effect: Effect::Policy(Policy::FillEmptyLocal),
     },
     Quirk {
+        name: "stale-headers",
+        drivers: Drivers("all but Intel's CPU runtime and PoCL", |device| {
+            !is_intel_cpu(device) && !device.is_pocl()
+        }),
+        reason: "its own cache may answer a build of OpenCL C with a binary that was made from older headers",
+        rewrite: "nothing in the source: the options get a macro whose name is a hash of the headers",
+        effect: Effect::Policy(Policy::SaltOptions),
+    },
+    Quirk {
         name: "late-compiler",
         drivers: POCL,
         reason: "it compiles each kernel at its first launch, so a build in parts only costs more",

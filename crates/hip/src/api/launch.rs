@@ -144,6 +144,28 @@ pub unsafe extern "C" fn hipLaunchKernel(
     call(|runtime| unsafe { launch(runtime, function, config, Arguments::Pointers(parameters)) })
 }
 
+/// It promises that all blocks run at once, which OpenCL promises only for one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipLaunchCooperativeKernel(
+    function: usize,
+    grid: dim3,
+    block: dim3,
+    parameters: *const *const c_void,
+    shared_memory: u32,
+    stream: usize,
+) -> Status {
+    if grid.0.iter().any(|&blocks| blocks > 1) {
+        return call(|_| {
+            Err(Failure::new(
+                Status::CooperativeLaunchTooLarge,
+                "a cooperative launch may have only one block",
+            ))
+        });
+    }
+    // SAFETY: HIP's contract holds.
+    unsafe { hipLaunchKernel(function, grid, block, parameters, shared_memory as usize, stream) }
+}
+
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipModuleLaunchKernel(
     function: usize,

@@ -22,6 +22,8 @@ macro_rules! per_thread {
 }
 
 per_thread! {
+    hipLaunchCooperativeKernel_spt = launch::hipLaunchCooperativeKernel(
+        function: usize, grid: dim3, block: dim3, parameters: List, shared: u32, stream: usize);
     hipLaunchKernel_spt = launch::hipLaunchKernel(
         function: usize, grid: dim3, block: dim3, parameters: List, shared: usize, stream: usize);
     hipModuleLaunchKernel_spt = launch::hipModuleLaunchKernel(

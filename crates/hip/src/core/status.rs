@@ -56,6 +56,7 @@ statuses! {
     HostMemoryAlreadyRegistered = 712, c"hipErrorHostMemoryAlreadyRegistered", c"the memory is already registered";
     HostMemoryNotRegistered = 713, c"hipErrorHostMemoryNotRegistered", c"the memory is not registered";
     LaunchFailure = 719, c"hipErrorLaunchFailure", c"the launch failed";
+    CooperativeLaunchTooLarge = 720, c"hipErrorCooperativeLaunchTooLarge", c"too many blocks for a cooperative launch";
     NotSupported = 801, c"hipErrorNotSupported", c"operation not supported";
     Unknown = 999, c"hipErrorUnknown", c"unknown error";
 }

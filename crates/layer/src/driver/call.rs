@@ -18,6 +18,8 @@ use super::values::{Handle, Notify, list, string};
 pub struct Call {
     pub devices: Vec<Handle>,
     pub options: Option<CString>,
+    /// The options that the driver gets instead, if the layer has added to them.
+    salted: Option<CString>,
 }
 
 impl Call {
@@ -42,7 +44,11 @@ impl Call {
         }
         let is_valid =
             named.iter().all(|device| possible.contains(device)) && (notify.is_some() || user.is_null());
-        is_valid.then_some(Self { devices: if named.is_empty() { possible } else { named }, options })
+        is_valid.then_some(Self {
+            devices: if named.is_empty() { possible } else { named },
+            options,
+            salted: None,
+        })
     }
 
     pub fn position(&self, device: Handle) -> Option<usize> {
@@ -53,10 +59,20 @@ impl Call {
         self.options.as_deref().unwrap_or_default()
     }
 
+    /// Adds an option that the host must never see.
+    pub fn add_salt(&mut self, salt: Option<&str>) {
+        self.salted = salt
+            .and_then(|salt| CString::new([self.options().to_bytes(), b" ", salt.as_bytes()].concat()).ok());
+    }
+
+    pub fn is_salted(&self) -> bool {
+        self.salted.is_some()
+    }
+
     /// The same call for these devices too.
     pub fn also_for(&self, devices: &[Handle]) -> Self {
         let others = devices.iter().filter(|device| !self.devices.contains(device));
-        Self { devices: self.devices.iter().chain(others).copied().collect(), options: self.options.clone() }
+        Self { devices: self.devices.iter().chain(others).copied().collect(), ..self.clone() }
     }
 
     /// One for each device. There is at least one.
@@ -72,7 +88,7 @@ impl Call {
         (
             self.devices.len() as u32,
             self.devices.as_ptr(),
-            self.options.as_deref().map_or(null(), CStr::as_ptr),
+            self.salted.as_deref().or(self.options.as_deref()).map_or(null(), CStr::as_ptr),
         )
     }
 

@@ -2,27 +2,20 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 use spvload::opencl3::device::{CL_DEVICE_PARENT_DEVICE, CL_DEVICE_PLATFORM};
 use spvload::opencl3::error_codes::CL_SUCCESS;
-use spvload::opencl3::program::{CL_PROGRAM_BUILD_STATUS, CL_PROGRAM_DEVICES};
+use spvload::opencl3::program::{CL_PROGRAM_BUILD_STATUS, CL_PROGRAM_DEVICES, CL_PROGRAM_KERNEL_NAMES};
 use spvload::unstable::cl;
 
 use super::beneath;
-use super::tables::{self, Table};
+use super::tables;
 use super::values::Handle;
 
 const CL_CONTEXT_DEVICES: u32 = 0x1081;
 
-pub fn api_of(table: &Table) -> Option<cl::Api> {
-    // SAFETY: each slot holds the function of its name, in a library that stays loaded.
-    unsafe { cl::Api::resolve(|name, offset| table.find(name, offset)) }.ok()
-}
-
 pub fn api() -> Option<&'static cl::Api> {
-    static API: OnceLock<Option<cl::Api>> = OnceLock::new();
-    API.get_or_init(|| api_of(tables::beneath())).as_ref()
+    tables::beneath().api()
 }
 
 fn ask(query: impl Fn(usize, *mut c_void, *mut usize) -> i32) -> Option<Vec<u8>> {
@@ -44,6 +37,16 @@ pub fn ask_program(program: Handle, name: u32) -> Option<Vec<u8>> {
 pub fn ask_kernel(kernel: Handle, name: u32) -> Option<Vec<u8>> {
     // SAFETY: as above.
     ask(|size, out, needed| unsafe { beneath::clGetKernelInfo(kernel, name, size, out, needed) })
+}
+
+/// For people to read. A name that holds a semicolon comes out as two.
+pub fn kernel_names(program: Handle) -> Vec<String> {
+    let list = ask_program(program, CL_PROGRAM_KERNEL_NAMES).unwrap_or_default();
+    String::from_utf8_lossy(&list)
+        .split([';', '\0'])
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 pub fn devices_of_program(program: Handle) -> Option<Vec<Handle>> {

@@ -5,22 +5,22 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use spvload::opencl3::error_codes::{
-    CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE, CL_SUCCESS,
+    CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE, CL_SUCCESS, ClError,
 };
-use spvload::unstable::Report;
 use spvload::unstable::program::{Answer, Input, Objects, Request};
 
 use crate::driver::call::{Call, OwnCall};
 use crate::driver::values::{Handle, Notify};
+use crate::driver::{beneath, facts};
 use crate::programs::program::{self, Failure, Origin, Stage};
 use crate::programs::served::Served;
-use crate::programs::setup;
+use crate::programs::setup::{self, Ending};
 use crate::programs::turn::Turn;
 
 pub(super) fn ask(input: Input<'_>, context: Handle, call: &Call) -> spvload::Result<Answer> {
     match (setup::pipeline(), call.targets(context)) {
         (Some(pipeline), Some(targets)) => pipeline.ask(Request { input, targets: &targets }),
-        _ => Ok(Answer::LeftToDriver),
+        _ => Ok(Answer::unchecked("the driver does not describe its device")),
     }
 }
 
@@ -33,10 +33,14 @@ pub(super) fn conclude(
     failure: i32,
     start: Instant,
 ) -> (Stage, Option<Handle>, i32) {
-    let (stage, made, status) = match answer.map(|answer| Served::new(call.clone(), answer)) {
-        Ok(Some(served)) => (Stage::Served(Arc::new(served)), None, CL_SUCCESS),
-        Ok(None) => {
+    match answer.map(|answer| (Ending::Passed(answer.account()), Served::new(call.clone(), answer))) {
+        Ok((ending, Some(served))) => {
+            setup::report(start, ending, served.kernel_names());
+            (Stage::Served(Arc::new(served)), None, CL_SUCCESS)
+        }
+        Ok((ending, None)) => {
             let (program, status) = own.finish();
+            report_driver_s_call(start, ending, program, status);
             (Stage::Driver, Some(program), status)
         }
         Err(error) => {
@@ -49,14 +53,20 @@ pub(super) fn conclude(
                     .filter(|&&byte| byte != 0),
             );
             log.push(0);
+            let missing = error.diagnosis().map(|diagnosis| diagnosis.missing().to_vec());
+            setup::report(start, Ending::Failed(error.to_string()), missing.unwrap_or_default());
             (Stage::Failed(Arc::new(Failure { call, log })), None, failure)
         }
-    };
-    setup::report(
-        start,
-        Report { programs: 1, failures: (status != CL_SUCCESS).into(), ..Report::default() },
-    );
-    (stage, made, status)
+    }
+}
+
+/// `ending` holds if the call succeeded.
+pub(super) fn report_driver_s_call(start: Instant, ending: Ending, program: Handle, status: i32) {
+    if status == CL_SUCCESS {
+        setup::report(start, ending, facts::kernel_names(program));
+    } else {
+        setup::report(start, Ending::Failed(format!("the driver returned {}", ClError(status))), Vec::new());
+    }
 }
 
 /// Calls the host back if its call got as far as the compiler.
@@ -82,9 +92,18 @@ pub unsafe fn clBuildProgram(
     notify: Notify,
     user: *mut c_void,
 ) -> Option<i32> {
-    let (program, start) = (program::find(front)?, Instant::now());
-    // SAFETY: the arguments are the host's.
-    let call = unsafe { Call::new(front, program.devices()?, (count, devices), options, (notify, user)) }?;
+    let start = Instant::now();
+    let Some(program) = program::find(front) else {
+        // SAFETY: the arguments are the host's.
+        let status = unsafe { beneath::clBuildProgram(front, count, devices, options, notify, user) };
+        if front != Handle::NULL {
+            report_driver_s_call(start, Ending::FromBinary, front, status);
+        }
+        return Some(status);
+    };
+    // SAFETY: as above.
+    let mut call =
+        unsafe { Call::new(front, program.devices()?, (count, devices), options, (notify, user)) }?;
     // The specification forbids it, but drivers let the result of a link be built, and do nothing.
     if matches!((&program.origin, program.stage()), (Origin::StandIn(_), Stage::Served(_)))
         && program.state().kernels == 0
@@ -97,6 +116,7 @@ pub unsafe fn clBuildProgram(
         Ok(turn) => turn,
         Err(answer) => return answer,
     };
+    let opencl_c = program.read(&mut call, &[]).filter(|_| turn.is_covered_by(&call));
     let by_driver = || {
         turn.replay_earlier();
         (front, call.build(front))
@@ -115,10 +135,10 @@ pub unsafe fn clBuildProgram(
             kept: &kept.unwrap_or_default(),
         };
         ask(Input::Spirv(objects, &mut own), program.context, &call)
-    } else if let Some(source) = program.source(&call, &[]).filter(|_| turn.is_covered_by(&call)) {
-        ask(Input::OpenClC(&source, &mut own), program.context, &call)
+    } else if let Some((source, reading)) = &opencl_c {
+        ask(Input::OpenClC(reading, Some(source), &mut own), program.context, &call)
     } else {
-        Ok(Answer::LeftToDriver)
+        Ok(Answer::unchecked("it was built for another device before"))
     };
     let (stage, _, status) = conclude(answer, served_call, own, CL_BUILD_PROGRAM_FAILURE, start);
     turn.next = stage;

@@ -6,16 +6,14 @@ use std::time::Instant;
 
 use spvload::opencl3::error_codes::{CL_LINK_PROGRAM_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_SUCCESS};
 use spvload::spirv::Spirv;
-use spvload::unstable::Report;
-use spvload::unstable::cache::Key;
-use spvload::unstable::program::{Answer, Input, Objects};
+use spvload::unstable::program::{Answer, Input, Objects, Reading};
 
-use super::build::{ask, call_back, conclude};
+use super::build::{ask, call_back, conclude, report_driver_s_call};
 use crate::driver::call::{Call, OwnCall};
-use crate::driver::facts;
 use crate::driver::values::{Handle, Notify, list, put, string};
+use crate::driver::{beneath, facts};
 use crate::programs::program::{self, Content, Object, Origin, Stage};
-use crate::programs::setup;
+use crate::programs::setup::{self, Ending};
 use crate::programs::turn::Turn;
 
 /// Options that every driver takes, and that leave the code made from SPIR-V as it is.
@@ -39,6 +37,8 @@ const SHAPING: &[&str] = &[
     "-cl-fast-relaxed-math",
 ];
 
+const UNKNOWN_OBJECTS: &str = "its link makes a library, or takes a library or a binary";
+
 fn words(call: &Call) -> Vec<&str> {
     call.options().to_str().unwrap_or("?").split_whitespace().collect()
 }
@@ -57,7 +57,7 @@ pub unsafe fn clCompileProgram(
 ) -> Option<i32> {
     let program = program::find(front)?;
     // SAFETY: the arguments are the host's.
-    let (call, headers): (Call, Vec<(CString, Handle)>) = unsafe {
+    let (mut call, headers): (Call, Vec<(CString, Handle)>) = unsafe {
         let headers = list(header_count, names)?.iter().zip(list(header_count, headers)?);
         (
             Call::new(front, program.devices()?, (count, devices), options, (notify, user))?,
@@ -68,14 +68,10 @@ pub unsafe fn clCompileProgram(
         Ok(turn) => turn,
         Err(answer) => return answer,
     };
-    let read = || match program.origin {
-        Origin::OpenClC => program
-            .source(&call, &headers)?
-            .fingerprint(&call.targets(program.context)?[0])
-            .map(Content::OpenClC),
+    let mut content = match program.origin {
+        Origin::OpenClC => program.read(&mut call, &headers).map(|(_, reading)| Content::OpenClC(reading)),
         _ => program.module().map(|(module, is_exact)| Content::Spirv(module, is_exact)),
     };
-    let mut content = read();
     // The same compile, put off for other devices, can be put off together with this one.
     let merged = match &turn.earlier {
         Stage::Compiled(object) if object.is_deferred && object.call.options == call.options => {
@@ -94,9 +90,11 @@ pub unsafe fn clCompileProgram(
         turn.replay_earlier();
         status = call.compile(front, &headers);
     }
-    // A header may have changed meanwhile.
-    if let Some(Content::OpenClC(before)) = content {
-        content = read().filter(|after| matches!(after, Content::OpenClC(after) if *after == before));
+    if let Some(Content::OpenClC(before)) = &mut content
+        && before.fingerprint.is_ok()
+        && program.read(&mut call.clone(), &headers).is_none_or(|(_, after)| after != *before)
+    {
+        before.fingerprint = Err("its inputs changed during its compile");
     }
     let call = if is_deferred { merged } else { call };
     if let Some(content) = content.filter(|_| status == CL_SUCCESS) {
@@ -139,29 +137,51 @@ pub unsafe fn clLinkProgram(
         !objects.is_empty() && objects.iter().all(has_all) && !words(call).contains(&"-create-library")
     };
     let Some(call) = call.filter(makes_executable) else {
-        let is_refused = catch_up().is_err();
-        setup::report(start, Report { programs: 1, failures: is_refused.into(), ..Report::default() });
-        if !is_refused {
-            return None;
+        if let Err(error) = catch_up() {
+            setup::report(start, Ending::Failed(error.to_string()), Vec::new());
+            // SAFETY: as above.
+            unsafe { put(status_out, CL_LINK_PROGRAM_FAILURE) };
+            return Some(Handle::NULL);
         }
+        let mut status = CL_SUCCESS;
         // SAFETY: as above.
-        unsafe { put(status_out, CL_LINK_PROGRAM_FAILURE) };
-        return Some(Handle::NULL);
+        let linked = unsafe {
+            let linked = beneath::clLinkProgram(
+                context,
+                count,
+                devices,
+                options,
+                input_count,
+                inputs.as_ptr(),
+                notify,
+                user,
+                &mut status,
+            );
+            put(status_out, status);
+            linked
+        };
+        report_driver_s_call(
+            start,
+            Ending::Passed(Answer::unchecked(UNKNOWN_OBJECTS).account()),
+            linked,
+            status,
+        );
+        return Some(linked);
     };
     let by_driver = || match catch_up() {
         Ok(()) => call.link(context, inputs),
         Err(_) => (Handle::NULL, CL_LINK_PROGRAM_FAILURE),
     };
     let mut own = OwnCall::link(&by_driver);
-    let (mut modules, mut fingerprints, mut are_exact) =
-        (Vec::<Arc<Spirv<'static>>>::new(), Vec::<Key>::new(), true);
+    let (mut modules, mut readings, mut are_exact) =
+        (Vec::<Arc<Spirv<'static>>>::new(), Vec::<&Reading>::new(), true);
     for object in &objects {
         match &object.content {
             Content::Spirv(module, is_exact) => {
                 modules.push(module.clone());
                 are_exact &= is_exact;
             }
-            Content::OpenClC(fingerprint) => fingerprints.push(*fingerprint),
+            Content::OpenClC(reading) => readings.push(reading),
         }
     }
     let answer = if !modules.is_empty() {
@@ -172,10 +192,14 @@ pub unsafe fn clLinkProgram(
             context,
             &call,
         )
-    } else if fingerprints.len() == inputs.len() {
-        ask(Input::CompiledOpenClC(&fingerprints, call.options.as_deref(), &mut own), context, &call)
+    } else if readings.len() == inputs.len() {
+        ask(
+            Input::OpenClC(&Reading::of_link(&readings, call.options.as_deref()), None, &mut own),
+            context,
+            &call,
+        )
     } else {
-        Ok(Answer::LeftToDriver)
+        Ok(Answer::unchecked(UNKNOWN_OBJECTS))
     };
     let (stage, linked, status) = conclude(answer, call.clone(), own, CL_LINK_PROGRAM_FAILURE, start);
     let (front, status) = match linked.or_else(|| program::stand_in(context, &call, stage)) {

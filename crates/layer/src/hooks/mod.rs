@@ -4,8 +4,11 @@
 
 mod build;
 mod create;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod dlsym;
 mod entry;
 mod extensions;
+mod icd_layer;
 mod kernels;
 mod link;
 mod queries;

@@ -110,7 +110,12 @@ pub unsafe fn clGetProgramBuildInfo(
     // SAFETY: the arguments are the host's.
     let reply = unsafe { Reply::new(size, out, needed) };
     let is_stand_in = matches!(program.origin, Origin::StandIn(_));
-    let stage = program.stage();
+    let (stage, salted) = (program.stage(), program.state().salted.clone());
+    if let Some(call) = salted.filter(|call| {
+        name == CL_PROGRAM_BUILD_OPTIONS && call.position(facts::as_listed(front, device)).is_some()
+    }) {
+        return Some(reply.with(call.options().to_bytes_with_nul()));
+    }
     let (call, status, binary_type, log): (_, i32, u32, &[u8]) = match &stage {
         Stage::Driver => return None,
         Stage::Building => {
@@ -127,9 +132,10 @@ pub unsafe fn clGetProgramBuildInfo(
     let Some(position) = call.position(facts::as_listed(front, device)) else {
         return is_stand_in.then_some(CL_INVALID_DEVICE);
     };
-    // The program behind a stand-in was given its objects' options too.
+    // The program behind a stand-in was given its objects' options too, and OpenCL C may have been
+    // built with its headers in other folders.
     if let Stage::Served(served) = &stage
-        && !(is_stand_in && name == CL_PROGRAM_BUILD_OPTIONS)
+        && (matches!(program.origin, Origin::Spirv(_)) || name != CL_PROGRAM_BUILD_OPTIONS)
     {
         return Some(reply.with_answer(&served.ask_build(position, name)));
     }

@@ -23,6 +23,10 @@ pub fn find(handle: Handle) -> Option<Kernel> {
     lock(&KERNELS).get(&handle).map(|(kernel, _)| kernel.clone())
 }
 
+pub fn forget_all() {
+    std::mem::forget(std::mem::take(&mut *lock(&KERNELS)));
+}
+
 impl Kernel {
     /// What a kernel of this program would be, or `None` if the program can have none.
     pub fn of(program: Arc<Program>) -> Option<Self> {

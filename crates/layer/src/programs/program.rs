@@ -8,8 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use spvload::opencl3::error_codes::CL_SUCCESS;
 use spvload::opencl3::program::CL_PROGRAM_SOURCE;
 use spvload::spirv::Spirv;
-use spvload::unstable::cache::Key;
-use spvload::unstable::program::{OpenClC, specialise};
+use spvload::unstable::program::{OpenClC, Reading, specialise};
 
 use super::served::Served;
 use super::setup::{self, lock};
@@ -42,6 +41,8 @@ pub struct State {
     /// All that it has been built or compiled for.
     pub devices: Vec<Handle>,
     pub constants: BTreeMap<u32, Vec<u8>>,
+    /// The last build or compile, if the driver got more options for it than the host gave.
+    pub salted: Option<Call>,
 }
 
 #[derive(Clone, Default)]
@@ -66,8 +67,7 @@ pub struct Object {
 pub enum Content {
     /// The module, and whether it is exactly what the driver would compile.
     Spirv(Arc<Spirv<'static>>, bool),
-    /// Its fingerprint.
-    OpenClC(Key),
+    OpenClC(Reading),
 }
 
 pub struct Failure {
@@ -78,6 +78,10 @@ pub struct Failure {
 
 pub fn find(front: Handle) -> Option<Arc<Program>> {
     lock(&PROGRAMS).get(&front).cloned()
+}
+
+pub fn forget_all() {
+    std::mem::forget(std::mem::take(&mut *lock(&PROGRAMS)));
 }
 
 pub fn record(front: Handle, context: Handle, origin: Origin, stage: Stage) {
@@ -117,15 +121,21 @@ impl Program {
         )
     }
 
-    /// Its text, as a call with these headers would compile it.
-    pub fn source(&self, call: &Call, headers: &[(CString, Handle)]) -> Option<OpenClC> {
+    /// Its OpenCL C, as a call with these headers would compile it, and what that reads. The call
+    /// gets the salt that the driver needs.
+    pub fn read(&self, call: &mut Call, headers: &[(CString, Handle)]) -> Option<(OpenClC, Reading)> {
+        let Origin::OpenClC = self.origin else { return None };
         let text = |program: Handle| facts::ask_program(program, CL_PROGRAM_SOURCE);
         let headers = headers.iter().map(|(name, header)| Some((name.to_bytes().to_vec(), text(*header)?)));
-        Some(OpenClC {
+        let source = OpenClC {
             text: text(self.front)?,
             headers: headers.collect::<Option<_>>()?,
             options: call.options.clone(),
-        })
+        };
+        let reading = setup::pipeline()?.read(&source, &call.targets(self.context)?[0]);
+        call.add_salt(reading.salt.as_deref());
+        self.state().salted = call.is_salted().then(|| call.clone());
+        Some((source, reading))
     }
 
     /// Call this before the driver's own release, after which the handle may be another program's.

@@ -45,7 +45,7 @@ impl Served {
     /// There is none if the build was left to the driver.
     pub fn new(call: Call, answer: Answer) -> Option<Self> {
         let (programs, builds, in_parts): (Vec<Arc<Verified>>, _, _) = match answer {
-            Answer::LeftToDriver => return None,
+            Answer::LeftToDriver(_) => return None,
             Answer::Combined { program, builds } => (vec![program], builds, None),
             Answer::Module(module) if module.in_use().count() > 1 => {
                 (module.in_use().cloned().collect(), Vec::new(), Some(module))
@@ -88,6 +88,10 @@ impl Served {
     /// The driver's programs that kernels come from.
     pub fn programs(&self) -> impl Iterator<Item = Handle> {
         self.programs.iter().map(|program| handle_of(program))
+    }
+
+    pub fn kernel_names(&self) -> Vec<String> {
+        self.programs.iter().flat_map(|program| program.kernel_names()).collect()
     }
 
     /// The program that has this kernel. For an unknown name it is the first, which refuses it.

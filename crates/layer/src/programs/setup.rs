@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use spvload::Loader;
-use spvload::unstable::program::Pipeline;
+use spvload::unstable::cache::Provenance;
 use spvload::unstable::program::worker::IN_WORKER;
-use spvload::unstable::{self, Report};
+use spvload::unstable::program::{Account, Caching, Pipeline};
+use spvload::unstable::{self, Outcome, ProgramReport, Report};
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -30,20 +31,51 @@ pub fn pipeline() -> Option<&'static Arc<Pipeline>> {
     PIPELINE.get_or_init(start).as_ref()
 }
 
+/// A layer that is off does not count as used.
 pub fn report_use() {
-    Report::default().send();
+    if std::env::var_os(unstable::REPORT_FILE).is_some() && pipeline().is_some() {
+        Report::default().send();
+    }
+}
+
+/// How a build or a link ended.
+pub enum Ending {
+    Passed(Account),
+    FromBinary,
+    Failed(String),
 }
 
 /// Reports a build or a link that began at `start`, with what the pipeline has counted since the last.
-pub fn report(start: Instant, mut report: Report) {
+pub fn report(start: Instant, ending: Ending, kernels: Vec<String>) {
     static REPORTED: Mutex<(u64, u64)> = Mutex::new((0, 0));
-    let mut reported = lock(&REPORTED);
-    let counters = pipeline().map(|pipeline| pipeline.counters()).unwrap_or_default();
-    let (builds, hits) = (counters.builds, counters.disk_hits + counters.memory_hits);
-    report.builds += builds - reported.0;
-    report.hits += hits - reported.1;
-    report.seconds = start.elapsed().as_secs_f64();
-    *reported = (builds, hits);
-    report.skipped_a_store = pipeline().is_some_and(|pipeline| pipeline.has_skipped_a_store());
-    report.send();
+    let Some(pipeline) = pipeline() else { return };
+    let (outcome, verified, not_cached, error) = match ending {
+        Ending::Passed(Account { caching: Caching::Hit, is_verified }) => {
+            (Outcome::Hit, is_verified, None, None)
+        }
+        Ending::Passed(Account { caching: Caching::Stored, is_verified }) => {
+            (Outcome::Built, is_verified, None, None)
+        }
+        Ending::Passed(Account { caching: Caching::NotStored(why), is_verified }) => {
+            (Outcome::Built, is_verified, Some(why), None)
+        }
+        Ending::FromBinary => (Outcome::Binary, false, Some("the program gave a binary of its own"), None),
+        Ending::Failed(error) => (Outcome::Failed, false, Some("it failed"), Some(error)),
+    };
+    let program = ProgramReport {
+        process: Provenance::name_of_process(),
+        pid: std::process::id(),
+        kernels,
+        outcome,
+        verified,
+        seconds: start.elapsed().as_secs_f64(),
+        not_cached: not_cached.map(str::to_owned),
+        error,
+    };
+    let (mut reported, counters) = (lock(&REPORTED), pipeline.counters());
+    let now = (counters.builds, counters.disk_hits + counters.memory_hits);
+    let before = std::mem::replace(&mut *reported, now);
+    let skipped_a_store = pipeline.has_skipped_a_store();
+    Report { programs: vec![program], builds: now.0 - before.0, hits: now.1 - before.1, skipped_a_store }
+        .send();
 }

@@ -4,17 +4,20 @@
 //! to be killed with its parent, which would otherwise need `unsafe` code between fork and exec.
 
 mod launch;
+mod outcome;
 mod signals;
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::File;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use spvload::unstable::text::escape;
 use spvload::unstable::{REPORT_FILE, Report};
 
 use crate::args::RunArgs;
-use crate::output::{self, count};
+use crate::output;
 
 // The statuses that `env` and shells give when the program itself did not run.
 const OUR_FAULT: u8 = 125;
@@ -52,13 +55,27 @@ fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
     output::start_logging()
         .and_then(|()| spvload::Loader::new())
         .map_err(|error| (OUR_FAULT, output::summary_of(&error)))?;
-    let reports = tempfile::NamedTempFile::with_prefix("spvload-run-")
-        .inspect_err(|cause| {
-            log::warn!(
+    let unwritable = |path: &Path, cause| {
+        (OUR_FAULT, format!("{} cannot be written: {cause}", escape(&path.to_string_lossy())))
+    };
+    // It is made first, so that a wrong path is not found only after a long run.
+    let report_file = match &args.report {
+        Some(path) => Some((path, File::create(path).map_err(|cause| unwritable(path, cause))?)),
+        None => None,
+    };
+    let reports = match tempfile::NamedTempFile::with_prefix("spvload-run-") {
+        Ok(file) => Some(file),
+        Err(cause) => {
+            let message = format!(
                 "the layer's work cannot be reported: {cause}; set TMPDIR to a folder that can be written"
-            )
-        })
-        .ok();
+            );
+            if args.require || args.report.is_some() {
+                return Err((OUR_FAULT, message));
+            }
+            log::warn!("{message}");
+            None
+        }
+    };
 
     let name = name_of(args);
     let start_and_wait = || {
@@ -70,34 +87,27 @@ fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
     };
     let status = start_and_wait().map_err(|cause| (OUR_FAULT, format!("{name} cannot be run: {cause}")))?;
 
-    match reports.and_then(|file| std::fs::read_to_string(file).ok()).map(|lines| Report::total(&lines)) {
-        Some(Some(total)) => {
-            // This command may itself be under another `spvload run`, which needs the totals too.
-            total.send();
-            if args.summary {
-                summarise(&total);
-            }
+    let Some(reports) = reports else { return Ok(status) };
+    let total = Report::total(&std::fs::read_to_string(reports).unwrap_or_default());
+    if let Some((path, file)) = report_file {
+        outcome::write_report(file, total.as_ref()).map_err(|cause| unwritable(path, cause))?;
+    }
+    let Some(total) = total else {
+        let message =
+            format!("{name} never used the layer: it made no OpenCL call, or cleared its environment");
+        if args.require {
+            return Err((OUR_FAULT, message));
         }
-        Some(None) => log::warn!(
-            "{name} never used the layer: it made no OpenCL call, cleared its environment, or opened a vendor's library by itself"
-        ),
-        _ => {}
+        log::warn!("{message}");
+        return Ok(status);
+    };
+    // This command may itself be under another `spvload run`, which needs the totals too.
+    total.send();
+    if args.summary {
+        outcome::summarise(&total);
     }
-    Ok(status)
-}
-
-fn summarise(total: &Report) {
-    let counted = |number: u64, noun: &str| count(number as usize, noun);
-    let uncached = total.programs.saturating_sub(total.builds + total.hits);
-    if total.skipped_a_store {
-        output::note("builds were not stored, since that is slow on this driver; --fill stores them");
+    match outcome::unverified(&total) {
+        Some(message) if args.require => Err((OUR_FAULT, message)),
+        _ => Ok(status),
     }
-    output::note(&format!(
-        "{} in {:.2} s: {}, {}, {uncached} other, {}",
-        counted(total.programs, "program"),
-        total.seconds,
-        counted(total.builds, "build"),
-        counted(total.hits, "cache hit"),
-        counted(total.failures, "failure"),
-    ));
 }
