@@ -32,6 +32,7 @@ __global__ void multiply(float *c, const float *a, const float *b, int side) {
 #ifndef __HIP_DEVICE_COMPILE__
 #include <CL/cl.h>
 
+// The barriers fence global memory too, as __syncthreads does.
 const char *SOURCE = R"(
 kernel void saxpy(global float *y, global const float *x, float a, int count) {
   int i = get_global_id(0);
@@ -44,14 +45,15 @@ kernel void multiply(global float *c, global const float *a, global const float 
   float sum = 0;
   for (int start = 0; start < side; start += 16) {
     left[y][x] = a[row * side + start + x], right[y][x] = b[(start + y) * side + column];
-    barrier(CLK_LOCAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     for (int k = 0; k < 16; k++) sum += left[y][k] * right[k][x];
-    barrier(CLK_LOCAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   }
   c[row * side + column] = sum;
 })";
 
 cl_command_queue queue;
+cl_device_type type;
 
 // The two take turns. A batch is `repeats` calls and one wait.
 template <class Hip, class OpenCl> void compare(const char *measure, int repeats, Hip hip, OpenCl opencl) {
@@ -72,6 +74,8 @@ template <class... Arguments> void launch(cl_kernel kernel, dim3 items, dim3 gro
   (OK(clSetKernelArg(kernel, index++, sizeof arguments, &arguments)), ...);
   size_t global[] = {items.x, items.y}, local[] = {group.x, group.y};
   OK(clEnqueueNDRangeKernel(queue, kernel, 2, nullptr, global, local, 0, nullptr, nullptr));
+  // A HIP launch starts without a later call, which on a GPU takes a flush.
+  if (type != CL_DEVICE_TYPE_CPU) OK(clFlush(queue));
 }
 
 int main(int words, char **arguments) {
@@ -80,6 +84,7 @@ int main(int words, char **arguments) {
   cl_platform_id platform;
   cl_device_id device;
   OK(clGetPlatformIDs(1, &platform, nullptr)), OK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr));
+  OK(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, nullptr));
   cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
   queue = clCreateCommandQueueWithProperties(context, device, nullptr, nullptr);
   cl_program program = clCreateProgramWithSource(context, 1, &SOURCE, nullptr, nullptr);

@@ -34,4 +34,4 @@ inline hipDeviceProp_t device_properties() {
 inline bool has_system_svm() { return device_properties().pageableMemoryAccess; }
 // Mali's open driver has no doubles and no 64-bit atomics. The other drivers run them, even if they do not say so.
 inline bool is_like_panfrost() { return strstr(device_properties().name, "Panfrost"); }
-inline bool has_double_maths() { return !is_like_panfrost() && !strstr(device_properties().name, "zink"); }
+inline bool has_double_maths() { return !is_like_panfrost() && !strstr(device_properties().name, "(llvmpipe"); }

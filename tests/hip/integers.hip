@@ -18,6 +18,13 @@ __global__ void classify(const int *kinds, int *out) {
   out[threadIdx.x] = result;
 }
 
+// The translator makes a function of the rotation, and names it after LLVM's intrinsic.
+__global__ void rotate_wide(unsigned long *cells, int step) {
+  unsigned _BitInt(128) wide = cells[0] | decltype(wide)(cells[1]) << 64;
+  wide = wide << (step & 127) | wide >> (-step & 127);
+  cells[0] = wide, cells[1] = wide >> 64;
+}
+
 struct Narrow { unsigned char bytes[4]; short shorts[2]; };
 
 __global__ void count_narrowly(Narrow *global) {
@@ -41,6 +48,10 @@ void everything() {
   sum_squares<<<1, 1>>>(3000ul, wide);
   LAUNCHED;
   EQUAL(fetch(narrow), unsigned(8995500500)), EQUAL(fetch(wide), 8995500500);
+
+  wide = upload<unsigned long>({5, 3ul << 62});
+  rotate_wide<<<1, 1>>>(wide, 2);
+  EQUAL(fetch(wide), 23), EQUAL(fetch(wide + 1), 0);
 
   int *out = zeros<int>(10), wanted[] = {7, 7, 7, 20, -1};
   classify<<<1, 5>>>(upload<int>({1, 4, 900, 2, 3}), out);

@@ -14,10 +14,14 @@ use crate::support::{Ran, Run, Sandbox, objection_to, root};
 /// Programs are compiled this many to a file. Files take turns with `-O2` and `-O0`.
 const BATCH: u64 = 10;
 
-fn seeds() -> Range<u64> {
-    let given = std::env::var("HIP_SEEDS").unwrap_or_else(|_| "0..20".to_owned());
+/// Beside the first few, the default has seeds that once showed a fault.
+fn batches() -> Vec<Range<u64>> {
+    let Ok(given) = std::env::var("HIP_SEEDS") else {
+        return vec![0..10, 10..14, 206..208, 405..406, 1141..1142];
+    };
     let (first, end) = given.split_once("..").expect("HIP_SEEDS is a range, such as 0..2000");
-    first.parse().unwrap()..end.parse().unwrap()
+    let (first, end): (u64, u64) = (first.parse().unwrap(), end.parse().unwrap());
+    (first..end).step_by(BATCH as usize).map(|start| start..end.min(start + BATCH)).collect()
 }
 
 /// `HIP_DRIVERS` may name fewer than all.
@@ -67,15 +71,15 @@ fn check(seeds: Range<u64>, folder: &std::path::Path) -> Vec<String> {
 #[test]
 #[ignore = "needs Zink, clang 19 and llvm-spirv"]
 fn generated_hip_kernels_compute_what_the_host_computes() {
-    let (seeds, folder) = (seeds(), scratch("generated"));
-    let (batches, faults) = (Mutex::new(seeds.clone().step_by(BATCH as usize)), Mutex::new(Vec::new()));
+    let folder = scratch("generated");
+    let (batches, faults) = (Mutex::new(batches().into_iter()), Mutex::new(Vec::new()));
     let next = || batches.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
-                while let Some(first) = next() {
-                    let found = check(first..seeds.end.min(first + BATCH), &folder);
-                    println!("seeds from {first}: {} faults\n{}", found.len(), found.join("\n"));
+                while let Some(seeds) = next() {
+                    let found = check(seeds.clone(), &folder);
+                    println!("seeds {seeds:?}: {} faults\n{}", found.len(), found.join("\n"));
                     faults.lock().unwrap().extend(found);
                 }
             });

@@ -58,7 +58,10 @@ fn on_intel_a_child_keeps_the_layer_when_it_is_not_the_first() {
     let line = format!("{} kernels.cl libOpenCL.so.1", OPENERS[0].display());
     ran(
         &sandbox,
-        &format!("OPENCL_LAYERS=$OPENCL_LAYERS:{} SPVLOAD_LOG=info THEN='env -u THEN {line}' {line}", layer.display()),
+        &format!(
+            "OPENCL_LAYERS=$OPENCL_LAYERS:{} SPVLOAD_LOG=info THEN='env -u THEN {line}' {line}",
+            layer.display()
+        ),
     )
     .says("loaded from the cache");
 }

@@ -229,6 +229,20 @@ fn case_for(pass: &str) -> Case {
             body: "%n = OpFunctionCall %uint %a OpStore %out %n",
             ..plain
         },
+        "inline-for-subgroups" => Case {
+            capabilities: "OpCapability !58",
+            annotations: r#"OpExecutionMode %k !35 !32 OpDecorate %v LinkageAttributes "__hip_cuid_1" Export"#,
+            declarations: "%v = OpVariable %global CrossWorkgroup %c7 %gives = OpTypeFunction %uint FUNCTIONS
+                %a = OpFunction %uint DontInline %gives %a0 = OpLabel OpReturnValue %c7 OpFunctionEnd",
+            body: "%n = OpFunctionCall %uint %a",
+            minor_version: 1,
+            ..plain
+        },
+        "integer-swaps" => Case {
+            declarations: "%device = OpConstant %uint 1 %relaxed = OpConstant %uint 0",
+            body: "%old = OpAtomicCompareExchange %uint %out %device %relaxed %relaxed %c7 %relaxed",
+            ..plain
+        },
         "arena-arguments" => Case { body: "OpStore %out %c7", ..plain },
         "inline-functions" => Case { declarations: HELPERS, body: "%n = OpFunctionCall %uint %a", ..plain },
         "hints" => Case {

@@ -23,9 +23,7 @@ fn require_fails_unless_the_layer_was_used_and_verified_every_program() {
         .says("the program gave a binary of its own")
         .says("1 from binaries");
     sandbox.write("odd.cl", "kernel void k(global int *out) { *out = 1; } // ??=");
-    run("RUN host threads odd.cl")
-        .exits(125)
-        .says("4 programs could not be verified");
+    run("RUN host threads odd.cl").exits(125).says("4 programs could not be verified");
     run("RUN env SPVLOAD_ISOLATE=perhaps host threads kernels.cl").exits(125).says("never used the layer");
     run("TMPDIR=/nowhere RUN true").exits(125).says("set TMPDIR");
     shell(&sandbox, "run --report absent/report.json -- touch ran")

@@ -34,6 +34,11 @@ pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize 
             || is_panfrost && NOT_ON_PANFROST.iter().any(|part| extension.contains(part))
     };
     let text = match name as u32 {
+        // The real name stays in front, since the real driver still needs its own quirks.
+        NAME if is_panfrost => Some(
+            ask(|size, out, needed| driver::clGetDeviceInfo([device, name, size, out, needed]))
+                + " as Mali-G52 (Panfrost)",
+        ),
         NAME => faults::value("name"),
         DRIVER_VERSION => faults::value("driver"),
         IL_VERSION => faults::names("no-spirv", &ordinal(device).to_string()).then(String::new),
@@ -62,7 +67,6 @@ pub fn info(arguments @ [device, name, size, out, needed]: [usize; 5]) -> usize 
 fn limit_of_panfrost(query: u32) -> Option<Vec<u8>> {
     const GROUP: [u8; size_of::<usize>()] = 256usize.to_ne_bytes();
     Some(match query {
-        NAME => b"Mali-G52 (Panfrost)\0".to_vec(),
         LARGEST_GROUP => GROUP.to_vec(),
         LARGEST_GROUP_SHAPE => GROUP.repeat(3),
         SVM_CAPABILITIES => vec![0; 8],

@@ -15,6 +15,7 @@ pub(super) const INTEL_CPU: Drivers = Drivers("Intel's CPU runtime", is_intel_cp
 pub(super) const MALI: Drivers = Drivers("Arm's driver for Mali", is_arm);
 pub(super) const POCL: Drivers = Drivers("PoCL", DeviceInfo::is_pocl);
 pub(super) const RUSTICL: Drivers = Drivers("Rusticl", is_rusticl);
+pub(super) const ZINK: Drivers = Drivers("Zink", is_zink);
 pub(super) const WITHOUT_VARIABLES: Drivers =
     Drivers("those without program-scope variables", |device| !device.global_variables);
 
@@ -52,6 +53,11 @@ pub(in crate::program) fn is_rusticl(device: &DeviceInfo) -> bool {
     device.platform == "rusticl"
 }
 
+/// Mesa on top of a Vulkan driver.
+pub(super) fn is_zink(device: &DeviceInfo) -> bool {
+    is_rusticl(device) && device.name.starts_with("zink")
+}
+
 pub(super) fn is_intel_cpu(device: &DeviceInfo) -> bool {
     device.platform == "Intel(R) OpenCL"
 }
@@ -82,7 +88,8 @@ pub(in crate::program) fn facts_of(device: &DeviceInfo) -> Facts {
         has_global_variables: device.global_variables,
         largest_group: Some(device.max_group_size).filter(|&size| size > 0),
         takes_any_width: !is_strict(device),
-        has_warps_if_optimised: is_intel_cpu(device) && has_sound_warps(device),
+        fails_conditional_barriers: device.is_pocl(),
+        has_simple_warps: is_intel_cpu(device) && has_sound_warps(device),
         prints_chosen_strings: device.is_pocl(),
         loses_converted_pointers: is_intel_cpu(device),
         ..Facts::default()

@@ -79,7 +79,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
     Quirk::pass(
         local_warps::PASS,
         Drivers(
-            "those without sound subgroups of 32, and Intel's CPU runtime for unoptimised code",
+            "those without sound subgroups of 32, and Intel's CPU runtime where it needs that",
             |device| !has_sound_warps(device) || is_intel_cpu(device),
         ),
     ),
@@ -90,6 +90,8 @@ pub(super) static QUIRKS: &[Quirk] = &[
             !device.has_svm() && !device.has(DEVICE_ADDRESSES)
         }),
     ),
+    Quirk::pass(integer_swaps::PASS, ZINK),
+    Quirk::pass(inline_for_subgroups::PASS, INTEL_CPU),
     Quirk::pass(local_in_callees::PASS, POCL),
     Quirk::pass(inline_functions::PASS, RUSTICL),
     Quirk::pass(hints::PASS, STRICT),
@@ -174,8 +176,8 @@ pub(super) static QUIRKS: &[Quirk] = &[
     },
     Quirk {
         name: "zink-double-maths",
-        drivers: Drivers("Zink, unless it has doubles", |device| {
-            is_rusticl(device) && device.name.starts_with("zink") && !device.supports(Feature::Doubles)
+        drivers: Drivers("Zink on the CPU, unless it has doubles", |device| {
+            is_zink(device) && device.name.contains("llvmpipe") && !device.supports(Feature::Doubles)
         }),
         reason: "it computes with doubles without saying so, and crashes at the launch of a kernel that takes their logarithm or the like",
         rewrite: "nothing: such kernels are refused at launch",

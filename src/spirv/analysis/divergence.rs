@@ -1,9 +1,9 @@
-//! Finds out whether some work-items of a group can reach a barrier while others do not.
+//! Finds out whether some work-items of a group can reach a barrier or a warp function while others do not.
 //!
 //! A value is *divergent* if it may differ between work-items. A branch on such a value has a
 //! *region*: the blocks that run before its two sides have met again. The answer errs towards yes.
 
-use petgraph::algo::dominators;
+use petgraph::algo::{dominators, kosaraju_scc};
 use petgraph::visit::Reversed;
 use rspirv::spirv::{BuiltIn, Op, StorageClass};
 
@@ -53,10 +53,42 @@ impl<'a> Divergence<'a> {
         }
     }
 
-    /// `kernel` has all its barriers in its own code.
+    /// Here and below, `kernel` has all such instructions in its own code.
     pub fn has_divergent_barrier(&self, kernel: &[Inst]) -> bool {
-        let (blocks, objects) = (blocks_of(kernel), self.private_objects(kernel));
+        let blocks = blocks_of(kernel);
         let flow = Flow::of(kernel, &blocks);
+        self.divergent_blocks(&flow).into_iter().any(|block| self.has(&flow, block, Meeting::Barrier))
+    }
+
+    pub fn has_warp_function_in_divergent_loop(&self, kernel: &[Inst]) -> bool {
+        let blocks = blocks_of(kernel);
+        let flow = Flow::of(kernel, &blocks);
+        flow.on_cycles(&self.divergent_blocks(&flow))
+            .into_iter()
+            .any(|block| self.has(&flow, block, Meeting::Warp))
+    }
+
+    /// Whether a branch may skip a barrier, even for all work-items at once. The test before a loop
+    /// does not count for the barriers in that loop.
+    pub fn has_conditional_barrier(&self, kernel: &[Inst]) -> bool {
+        let blocks = blocks_of(kernel);
+        let flow = Flow::of(kernel, &blocks);
+        (0..blocks.len()).filter(|&block| blocks[block].successors.len() > 1).any(|branch| {
+            let (mut region, _) = flow.region_of(branch);
+            let is_loop = region.contains(&branch);
+            let looping = flow.on_cycles(&region);
+            region.retain(|block| !is_loop && !looping.contains(block));
+            region.into_iter().any(|block| self.has(&flow, block, Meeting::Barrier))
+        })
+    }
+
+    fn has(&self, flow: &Flow<'_>, block: usize, kind: Meeting) -> bool {
+        let code = flow.blocks.get(block).map_or(&[][..], |block| &flow.kernel[block.code.clone()]);
+        code.iter().any(|inst| self.meetings.at(inst) == Some(kind))
+    }
+
+    fn divergent_blocks(&self, flow: &Flow<'_>) -> HashSet<usize> {
+        let (kernel, blocks, objects) = (flow.kernel, flow.blocks, self.private_objects(flow.kernel));
         let (mut divergent, mut in_region) = (HashSet::<u32>::default(), HashSet::<usize>::default());
         let mut seen_branches: HashSet<usize> = HashSet::default();
         loop {
@@ -64,9 +96,6 @@ impl<'a> Divergence<'a> {
             for (index, block) in blocks.iter().enumerate() {
                 for inst in &kernel[block.code.clone()] {
                     let is_in_region = in_region.contains(&index);
-                    if is_in_region && self.meetings.at(inst) == Some(Meeting::Barrier) {
-                        return true;
-                    }
                     let is_divergent = is_in_region
                         || varies_by_itself(self.meetings, inst)
                         || inst.references().any(|id| divergent.contains(&id) || self.sources.contains(&id));
@@ -83,7 +112,7 @@ impl<'a> Divergence<'a> {
                 }
             }
             if before == (divergent.len(), seen_branches.len()) {
-                return false;
+                return in_region;
             }
         }
     }
@@ -139,6 +168,14 @@ impl<'a> Flow<'a> {
         let returning = (0..exit).filter(|&block| kernel[blocks[block].code.end - 1].op() == Op::Return);
         graph.extend(returning.map(|block| (block, exit)));
         Self { kernel, blocks, post_dominators: dominators::simple_fast(Reversed(&graph), exit), graph }
+    }
+
+    /// Those of the blocks that lie on a cycle of such blocks.
+    fn on_cycles(&self, blocks: &HashSet<usize>) -> HashSet<usize> {
+        let edges = blocks.iter().flat_map(|&from| self.graph.neighbors(from).map(move |to| (from, to)));
+        let inner = Graph::from_edges(edges.filter(|(_, to)| blocks.contains(to)));
+        let is_cycle = |group: &Vec<usize>| group.len() > 1 || inner.contains_edge(group[0], group[0]);
+        kosaraju_scc(&inner).into_iter().filter(is_cycle).flatten().collect()
     }
 
     /// The region of a block's branch, and the phis after it that tell which way a work-item came.

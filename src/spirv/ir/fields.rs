@@ -83,6 +83,7 @@ pub(super) fn fields_of(op: Op) -> &'static [Field] {
         Op::CopyMemory => &[Pointer, Source, Access],
         Op::CopyMemorySized => &[Pointer, Source, Count, Access],
         Op::AtomicStore => &[Pointer, Other, Other, Value],
+        Op::AtomicCompareExchange | Op::AtomicCompareExchangeWeak => &[Pointer, Other, Other, Other, Value],
         Op::LifetimeStart | Op::LifetimeStop => &[Pointer],
         _ if is_atomic(op) => &[Pointer],
 

@@ -28,6 +28,10 @@ fn run(work: &mut Work<'_>) -> Outcome {
         matches!(meetings.at(inst), Some(Meeting::Barrier | Meeting::Group))
     });
     let divergence = Divergence::of(&work.draft, &meetings);
+    let needs_rounds = |code: &[Inst]| {
+        divergence.has_divergent_barrier(code)
+            || work.facts.fails_conditional_barriers && divergence.has_conditional_barrier(code)
+    };
     let (mut names, mut flats) = (Vec::<Vec<u8>>::new(), Vec::<Flat>::new());
     for (kernel, entry) in work.draft.kernels().enumerate() {
         if matches!(work.local_warps.get(&kernel), Some(Ok(())))
@@ -36,7 +40,7 @@ fn run(work: &mut Work<'_>) -> Outcome {
             continue;
         }
         match inliner.flatten(entry.get(Callee), flats.last().map_or(work.draft.bound, |flat| flat.bound)) {
-            Ok(flat) if divergence.has_divergent_barrier(&flat.code) => {
+            Ok(flat) if needs_rounds(&flat.code) => {
                 names.push(entry.text());
                 flats.push(flat);
             }

@@ -1,6 +1,7 @@
 //! Computes shuffles, votes and ballots through local memory, in HIP kernels that ask for warps of 32.
 
 use super::prelude::*;
+use crate::spirv::analysis::divergence::Divergence;
 use crate::spirv::analysis::meetings::Meetings;
 use crate::spirv::conventions::kernels_with_warps_of_32;
 use crate::spirv::edit::inline::{Flat, Inliner};
@@ -20,21 +21,21 @@ const MOST_THREADS: usize = 1024;
 
 fn run(work: &mut Work<'_>) -> Outcome {
     let functions: Vec<u32> = work.draft.kernels().map(|entry| entry.get(Callee)).collect();
-    let mut chosen = kernels_with_warps_of_32(work.original);
-    if work.facts.has_warps_if_optimised {
-        let marked = work
-            .draft
-            .functions
-            .iter()
-            .filter(|code| code[0].get(Control) & FunctionControl::OPT_NONE_EXT.bits() != 0);
-        let unoptimised = work.draft.uses().leading_to(marked.map(|code| function_id(code)));
-        chosen.retain(|&kernel| unoptimised.contains(&functions[kernel]));
-    }
+    let marked = work
+        .draft
+        .functions
+        .iter()
+        .filter(|code| code[0].get(Control) & FunctionControl::OPT_NONE_EXT.bits() != 0);
+    let unoptimised = work.draft.uses().leading_to(marked.map(|code| function_id(code)));
     let meetings = Meetings::of(&work.draft);
     let inliner = Inliner::new(&work.draft, |inst| meetings.at(inst).is_some());
     let (mut kernels, mut flats) = (Vec::<usize>::new(), Vec::<Flat>::new());
-    for kernel in chosen {
+    let divergence = Divergence::of(&work.draft, &meetings);
+    for kernel in kernels_with_warps_of_32(work.original) {
+        let may_stay_native = work.facts.has_simple_warps && !unoptimised.contains(&functions[kernel]);
         match inliner.flatten(functions[kernel], flats.last().map_or(work.draft.bound, |flat| flat.bound)) {
+            Ok(flat) if may_stay_native && !divergence.has_warp_function_in_divergent_loop(&flat.code) => {}
+            Err(_) if may_stay_native => {}
             Ok(flat) => {
                 kernels.push(kernel);
                 flats.push(flat);

@@ -53,8 +53,10 @@ pub struct Facts {
     pub has_global_variables: bool,
     /// Whether it computes with integers of any number of bits.
     pub takes_any_width: bool,
-    /// Whether its own subgroups of 32 are sound in code that is optimised.
-    pub has_warps_if_optimised: bool,
+    /// Whether its own subgroups of 32 are sound in optimised code, outside loops that threads leave one by one.
+    pub has_simple_warps: bool,
+    /// Whether it may miscompile a barrier in a branch, even one that all work-items take alike.
+    pub fails_conditional_barriers: bool,
     /// Whether its `printf` takes a `%s` argument that is chosen at run time.
     pub prints_chosen_strings: bool,
     /// Whether its optimiser drops stores through pointers that were made from integers.
