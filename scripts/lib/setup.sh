@@ -140,6 +140,18 @@ install_panfrost() {
     write_icd panfrost libRusticlOpenCL.so.1
 }
 
+# Cross-builds the workspace for aarch64, and sets $arm to the folder that has the result.
+build_for_arm() {
+    local triple=aarch64-unknown-linux-gnu
+    need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    need_conda rust-arm64 rust=1.94 "rust-std-$triple=1.94"
+    # Without any optimisation, large modules take minutes under emulation.
+    PATH=$drivers/rust-arm64/bin:$PATH CARGO_TARGET_DIR=$target/arm64 CARGO_PROFILE_DEV_OPT_LEVEL=1 \
+        CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+        cargo build --quiet --locked --target "$triple" --workspace --lib --bins --examples
+    export arm=$target/arm64/$triple/debug
+}
+
 install_hip_compiler() {
     need_packages clang-19 clang-tools-19 llvm-19 g++
     install_pocl

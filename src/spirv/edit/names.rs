@@ -1,15 +1,27 @@
 //! Renames kernels, functions and variables.
 
+use std::collections::BTreeSet;
+
 use rspirv::spirv::Op;
 use sha2::{Digest, Sha256};
 
 use crate::spirv::analysis::calls::Calls;
 use crate::spirv::ir::Field::{Callee, Target};
-use crate::spirv::ir::{Draft, function_id};
+use crate::spirv::ir::{Draft, Emitter, function_id};
 use crate::spirv::{HashMap, HashSet};
 use crate::text::hex;
 
 impl Draft {
+    /// Names each function that has no name and is called. Drivers crash on one that they do not inline.
+    pub fn name_called_functions(&mut self) {
+        let named: HashSet<u32> = self.names.iter().map(|name| name.get(Target)).collect();
+        let calls = self.code().filter(|inst| inst.op() == Op::FunctionCall).map(|call| call.get(Callee));
+        let unnamed: BTreeSet<u32> = calls.filter(|id| !named.contains(id)).collect();
+        for id in unnamed {
+            Emitter::new(self).name(id, &format!("__spvload_function_{id}"));
+        }
+    }
+
     /// Gives a number to each internal function or variable whose name something else has too.
     /// Drivers that are built on LLVM find them by name, and would use the first for both.
     pub(crate) fn make_names_unique(&mut self) -> bool {

@@ -79,6 +79,8 @@ fn run(work: &mut Work<'_>) -> Outcome {
     draft.remove_annotations(&changed);
     // A driver would take a function with such a name for LLVM's intrinsic, whose types it no longer has.
     draft.names.retain(|name| !name.text().starts_with(b"spirv.llvm_"));
+    draft.drop_linkage(|name, _| name.starts_with(b"spirv.llvm_"));
+    draft.name_called_functions();
     draft.replace_types(containers.clone());
     let unneeded = [Capability::ArbitraryPrecisionIntegersINTEL as u32, Capability::Int4TypeINTEL as u32];
     draft.capabilities.retain(|number| !unneeded.contains(number));

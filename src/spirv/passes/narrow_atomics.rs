@@ -42,6 +42,9 @@ fn run(work: &mut Work<'_>) -> Outcome {
     helpers.sort_by_key(|helper| function_id(helper));
     let changed = !helpers.is_empty();
     work.draft.functions = [functions, helpers].concat();
+    if changed {
+        work.draft.name_called_functions();
+    }
     Ok(changed)
 }
 
