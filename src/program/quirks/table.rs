@@ -76,6 +76,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         generic_pointers::PASS,
         Drivers("those without the generic address space", |device| !device.generic_pointers),
     ),
+    Quirk::pass(inline_for_subgroups::PASS, INTEL_CPU),
     Quirk::pass(
         local_warps::PASS,
         Drivers(
@@ -91,7 +92,6 @@ pub(super) static QUIRKS: &[Quirk] = &[
         }),
     ),
     Quirk::pass(integer_swaps::PASS, ZINK),
-    Quirk::pass(inline_for_subgroups::PASS, INTEL_CPU),
     Quirk::pass(local_in_callees::PASS, POCL),
     Quirk::pass(inline_functions::PASS, RUSTICL),
     Quirk::pass(hints::PASS, STRICT),

@@ -2,7 +2,7 @@
 
 use rspirv::spirv::{LinkageType, MemoryAccess, Op};
 
-use crate::spirv::ir::Field::{Access, Initialiser, Pointer, Target};
+use crate::spirv::ir::Field::{Access, Initialiser, Pointer, Source, Target};
 use crate::spirv::ir::{Draft, Id, Inst, Literal, function_id};
 use crate::spirv::{HashMap, HashSet};
 
@@ -45,6 +45,17 @@ impl Draft {
         self.drop_debug_sets();
         self.remove_definitions(&held.into_keys().collect());
         true
+    }
+
+    /// Replaces each copy of a value with that value. The translator makes a copy through a new
+    /// variable in the middle of its function, which Intel's CPU runtime can miscompile.
+    pub fn remove_copies(&mut self) {
+        let copies = self.code().filter(|inst| inst.op() == Op::CopyObject);
+        let sources: HashMap<u32, u32> = copies.filter_map(|copy| Some((copy.id?, copy.get(Source)))).collect();
+        let original = |id: u32| std::iter::successors(Some(id), |id| sources.get(id).copied()).take(sources.len() + 1).last();
+        self.functions.iter_mut().for_each(|code| code.retain(|inst| inst.op() != Op::CopyObject));
+        self.code_mut().for_each(|inst| inst.map_ids(|id| original(id).unwrap_or(id)));
+        self.remove_annotations(&sources.into_keys().collect());
     }
 
     /// Makes the definitions internal whose linkage name and kind are `unwanted`.

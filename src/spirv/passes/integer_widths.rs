@@ -81,6 +81,7 @@ fn run(work: &mut Work<'_>) -> Outcome {
     draft.names.retain(|name| !name.text().starts_with(b"spirv.llvm_"));
     draft.drop_linkage(|name, _| name.starts_with(b"spirv.llvm_"));
     draft.name_called_functions();
+    draft.remove_copies();
     draft.replace_types(containers.clone());
     let unneeded = [Capability::ArbitraryPrecisionIntegersINTEL as u32, Capability::Int4TypeINTEL as u32];
     draft.capabilities.retain(|number| !unneeded.contains(number));
