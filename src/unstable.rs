@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 pub use crate::loader::driver_argument::of_prepared as driver_arguments;
 pub use crate::loader::environment::log_level;
-pub use crate::loader::report::{Outcome, ProgramReport, REPORT_FILE, Report};
+pub use crate::loader::report::{Outcome, ProgramReport, RECORDING_FILE, REPORT_FILE, Report};
 use crate::loader::{Device, Loader, LoaderBuilder, Module};
 
 pub mod cache {
@@ -22,7 +22,7 @@ pub mod cl {
 
 pub mod program {
     // The entrance: a question, its parts, and its answer.
-    pub use crate::program::{Account, Caching, Reading};
+    pub use crate::program::{Account, Caching, Purpose, Reading, recording};
     pub use crate::program::{Answer, DriverCall, Input, Objects, OpenClC, Pipeline, Request, Target};
     pub use crate::program::{Answers, KernelAnswers, Programs, Queries, Reply, Verified};
     // What works without a driver.

@@ -98,6 +98,9 @@ symbols! {
     }
     optional {
         clCreateProgramWithIL(Raw, In, usize, Status) -> Raw;
+        clCreateProgramWithSource(Raw, u32, *const *const u8, *const usize, Status) -> Raw;
+        clCompileProgram(Raw, u32, *const Raw, *const c_char, u32, *const Raw, *const *const c_char, In, Out) -> i32;
+        clLinkProgram(Raw, u32, *const Raw, *const c_char, u32, *const Raw, In, Out, Status) -> Raw;
         clCreateBufferWithProperties(Raw, *const u64, u64, usize, In, Status) -> Raw;
         clGetMemObjectInfo(Raw, u32, usize, Out, *mut usize) -> i32;
         clEnqueueCopyBuffer(Raw, Raw, Raw, usize, usize, usize, u32, *const Raw, *mut Raw) -> i32;

@@ -16,6 +16,7 @@ mod memory;
 mod pointers;
 mod program;
 mod queue;
+mod source;
 mod vendors;
 mod watch;
 

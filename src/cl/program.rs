@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use opencl3::program::{
     CL_PROGRAM_BINARIES, CL_PROGRAM_BINARY_SIZES, CL_PROGRAM_BUILD_LOG, CL_PROGRAM_DEVICES,
+    CL_PROGRAM_KERNEL_NAMES,
 };
 
 use super::handle::{self, Owned, Query};
@@ -14,8 +15,8 @@ use super::{Borrowed, ClError, ClResult, Context, Kernel, Raw, check};
 type CreateWithIl = unsafe extern "C" fn(Raw, *const c_void, usize, *mut i32) -> Raw;
 
 pub struct Program {
-    handle: Owned,
-    context: Arc<Context>,
+    pub(super) handle: Owned,
+    pub(super) context: Arc<Context>,
 }
 
 impl Program {
@@ -90,6 +91,21 @@ impl Program {
 
     pub fn raw(&self) -> Raw {
         self.handle.raw
+    }
+
+    pub fn borrow(&self) -> Borrowed<'_> {
+        // SAFETY: the program outlives the borrow.
+        unsafe { Borrowed::new(self.raw()) }
+    }
+
+    /// For people to read. A name that holds a semicolon comes out as two.
+    pub fn kernel_names(&self) -> Vec<String> {
+        let list = self.ask(CL_PROGRAM_KERNEL_NAMES).unwrap_or_default();
+        String::from_utf8_lossy(&list)
+            .split([';', '\0'])
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn context(&self) -> &Arc<Context> {

@@ -121,7 +121,11 @@ impl ModuleState {
     fn instantiate(&self, prepared: &Arc<Prepared>, device: &Device) -> Result<Instance> {
         self.shared.collect();
         let open = device.open()?;
-        let request = Request { input: Input::Module(prepared), targets: std::slice::from_ref(&open.target) };
+        let request = Request {
+            input: Input::Module(prepared),
+            targets: std::slice::from_ref(&open.target),
+            purpose: Purpose::Use,
+        };
         match self.shared.pipeline.ask(request)? {
             Answer::Module(programs) => Ok(Instance::new(*programs, open.clone())),
             _ => Err(Error::new(ErrorKind::NotSupported, "only the driver itself can build it")),

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// The variable that names a file, to which each process under the layer appends its reports.
 pub const REPORT_FILE: &str = "SPVLOAD_RUN_REPORT";
+/// The variable that names the recording, if there is one.
+pub const RECORDING_FILE: &str = "SPVLOAD_RUN_RECORDING";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {

@@ -8,7 +8,7 @@ use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 
 use super::compiler_settings::added_options;
 use super::driver_build::{for_all_devices, refused};
-use super::entry::{Content, Entry};
+use super::entry::{Content, Entry, Reader};
 use super::opencl_c::{OpenClC, Reading};
 use super::pipeline::{Pipeline, Purpose};
 use super::plan::Plan;
@@ -35,14 +35,16 @@ enum Unserved {
 }
 
 impl Pipeline {
-    pub fn ask(self: &Arc<Self>, Request { input, targets }: Request<'_, '_>) -> Result<Answer> {
+    pub fn ask(self: &Arc<Self>, Request { input, targets, purpose }: Request<'_, '_>) -> Result<Answer> {
         match input {
             Input::Module(prepared) => {
                 let plan = Plan::new(prepared.clone(), targets[0].info(), &self.settings)?;
                 Ok(Answer::Module(Box::new(Programs::new(plan, targets[0].clone(), self.clone()))))
             }
-            Input::Spirv(objects, call) => self.answer_spirv(objects, targets, call),
-            Input::OpenClC(reading, source, call) => self.answer_opencl_c(reading, source, targets, call),
+            Input::Spirv(objects, call) => self.answer_spirv(objects, targets, purpose, call),
+            Input::OpenClC(reading, source, call) => {
+                self.answer_opencl_c(reading, source, targets, purpose, call)
+            }
         }
     }
 
@@ -59,6 +61,7 @@ impl Pipeline {
         self: &Arc<Self>,
         objects: Objects<'_>,
         targets: &[Arc<Target>],
+        purpose: Purpose,
         call: &mut dyn DriverCall,
     ) -> Result<Answer> {
         let report = |error: &Error| log::error!("{error}");
@@ -85,7 +88,7 @@ impl Pipeline {
         let served = objects
             .options
             .and_then(prepare)
-            .map(|prepared| self.serve(&Arc::new(prepared), objects.kept, targets));
+            .map(|prepared| self.serve(&Arc::new(prepared), objects.kept, targets, purpose));
         let error = match served.unwrap_or(Err(Unserved::Declined)) {
             Ok(answer) => return Ok(answer),
             Err(Unserved::Failed(error)) => error,
@@ -111,6 +114,7 @@ impl Pipeline {
         prepared: &Arc<Prepared>,
         kept: &[Arc<Verified>],
         targets: &[Arc<Target>],
+        purpose: Purpose,
     ) -> Result<Answer, Unserved> {
         let is_for_one_device = targets.len() + kept.len() == 1;
         let (mut builds, mut is_as_given): (Vec<Arc<Verified>>, bool) = (Vec::new(), true);
@@ -121,7 +125,7 @@ impl Pipeline {
                 .inspect_err(|error| log::info!("it is left to the driver: {error}"))
                 .or(Err(Unserved::Declined))?;
             let module = Programs::new(plan, target.clone(), self.clone());
-            module.build_all(Purpose::Use).map_err(|error| self.judge(&module, error))?;
+            module.build_all(purpose).map_err(|error| self.judge(&module, error))?;
             module.check_all_sound().map_err(Unserved::Failed)?;
             if is_for_one_device {
                 return Ok(Answer::Module(Box::new(module)));
@@ -168,6 +172,7 @@ impl Pipeline {
         reading: &Reading,
         source: Option<&OpenClC>,
         targets: &[Arc<Target>],
+        purpose: Purpose,
         call: &mut dyn DriverCall,
     ) -> Result<Answer> {
         let key =
@@ -180,8 +185,9 @@ impl Pipeline {
         }
         let options = source.and_then(|source| source.options.as_deref()).unwrap_or_default();
         let is_unchanged = || source.is_none_or(|source| self.read(source, &targets[0]) == *reading);
-        let builds =
-            targets.iter().map(|target| self.build_opencl_c(reading, &is_unchanged, options, target, call));
+        let builds = targets
+            .iter()
+            .map(|target| self.build_opencl_c(reading, &is_unchanged, options, target, purpose, call));
         let builds = match builds.collect::<Result<Vec<Arc<Verified>>>>() {
             Ok(builds) => builds,
             Err(error) if error.diagnosis().is_some_and(|found| found.cause == Cause::KernelsDropped) => {
@@ -204,6 +210,7 @@ impl Pipeline {
         is_unchanged: &dyn Fn() -> bool,
         options: &CStr,
         target: &Target,
+        purpose: Purpose,
         call: &mut dyn DriverCall,
     ) -> Result<Arc<Verified>> {
         let (label, kernels) =
@@ -223,8 +230,8 @@ impl Pipeline {
         let Ok(fingerprint) = reading.fingerprint else { return build().map(Arc::new) };
         let content = Content::OpenClC { fingerprint, kernels, is_unchanged };
         let entry =
-            Entry { target, content, options, label: &label, has_answers: true, is_from_worker: false };
-        self.obtain(&entry, Purpose::Use, &mut || self.count(&entry, &mut build))
+            Entry { target, content, options, label: &label, reader: Reader::Layer, is_from_worker: false };
+        self.obtain(&entry, purpose, &mut || self.count(&entry, &mut build))
     }
 }
 

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString};
 use super::opencl_c::Fingerprint;
 use super::target::Target;
 use super::verify::{Verified, check_declared};
-use super::{answers, driver_build};
+use super::{answers, driver_build, plan};
 use crate::cache::{Key, KeyBuilder, Provenance};
 use crate::error::Result;
 use crate::spirv::Spirv;
@@ -15,9 +15,17 @@ pub(super) struct Entry<'a> {
     pub content: Content<'a>,
     pub options: &'a CStr,
     pub label: &'a str,
-    /// Whether the driver's [`Answers`](super::Answers) are stored with the binary.
-    pub has_answers: bool,
+    pub reader: Reader,
     pub is_from_worker: bool,
+}
+
+/// Who it is stored for. The layer needs the driver's [`Answers`](super::Answers) beside the binary.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reader {
+    Loader,
+    Layer,
+    /// It has a loader's key, and the answers too.
+    Either,
 }
 
 #[derive(Clone, Copy)]
@@ -33,19 +41,43 @@ impl Entry<'_> {
         self.key(self.target.memory_key()).finish()
     }
 
-    /// The key that it is stored under, and another if earlier releases stored it under that.
-    pub fn disk_keys(&self) -> Option<(Key, Option<Key>)> {
-        let starts = self.target.disk_keys()?;
-        let finish =
-            |key: KeyBuilder| if self.has_answers { key.field(answers::FORMAT) } else { key }.finish();
-        let former = match self.content {
-            Content::Spirv { .. } => Some(self.key(starts.former)),
-            Content::OpenClC { fingerprint, .. } => {
-                fingerprint.former.map(|hash| starts.former.field(hash.0).field(self.options.to_bytes()))
+    pub fn has_answers(&self) -> bool {
+        self.reader != Reader::Loader
+    }
+
+    /// The key that it is stored under, and others under which an earlier release or `verify` may have stored it.
+    pub fn disk_keys(&self) -> Option<(Key, Vec<Key>)> {
+        let (starts, is_for_layer) = (self.target.disk_keys()?, self.reader == Reader::Layer);
+        let finish = |key: KeyBuilder| if is_for_layer { key.field(answers::FORMAT) } else { key }.finish();
+        let (current, mut others) = (finish(self.key(starts.current.clone())), Vec::<Key>::new());
+        match self.content {
+            Content::Spirv { .. } => {
+                others.extend(Some(finish(self.key(starts.former))).filter(|&former| former != current));
+                // A loader adds the device's language version, which changes no code that is made from SPIR-V.
+                let options =
+                    CString::new(plan::options(self.target.info(), &[&self.options.to_string_lossy()]));
+                // But PoCL describes a kernel's arguments only after a build with no options at all.
+                let would_show = self.target.info().is_pocl() && self.options.is_empty();
+                let as_loader = options.ok().filter(|_| is_for_layer && !would_show);
+                others.extend(
+                    as_loader
+                        .map(|options| Entry { options: &options, ..*self }.key(starts.current).finish()),
+                );
             }
-        };
-        let current = finish(self.key(starts.current));
-        Some((current, former.map(finish).filter(|&former| former != current)))
+            Content::OpenClC { fingerprint, .. } => {
+                others.extend(
+                    fingerprint
+                        .former
+                        .map(|hash| finish(starts.former.field(hash.0).field(self.options.to_bytes()))),
+                );
+            }
+        }
+        Some((current, others))
+    }
+
+    /// Whether a payload has all that its reader needs.
+    pub fn can_use(&self, payload: &[u8]) -> bool {
+        self.reader != Reader::Layer || payload.starts_with(answers::FORMAT)
     }
 
     /// What `spvload cache list` shows of it.

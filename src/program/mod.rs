@@ -31,6 +31,7 @@ mod profile;
 mod programs;
 mod quirks;
 mod recent;
+pub mod recording;
 mod remembered;
 mod request;
 mod settings;

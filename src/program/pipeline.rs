@@ -43,8 +43,8 @@ pub enum Purpose {
 struct Place<'a> {
     cache: &'a Cache,
     key: Key,
-    /// Where an earlier release would have stored it, if that is elsewhere.
-    former: Option<Key>,
+    /// Where else it is looked for.
+    others: Vec<Key>,
 }
 
 enum Lookup {
@@ -132,8 +132,8 @@ impl Pipeline {
     }
 
     fn place(&self, entry: &Entry<'_>) -> Option<Place<'_>> {
-        let (cache, (key, former)) = (self.settings.cache.as_ref()?, entry.disk_keys()?);
-        Some(Place { cache, key, former })
+        let (cache, (key, others)) = (self.settings.cache.as_ref()?, entry.disk_keys()?);
+        Some(Place { cache, key, others })
     }
 
     fn follows(&self, policy: Policy, entry: &Entry<'_>) -> bool {
@@ -202,10 +202,13 @@ impl Pipeline {
     }
 
     fn load(&self, entry: &Entry<'_>, place: &Place<'_>) -> Lookup {
-        match (self.load_under_key(entry, place), place.former) {
-            (Lookup::Miss, Some(key)) => self.load_under_key(entry, &Place { key, ..*place }),
-            (found, _) => found,
-        }
+        let places = [&place.key].into_iter().chain(&place.others).map(|&key| Place {
+            key,
+            others: Vec::new(),
+            ..*place
+        });
+        let mut found = places.map(|place| self.load_under_key(entry, &place));
+        found.find(|found| !matches!(found, Lookup::Miss)).unwrap_or(Lookup::Miss)
     }
 
     /// A hit is verified like a build, and an entry that fails is dropped.
@@ -213,7 +216,9 @@ impl Pipeline {
         if place.cache.is_barred(&place.key) {
             return Lookup::Barred;
         }
-        let Some(payload) = place.cache.load(&place.key) else { return Lookup::Miss };
+        let Some(payload) = place.cache.load(&place.key).filter(|payload| entry.can_use(payload)) else {
+            return Lookup::Miss;
+        };
         let _mark = place.cache.mark(&place.key);
         match entry.program_from(&payload) {
             Ok(program) => {
@@ -242,7 +247,7 @@ impl Pipeline {
             return Fetch::Skipped;
         }
         let Some(file) = place.cache.new_entry(&place.key) else { return Fetch::Skipped };
-        let payload = match program.payload(entry.has_answers) {
+        let payload = match program.payload(entry.has_answers()) {
             Ok(payload) => payload,
             Err(error) => {
                 log::debug!("no binary to cache: {error}");

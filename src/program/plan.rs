@@ -327,7 +327,7 @@ pub(super) fn check_address_bits(spirv: &Spirv<'_>, device: &DeviceInfo) -> Resu
 }
 
 /// Without the device's language version, Intel cannot find its own built-ins for generic pointers.
-fn options(device: &DeviceInfo, extra: &[&str]) -> String {
+pub(super) fn options(device: &DeviceInfo, extra: &[&str]) -> String {
     let mut options: Vec<&str> = Vec::new();
     if !extra.iter().any(|given| given.contains("-cl-std=")) {
         match device.opencl_version() {

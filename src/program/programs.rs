@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use super::entry::{Content, Entry};
+use super::entry::{Content, Entry, Reader};
 use super::layout::{KernelLayout, VariableLayout};
 use super::pipeline::{Pipeline, Purpose};
 use super::plan::{self, Piece, Plan};
 use super::prepared::Caller;
 use super::remembered::Remembered;
-use super::settings::BuildMode;
+use super::settings::{BuildMode, MemoryOwner};
 use super::target::Target;
 use super::verify::Verified;
 use super::{crew, driver_build, dump, explain, worker};
@@ -334,7 +334,14 @@ impl Programs {
             content: Content::Spirv { spirv, quirks: &self.plan.quirks },
             options,
             label: &self.label,
-            has_answers: self.plan.prepared.caller == Caller::Unchanged,
+            reader: match self.plan.prepared.caller {
+                Caller::Unchanged => Reader::Layer,
+                // The layer cuts a module in its own way, so only a whole one can serve it.
+                Caller::Loader if settings.memory == MemoryOwner::Verifier && !self.plan.is_sliced() => {
+                    Reader::Either
+                }
+                Caller::Loader => Reader::Loader,
+            },
             is_from_worker: stop.is_some(),
         };
         work(&entry, &mut || {

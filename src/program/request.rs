@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::opencl_c::{OpenClC, Reading};
+use super::pipeline::Purpose;
 use super::prepared::Prepared;
 use super::programs::Programs;
 use super::target::Target;
@@ -14,6 +15,8 @@ pub struct Request<'a, 't> {
     pub input: Input<'a>,
     /// The devices to build for, of one context. There is at least one.
     pub targets: &'t [Arc<Target>],
+    /// For an input that is built at once.
+    pub purpose: Purpose,
 }
 
 /// An input that comes with a [`DriverCall`] is from a program that does not know of us. It is built

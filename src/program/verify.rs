@@ -5,7 +5,6 @@ use std::ffi::{CStr, CString};
 use std::sync::{Mutex, OnceLock};
 
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
-use opencl3::program::CL_PROGRAM_KERNEL_NAMES;
 
 use super::Answers;
 use super::driver_build::refused;
@@ -138,15 +137,8 @@ impl Verified {
 
     /// For people to read.
     pub fn kernel_names(&self) -> Vec<String> {
-        if !self.names.is_empty() {
-            return self.names.iter().map(|name| name.to_string_lossy().into_owned()).collect();
-        }
-        let list = self.program.ask(CL_PROGRAM_KERNEL_NAMES).unwrap_or_default();
-        String::from_utf8_lossy(&list)
-            .split([';', '\0'])
-            .filter(|name| !name.is_empty())
-            .map(str::to_owned)
-            .collect()
+        let names = self.names.iter().map(|name| name.to_string_lossy().into_owned());
+        if self.names.is_empty() { self.program.kernel_names() } else { names.collect() }
     }
 
     pub fn program(&self) -> &cl::Program {

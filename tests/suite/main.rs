@@ -40,6 +40,7 @@ mod packages;
 mod parallel;
 mod passes;
 mod quirks;
+mod recording;
 mod remembering;
 mod reported;
 mod run;

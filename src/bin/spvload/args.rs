@@ -46,6 +46,9 @@ pub struct RunArgs {
     /// Write what became of each build to this file, as JSON
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
+    /// Add every build to this recording, which verify can replay
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
     /// Become the program, as the child of this process
     #[arg(long, hide = true)]
     pub child_of: Option<i32>,
@@ -100,7 +103,7 @@ pub enum CacheAction {
 
 #[derive(Args)]
 pub struct Paths {
-    /// SPIR-V, offload bundles, executables, libraries, objects, archives or folders; - is stdin
+    /// SPIR-V, offload bundles, executables, libraries, objects, archives, recordings, .cl files or folders; - is stdin
     #[arg(required = true, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub paths: Vec<PathBuf>,
 }
@@ -128,6 +131,9 @@ pub struct VerifyArgs {
     /// Build each kernel alone, as SPVLOAD_BUILD=kernel does
     #[arg(long)]
     pub per_kernel: bool,
+    /// Build options for .cl files and SPIR-V; a recording has its own
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    pub options: Option<String>,
     /// Switch quirks, as in all,-subgroup-size
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     pub quirks: Option<String>,

@@ -4,7 +4,6 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use spvload::spirv::Spirv;
 use spvload::unstable::text::{escape, hex};
 
 use crate::args::ExtractArgs;
@@ -20,7 +19,7 @@ pub fn run(args: &ExtractArgs, out: &mut Output) -> Result<Status, Fatal> {
     let mut status = Status::Passed;
     let left = inputs::for_each_module(&args.inputs.paths, &mut |source, found| {
         let outcome = found.map_err(|error| (Status::Failed, summary_of(&error))).and_then(|module| {
-            let path = args.out.join(file_name(&source, &module));
+            let path = args.out.join(file_name(&source, &format!("{}.spv", hex(&module.sha256()[..6]))));
             write(&args.out, &path, module.bytes()).map_err(|cause| {
                 (Status::BadInput, format!("{} cannot be written: {cause}", path.display()))
             })?;
@@ -34,12 +33,22 @@ pub fn run(args: &ExtractArgs, out: &mut Output) -> Result<Status, Fatal> {
             }
         }
     });
+    for (source, build) in &left.builds {
+        for unit in build.units() {
+            let hash: String = unit.text.chars().skip("files/".len()).take(12).collect();
+            let path = args.out.join(file_name(source, &format!("{hash}.cl")));
+            write(&args.out, &path, build.file(&unit.text)).map_err(|cause| {
+                Fatal(Status::BadInput, format!("{} cannot be written: {cause}", path.display()))
+            })?;
+            out.line(format_args!("{} → {}", escape(source), escape(&path.to_string_lossy())));
+        }
+    }
     Ok(status.and(left.print_errors()))
 }
 
 /// A member's name comes from the archive, so only plain characters are kept. The hash keeps
 /// different modules apart, so that no file with other content is ever replaced.
-fn file_name(source: &str, module: &Spirv<'_>) -> String {
+fn file_name(source: &str, hash_and_extension: &str) -> String {
     let (file, members) = source.split_at(source.find(".a(").unwrap_or(source.len()));
     let base = format!("{}{members}", file.rsplit('/').next().unwrap_or(file));
     let words =
@@ -50,7 +59,7 @@ fn file_name(source: &str, module: &Spirv<'_>) -> String {
         .collect::<Vec<&str>>()
         .join("-");
     let stem = if stem.is_empty() { "module" } else { &stem[..stem.len().min(LONGEST_STEM)] };
-    format!("{stem}-{}.spv", hex(&module.sha256()[..6]))
+    format!("{stem}-{hash_and_extension}")
 }
 
 /// Writes a temporary file and renames it. If `path` is a symbolic link, this replaces the link,

@@ -1,11 +1,14 @@
 //! From the paths on the command line to modules, one at a time.
 
 use std::collections::HashSet;
+use std::ffi::CString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use spvload::spirv::Spirv;
+use spvload::unstable::program::OpenClC;
+use spvload::unstable::program::recording::{Recorded, file as recording};
 use spvload::unstable::{is_unchecked, survey};
 use spvload::{Error, ErrorKind, Source};
 
@@ -47,6 +50,9 @@ pub struct Leftovers {
     pub skipped: Vec<Remark>,
     /// Checks that could not be made on a file, for example because it is stripped.
     pub notes: Vec<Remark>,
+    /// The builds from recordings, and the files of OpenCL C. Each has its name.
+    #[serde(skip)]
+    pub builds: Vec<(String, Recorded)>,
 }
 
 impl Leftovers {
@@ -72,19 +78,69 @@ pub type Found = spvload::Result<Spirv<'static>>;
 /// Visits each module, for `inspect`, `extract` and `--link`. They do not care whether a file lacks
 /// kernels that its host code registers.
 pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) -> Leftovers {
-    for_each_finding(paths, &mut |source, found| {
+    let mut left = for_each_finding(paths, None, &mut |source, found| {
         if found.as_ref().err().and_then(Error::diagnosis).is_none() {
             visit(source, found);
         }
-    })
+    });
+    left.builds.retain(|(source, build)| {
+        build.linked().transpose().map(|found| visit(source.clone(), found)).is_none()
+    });
+    left
 }
 
-/// Visits each module, and each file that lacks kernels which its host code registers.
-pub fn for_each_finding(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) -> Leftovers {
+/// Whether it is a file that may hold OpenCL C. In a folder, a `.cl` file does not count, since it
+/// may need options that are not known.
+pub fn may_be_source(path: &Path) -> bool {
+    path.is_file() && path.extension().is_some_and(|extension| extension == "cl")
+        || recording::is_recording(path)
+}
+
+/// Returns how many builds were found.
+fn read_builds(path: &Path, options: Option<&str>, left: &mut Leftovers) -> usize {
+    let (name, before) = (path.to_string_lossy(), left.builds.len());
+    let outcome = if recording::is_recording(path) {
+        recording::read(path).map(|(builds, is_damaged)| {
+            left.builds.extend(
+                builds.into_iter().zip(1..).map(|(build, number)| (format!("{name}#{number}"), build)),
+            );
+            match (is_damaged, left.builds.len() - before) {
+                (true, sound) => Some(format!(
+                    "the recording is damaged, and only {} could be used; record it again",
+                    count(sound, "build")
+                )),
+                (false, 0) => Some("the recording holds no builds; record a run that makes some".to_owned()),
+                _ => None,
+            }
+        })
+    } else {
+        std::fs::read(path).map(|text| {
+            let source = OpenClC {
+                text,
+                headers: Vec::new(),
+                options: options.and_then(|options| CString::new(options).ok()),
+            };
+            left.builds.push((name.to_string(), Recorded::of_build(&source, None)));
+            None
+        })
+    };
+    let message = outcome.unwrap_or_else(|cause| Some(format!("it cannot be read: {cause}")));
+    left.errors.extend(message.map(|message| Remark::new(name, message)));
+    left.builds.len() - before
+}
+
+/// Visits each module, and each file that lacks kernels which its host code registers. `options` are for `.cl` files.
+pub fn for_each_finding(
+    paths: &[PathBuf],
+    options: Option<&str>,
+    visit: &mut dyn FnMut(String, Found),
+) -> Leftovers {
     let mut left = Leftovers::default();
     for path in paths {
         let skipped_before = left.skipped.len();
-        if path.as_os_str() == "-" || !path.is_dir() {
+        if may_be_source(path) {
+            read_builds(path, options, &mut left);
+        } else if path.as_os_str() == "-" || !path.is_dir() {
             let source = if path.as_os_str() == "-" {
                 Source::stream(std::io::stdin()).named("-")
             } else {
@@ -152,6 +208,9 @@ fn walk(folder: &Path, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found
         .filter_entry(|entry| entry.metadata().map_or(true, |found| seen.insert((found.dev(), found.ino()))))
     {
         match entry {
+            Ok(entry) if recording::is_recording(entry.path()) => {
+                visited += read_builds(entry.path(), None, left)
+            }
             Ok(entry) if entry.file_type().is_file() => {
                 visited += scan(Source::file(entry.path()), left, visit)
             }

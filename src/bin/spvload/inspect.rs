@@ -1,9 +1,10 @@
 //! `spvload inspect`.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use spvload::spirv::{Argument, Import, KernelInfo, Spirv};
 use spvload::unstable::driver_arguments;
 use spvload::unstable::program::Prepared;
@@ -90,12 +91,32 @@ pub fn run(args: &InspectArgs, out: &mut Output) -> Status {
         Ok(module) => show(&facts(source, &module, args.disassemble), args.verbose, out),
         Err(error) => damaged.push(Remark::new(source, summary_of(&error))),
     });
+    let units = || {
+        left.builds
+            .iter()
+            .flat_map(|(source, build)| build.units().iter().map(move |unit| (source, build, unit)))
+    };
+    let mut opencl_c: Vec<Value> = Vec::new();
+    for (source, build, unit) in units() {
+        let (bytes, headers): (usize, Vec<&PathBuf>) =
+            (build.file(&unit.text).len(), unit.headers.iter().map(|(path, _)| path).collect());
+        opencl_c
+            .push(json!({ "source": source, "bytes": bytes, "options": unit.options, "headers": headers }));
+        if !args.json {
+            let options = escape(unit.options.as_deref().unwrap_or_default());
+            out.line(format_args!(
+                "{STRONG}{}{STRONG:#}: OpenCL C, {bytes} bytes, {}, options \"{options}\"",
+                escape(source),
+                count(headers.len(), "header")
+            ));
+        }
+    }
     let status = if damaged.is_empty() { Status::Passed } else { Status::Failed }.and(left.print_errors());
     damaged.iter().for_each(|remark| output::error(&format!("{}: {}", remark.source, remark.message)));
     if args.json {
         left.errors.append(&mut damaged);
         out.json(
-            &json!({ "schema": SCHEMA, "modules": modules, "errors": left.errors, "skipped": left.skipped }),
+            &json!({ "schema": SCHEMA, "modules": modules, "opencl_c": opencl_c, "errors": left.errors, "skipped": left.skipped }),
         );
     }
     status

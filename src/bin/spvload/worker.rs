@@ -2,18 +2,20 @@
 //! a driver.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use spvload::unstable::cl::{Unloadable, unloadable_drivers};
+use spvload::unstable::program::recording::Recorded;
 use spvload::unstable::program::worker::{
     self, Death, Flags, Host, Job, Patience, Progress, Reply, Stage, Trouble, Workers,
 };
-use spvload::unstable::program::{MemoryOwner, Profile};
+use spvload::unstable::program::{Caching, MemoryOwner, Profile};
 use spvload::unstable::text::display_name;
-use spvload::unstable::{driver_device, kernels_left_out, with_memory_of};
+use spvload::unstable::{driver_device, kernels_left_out, open_device, pipeline, with_memory_of};
 use spvload::{BuildMode, Device, Error, ErrorKind, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
 
 use crate::output::{WORKER_LOG, summary_of};
@@ -27,6 +29,9 @@ pub fn builder(flags: &Flags) -> LoaderBuilder {
     builder = with_memory_of(builder.worker(worker::this_program()), MemoryOwner::Verifier);
     if let Some(jobs) = flags.jobs {
         builder = builder.jobs(jobs);
+    }
+    if let Some(options) = &flags.options {
+        builder = builder.build_options(options);
     }
     if flags.no_cache {
         builder = builder.cache_dir("");
@@ -193,6 +198,16 @@ impl Server {
                     (sources.reduce(Source::link).unwrap_or_else(|| Source::bytes([])), self.loader(flags)?);
                 json!(verify(loader, &loader.register(source), device_at(loader, device)?, verbose))
             }
+            Job::Replay { device, mut build, scratch, verbose } => {
+                build.files = build
+                    .names()
+                    .into_iter()
+                    .cloned()
+                    .zip(modules.iter().map(|bytes| bytes[..].into()))
+                    .collect();
+                let loader = self.loader(flags)?;
+                json!(replay(loader, &build, device_at(loader, device)?, &scratch, verbose))
+            }
         };
         Ok((json!(Ok::<Value, String>(answer)), Vec::new()))
     }
@@ -276,6 +291,48 @@ fn verify(loader: &Loader, module: &Module, device: &Device, verbose: bool) -> B
         if let Some(diagnosis) = error.diagnosis() {
             build.missing.extend_from_slice(diagnosis.missing());
             build.log.push_str(&String::from_utf8_lossy(diagnosis.log()));
+        }
+    }
+    build
+}
+
+fn replay(loader: &Loader, recorded: &Recorded, device: &Device, scratch: &Path, verbose: bool) -> Build {
+    let home = std::env::current_dir();
+    let outcome =
+        open_device(device).and_then(|open| pipeline(loader).replay(recorded, &open.target, scratch));
+    let _ = home.and_then(std::env::set_current_dir);
+    // The layer prints a failure at once. Here it goes into the report instead.
+    let _ = WORKER_LOG.lock().map(|mut records| {
+        records
+            .iter_mut()
+            .for_each(|records| records.retain(|&(level, _)| level != log::Level::Error as usize))
+    });
+    let mut build = Build::new(
+        device.index(),
+        device.name(),
+        if loader.cache().is_some() { CacheUse::Miss } else { CacheUse::Off },
+    );
+    match outcome {
+        Ok(replayed) => {
+            build.kernels = replayed.kernels;
+            build.stored = !matches!(replayed.caching, Caching::NotStored(_));
+            build.cache = if replayed.caching == Caching::Hit { CacheUse::Hit } else { build.cache };
+        }
+        Err(error) => {
+            let is_failure = error.kind() == ErrorKind::SharedObjectInitFailed;
+            build.status = if is_failure { Verdict::Failed } else { Verdict::Unchecked };
+            (build.error, build.explanation) = (Some(error.kind().to_string()), error.explanation(verbose));
+            if let Some(diagnosis) = error.diagnosis() {
+                (build.missing, build.log) =
+                    (diagnosis.missing().to_vec(), String::from_utf8_lossy(diagnosis.log()).into_owned());
+            }
+            // The usual advice is for SPIR-V.
+            if is_failure && !recorded.units().is_empty() {
+                build.explanation.retain(|line| !line.starts_with("help: "));
+                build
+                    .explanation
+                    .push("help: check the source and its options; --verbose shows the whole log".to_owned());
+            }
         }
     }
     build

@@ -11,6 +11,7 @@ mod tokens;
 
 use std::ffi::CString;
 
+pub(super) use options::with_folders_under;
 pub use reading::{Fingerprint, Reading};
 
 /// Why a program's result cannot be known from its inputs.

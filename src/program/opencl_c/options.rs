@@ -53,6 +53,22 @@ impl<'a> Options<'a> {
     }
 }
 
+/// The options, with `root` put before each absolute path after `-I`.
+pub fn with_folders_under(options: &str, root: &str) -> Result<String, Doubt> {
+    Options::parse(options)?;
+    if root.is_empty() {
+        return Ok(options.to_owned());
+    }
+    let (mut moved, mut follows_flag) = (Vec::<String>::new(), false);
+    for word in words(options)? {
+        let folder = if follows_flag { Some(word) } else { word.strip_prefix("-I") };
+        let is_absolute = folder.is_some_and(|folder| folder.trim_start_matches('"').starts_with('/'));
+        moved.push(if is_absolute { word.replacen('/', &format!("{root}/"), 1) } else { word.to_owned() });
+        follows_flag = word == "-I";
+    }
+    Ok(moved.join(" "))
+}
+
 fn is_harmless(option: &str) -> bool {
     let starts_so = HARMLESS_STARTS.iter().any(|start| option.starts_with(start));
     HARMLESS.contains(&option) || (starts_so && !option.starts_with("-Wp,"))

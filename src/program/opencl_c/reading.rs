@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use super::directives::Words;
 use super::kernels::certain_kernels;
@@ -33,7 +34,9 @@ pub struct Reading {
     pub kernels: Option<Vec<CString>>,
     /// An option to add to the driver's call. It differs whenever a header does, so that a cache
     /// in the driver cannot answer with a binary of other headers.
-    pub salt: Option<String>,
+    salt: Option<String>,
+    /// Those that it may read from disk, each after its path.
+    pub(in crate::program) headers: Vec<(PathBuf, Vec<u8>)>,
 }
 
 /// PoCL treats no options and empty ones differently, so their keys differ.
@@ -46,7 +49,12 @@ impl Reading {
     /// driver has a cache of its own which may not notice a change to a header.
     pub(in crate::program) fn of(program: &OpenClC, added: &[u8], may_be_stale: bool) -> Self {
         let reading = Self::try_of(program, added, may_be_stale);
-        reading.unwrap_or_else(|why| Self { fingerprint: Err(why), kernels: None, salt: None })
+        reading.unwrap_or_else(|why| Self {
+            fingerprint: Err(why),
+            kernels: None,
+            salt: None,
+            headers: Vec::new(),
+        })
     }
 
     fn try_of(program: &OpenClC, added: &[u8], may_be_stale: bool) -> Result<Self, Doubt> {
@@ -74,7 +82,14 @@ impl Reading {
             },
             kernels: is_plain_c.then(|| certain_kernels(&sources.texts[0], &sources.macros)),
             salt: needs_salt.then(|| format!("-D__spvload_inputs_{}", &current.hex()[..32])),
+            headers: sources.headers.into_iter().map(|header| (header.path, header.bytes)).collect(),
         })
+    }
+
+    /// The options for the driver's call, if they differ from those that the host gave.
+    pub fn salted(&self, options: Option<&CStr>) -> Option<CString> {
+        CString::new([options.unwrap_or_default().to_bytes(), b" ", self.salt.as_ref()?.as_bytes()].concat())
+            .ok()
     }
 
     pub fn of_link(objects: &[&Self], options: Option<&CStr>) -> Self {
@@ -92,6 +107,7 @@ impl Reading {
             }),
             kernels: kernels.map(|lists| lists.concat()),
             salt: None,
+            headers: Vec::new(),
         }
     }
 }

@@ -44,7 +44,7 @@ impl Workers {
         let job = BuildJob {
             device: description(entry.target.info()).finish().0,
             options: entry.options.to_owned(),
-            with_answers: entry.has_answers,
+            with_answers: entry.has_answers(),
             tries_binary: is_isolated,
         };
         let (request, patience) =

@@ -7,13 +7,16 @@ use std::ffi::CString;
 use std::io::{self, Read};
 use std::num::NonZeroUsize;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 
 use rustix::io::retry_on_intr;
 use rustix::net::SendFlags;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 4");
+use crate::program::recording::Recorded;
+
+pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 5");
 
 /// All that a worker can be asked to do. A request's head is its [`Flags`] and one of these.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +33,13 @@ pub enum Job {
     Verify {
         device: usize,
         names: Vec<String>,
+        verbose: bool,
+    },
+    /// The build's files follow, in the order of its [`names`](Recorded::names).
+    Replay {
+        device: usize,
+        build: Recorded,
+        scratch: PathBuf,
         verbose: bool,
     },
 }
@@ -51,6 +61,7 @@ pub struct Flags {
     pub no_cache: bool,
     pub per_kernel: bool,
     pub quirks: Option<String>,
+    pub options: Option<String>,
     pub jobs: Option<NonZeroUsize>,
 }
 

@@ -51,8 +51,11 @@ impl Draft {
     /// variable in the middle of its function, which Intel's CPU runtime can miscompile.
     pub fn remove_copies(&mut self) {
         let copies = self.code().filter(|inst| inst.op() == Op::CopyObject);
-        let sources: HashMap<u32, u32> = copies.filter_map(|copy| Some((copy.id?, copy.get(Source)))).collect();
-        let original = |id: u32| std::iter::successors(Some(id), |id| sources.get(id).copied()).take(sources.len() + 1).last();
+        let sources: HashMap<u32, u32> =
+            copies.filter_map(|copy| Some((copy.id?, copy.get(Source)))).collect();
+        let original = |id: u32| {
+            std::iter::successors(Some(id), |id| sources.get(id).copied()).take(sources.len() + 1).last()
+        };
         self.functions.iter_mut().for_each(|code| code.retain(|inst| inst.op() != Op::CopyObject));
         self.code_mut().for_each(|inst| inst.map_ids(|id| original(id).unwrap_or(id)));
         self.remove_annotations(&sources.into_keys().collect());

@@ -18,8 +18,8 @@ use super::values::{Handle, Notify, list, string};
 pub struct Call {
     pub devices: Vec<Handle>,
     pub options: Option<CString>,
-    /// The options that the driver gets instead, if the layer has added to them.
-    salted: Option<CString>,
+    /// The options that the driver gets instead, if the layer has added to them. The host must never see these.
+    pub salted: Option<CString>,
 }
 
 impl Call {
@@ -57,16 +57,6 @@ impl Call {
 
     pub fn options(&self) -> &CStr {
         self.options.as_deref().unwrap_or_default()
-    }
-
-    /// Adds an option that the host must never see.
-    pub fn add_salt(&mut self, salt: Option<&str>) {
-        self.salted = salt
-            .and_then(|salt| CString::new([self.options().to_bytes(), b" ", salt.as_bytes()].concat()).ok());
-    }
-
-    pub fn is_salted(&self) -> bool {
-        self.salted.is_some()
     }
 
     /// The same call for these devices too.

@@ -7,7 +7,8 @@ use std::time::Instant;
 use spvload::opencl3::error_codes::{
     CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE, CL_SUCCESS, ClError,
 };
-use spvload::unstable::program::{Answer, Input, Objects, Request};
+use spvload::unstable::program::recording::Recorded;
+use spvload::unstable::program::{Answer, Input, Objects, Purpose, Request};
 
 use crate::driver::call::{Call, OwnCall};
 use crate::driver::values::{Handle, Notify};
@@ -19,7 +20,9 @@ use crate::programs::turn::Turn;
 
 pub(super) fn ask(input: Input<'_>, context: Handle, call: &Call) -> spvload::Result<Answer> {
     match (setup::pipeline(), call.targets(context)) {
-        (Some(pipeline), Some(targets)) => pipeline.ask(Request { input, targets: &targets }),
+        (Some(pipeline), Some(targets)) => {
+            pipeline.ask(Request { input, targets: &targets, purpose: Purpose::Use })
+        }
         _ => Ok(Answer::unchecked("the driver does not describe its device")),
     }
 }
@@ -123,7 +126,8 @@ pub unsafe fn clBuildProgram(
     };
     let mut own = OwnCall::build(&by_driver);
     let mut served_call = call.clone();
-    let answer = if let Some((module, is_exact)) = program.module() {
+    let module = program.module();
+    let answer = if let Some((module, is_exact)) = module.clone() {
         // A build that was served for other devices stays in use for those.
         let earlier = if let Stage::Served(served) = &turn.earlier { Some(served) } else { None };
         served_call = call.also_for(earlier.map_or(&[], |served| &served.call.devices));
@@ -143,6 +147,11 @@ pub unsafe fn clBuildProgram(
     let (stage, _, status) = conclude(answer, served_call, own, CL_BUILD_PROGRAM_FAILURE, start);
     turn.next = stage;
     drop(turn);
+    if let Some((source, reading)) = &opencl_c {
+        setup::record(start, || Recorded::of_build(source, Some(reading)));
+    } else if let Some((module, _)) = module {
+        setup::record(start, || Recorded::of_spirv(&[module], &call.options().to_string_lossy()));
+    }
     // SAFETY: as above.
     unsafe { call_back(notify, user, front, status) };
     Some(status)

@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use spvload::opencl3::error_codes::{CL_LINK_PROGRAM_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_SUCCESS};
 use spvload::spirv::Spirv;
-use spvload::unstable::program::{Answer, Input, Objects, Reading};
+use spvload::unstable::program::recording::Recorded;
+use spvload::unstable::program::{Answer, Input, Objects, OpenClC, Reading};
 
 use super::build::{ask, call_back, conclude, report_driver_s_call};
 use crate::driver::call::{Call, OwnCall};
@@ -69,7 +70,9 @@ pub unsafe fn clCompileProgram(
         Err(answer) => return answer,
     };
     let mut content = match program.origin {
-        Origin::OpenClC => program.read(&mut call, &headers).map(|(_, reading)| Content::OpenClC(reading)),
+        Origin::OpenClC => program
+            .read(&mut call, &headers)
+            .map(|(source, reading)| Content::OpenClC(Arc::new(source), reading)),
         _ => program.module().map(|(module, is_exact)| Content::Spirv(module, is_exact)),
     };
     // The same compile, put off for other devices, can be put off together with this one.
@@ -90,7 +93,7 @@ pub unsafe fn clCompileProgram(
         turn.replay_earlier();
         status = call.compile(front, &headers);
     }
-    if let Some(Content::OpenClC(before)) = &mut content
+    if let Some(Content::OpenClC(_, before)) = &mut content
         && before.fingerprint.is_ok()
         && program.read(&mut call.clone(), &headers).is_none_or(|(_, after)| after != *before)
     {
@@ -174,19 +177,19 @@ pub unsafe fn clLinkProgram(
     };
     let mut own = OwnCall::link(&by_driver);
     let (mut modules, mut readings, mut are_exact) =
-        (Vec::<Arc<Spirv<'static>>>::new(), Vec::<&Reading>::new(), true);
+        (Vec::<Arc<Spirv<'static>>>::new(), Vec::<(&OpenClC, &Reading)>::new(), true);
     for object in &objects {
         match &object.content {
             Content::Spirv(module, is_exact) => {
                 modules.push(module.clone());
                 are_exact &= is_exact;
             }
-            Content::OpenClC(reading) => readings.push(reading),
+            Content::OpenClC(source, reading) => readings.push((source, reading)),
         }
     }
+    let options =
+        options_for_one_build(&objects, &call).filter(|_| are_exact && modules.len() == inputs.len());
     let answer = if !modules.is_empty() {
-        let options =
-            options_for_one_build(&objects, &call).filter(|_| are_exact && modules.len() == inputs.len());
         ask(
             Input::Spirv(Objects { modules: &modules, options: options.as_deref(), kept: &[] }, &mut own),
             context,
@@ -194,7 +197,14 @@ pub unsafe fn clLinkProgram(
         )
     } else if readings.len() == inputs.len() {
         ask(
-            Input::OpenClC(&Reading::of_link(&readings, call.options.as_deref()), None, &mut own),
+            Input::OpenClC(
+                &Reading::of_link(
+                    &readings.iter().map(|&(_, reading)| reading).collect::<Vec<&Reading>>(),
+                    call.options.as_deref(),
+                ),
+                None,
+                &mut own,
+            ),
             context,
             &call,
         )
@@ -202,6 +212,11 @@ pub unsafe fn clLinkProgram(
         Ok(Answer::unchecked(UNKNOWN_OBJECTS))
     };
     let (stage, linked, status) = conclude(answer, call.clone(), own, CL_LINK_PROGRAM_FAILURE, start);
+    if let Some(options) = &options {
+        setup::record(start, || Recorded::of_spirv(&modules, options));
+    } else if readings.len() == inputs.len() {
+        setup::record(start, || Recorded::of_link(&readings, call.options.as_deref()));
+    }
     let (front, status) = match linked.or_else(|| program::stand_in(context, &call, stage)) {
         Some(front) => (front, status),
         None => (Handle::NULL, CL_OUT_OF_HOST_MEMORY),

@@ -132,10 +132,9 @@ pub unsafe fn clGetProgramBuildInfo(
     let Some(position) = call.position(facts::as_listed(front, device)) else {
         return is_stand_in.then_some(CL_INVALID_DEVICE);
     };
-    // The program behind a stand-in was given its objects' options too, and OpenCL C may have been
-    // built with its headers in other folders.
+    // The program that kernels come from may have had other options: its objects' too, or other folders of headers.
     if let Stage::Served(served) = &stage
-        && (matches!(program.origin, Origin::Spirv(_)) || name != CL_PROGRAM_BUILD_OPTIONS)
+        && name != CL_PROGRAM_BUILD_OPTIONS
     {
         return Some(reply.with_answer(&served.ask_build(position, name)));
     }

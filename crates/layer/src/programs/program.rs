@@ -67,7 +67,7 @@ pub struct Object {
 pub enum Content {
     /// The module, and whether it is exactly what the driver would compile.
     Spirv(Arc<Spirv<'static>>, bool),
-    OpenClC(Reading),
+    OpenClC(Arc<OpenClC>, Reading),
 }
 
 pub struct Failure {
@@ -133,8 +133,8 @@ impl Program {
             options: call.options.clone(),
         };
         let reading = setup::pipeline()?.read(&source, &call.targets(self.context)?[0]);
-        call.add_salt(reading.salt.as_deref());
-        self.state().salted = call.is_salted().then(|| call.clone());
+        call.salted = reading.salted(call.options.as_deref());
+        self.state().salted = call.salted.is_some().then(|| call.clone());
         Some((source, reading))
     }
 

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use spvload::Loader;
 use spvload::unstable::cache::Provenance;
+use spvload::unstable::program::recording::{Recorded, file::Writer};
 use spvload::unstable::program::worker::IN_WORKER;
 use spvload::unstable::program::{Account, Caching, Pipeline};
 use spvload::unstable::{self, Outcome, ProgramReport, Report};
@@ -35,6 +36,19 @@ pub fn pipeline() -> Option<&'static Arc<Pipeline>> {
 pub fn report_use() {
     if std::env::var_os(unstable::REPORT_FILE).is_some() && pipeline().is_some() {
         Report::default().send();
+    }
+}
+
+/// Adds a build that began at `start` to the recording of `spvload run`, if it makes one.
+pub fn record(start: Instant, build: impl FnOnce() -> Recorded) {
+    static WRITER: Mutex<Option<Writer>> = Mutex::new(None);
+    let Some(path) = std::env::var_os(unstable::RECORDING_FILE) else { return };
+    let build = Recorded { seconds: start.elapsed().as_secs_f64(), ..build() };
+    if let Err(cause) = lock(&WRITER).get_or_insert_default().add(path.as_ref(), &build) {
+        log::warn!(
+            "a build is missing from the recording, because {} cannot be written: {cause}",
+            path.display()
+        );
     }
 }
 

@@ -13,8 +13,9 @@ use std::fs::File;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
+use spvload::unstable::program::recording::file::Writer;
 use spvload::unstable::text::escape;
-use spvload::unstable::{REPORT_FILE, Report};
+use spvload::unstable::{RECORDING_FILE, REPORT_FILE, Report};
 
 use crate::args::RunArgs;
 use crate::output;
@@ -63,6 +64,14 @@ fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
         Some(path) => Some((path, File::create(path).map_err(|cause| unwritable(path, cause))?)),
         None => None,
     };
+    let recording = match &args.record {
+        Some(path) => Some(
+            Writer::prepare(path)
+                .and_then(|()| path.canonicalize())
+                .map_err(|cause| unwritable(path, cause))?,
+        ),
+        None => None,
+    };
     let reports = match tempfile::NamedTempFile::with_prefix("spvload-run-") {
         Ok(file) => Some(file),
         Err(cause) => {
@@ -83,6 +92,7 @@ fn supervise(args: &RunArgs) -> Result<ExitStatus, Stop> {
         command.args(["run", "--child-of", &std::process::id().to_string()]);
         command.args(args.fill.then_some("--fill")).arg("--").args(&args.program);
         command.envs(reports.iter().map(|file| (REPORT_FILE, OsString::from(file.path()))));
+        command.envs(recording.iter().map(|path| (RECORDING_FILE, path)));
         signals::run_forwarding_signals(&mut command)
     };
     let status = start_and_wait().map_err(|cause| (OUR_FAULT, format!("{name} cannot be run: {cause}")))?;

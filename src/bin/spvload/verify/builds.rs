@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use spvload::BuildMode;
 use spvload::spirv::Spirv;
-use spvload::unstable::program::worker::{self, Progress};
+use spvload::unstable::program::recording::Recorded;
+use spvload::unstable::program::worker::{self, Death, Progress};
 use spvload::unstable::program::{SLICES_FOR_WORKERS, is_worth_cutting};
 use spvload::unstable::text::escape;
 use spvload::{Error, ErrorKind};
@@ -32,11 +33,18 @@ pub struct Pool<'a> {
 struct Job<'a> {
     index: usize,
     source: String,
-    module: Arc<Spirv<'static>>,
+    work: Arc<Work>,
     device: &'a DeviceReport,
 }
 
-type Submit<'a> = &'a mut dyn FnMut(usize, String, Spirv<'static>);
+/// It has at least one of the two.
+pub struct Work {
+    pub module: Option<Spirv<'static>>,
+    /// How a program built it.
+    pub recorded: Option<Recorded>,
+}
+
+type Submit<'a> = &'a mut dyn FnMut(usize, String, Work);
 
 impl Pool<'_> {
     /// Runs `find`, which submits numbered modules, and returns its result with all their builds.
@@ -56,15 +64,18 @@ impl Pool<'_> {
         let (receiver, progress) = (&Mutex::new(receiver), &progress);
         let outcome = std::thread::scope(|scope| {
             let mut threads = Vec::new();
-            let found = find(&mut |index, source, module| {
-                let module = Arc::new(module);
-                for device in self.devices {
+            let found = find(&mut |index, source, work| {
+                let (is_spirv, work) = (work.module.is_some(), Arc::new(work));
+                for device in self
+                    .devices
+                    .iter()
+                    .filter(|device| !is_spirv || device.takes_spirv || !device.matches.is_empty())
+                {
                     if threads.len() < jobs {
                         threads.push(scope.spawn(move || self.work(receiver, progress)));
                     }
                     progress.inc_length(1);
-                    let _ =
-                        sender.send(Job { index, source: source.clone(), module: module.clone(), device });
+                    let _ = sender.send(Job { index, source: source.clone(), work: work.clone(), device });
                 }
             });
             drop(sender);
@@ -80,7 +91,7 @@ impl Pool<'_> {
     fn work(&self, jobs: &Mutex<Receiver<Job<'_>>>, progress: &ProgressBar) -> Vec<(usize, Build)> {
         let next = || jobs.lock().ok()?.recv().ok();
         let run = |job: Job<'_>| {
-            let _turn = if self.takes_all_cores(&job.module) {
+            let _turn = if job.work.module.as_ref().is_some_and(|module| self.takes_all_cores(module)) {
                 (self.cores.write().ok(), None)
             } else {
                 (None, self.cores.read().ok())
@@ -106,21 +117,38 @@ impl Pool<'_> {
         }
     }
 
+    fn ask(
+        &self,
+        Job { source, work, device, .. }: &Job<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Result<Build, String>, Death> {
+        let (device, verbose) = (device.index, self.args.verbose);
+        if let Some(build) = &work.recorded {
+            let scratch = match tempfile::tempdir() {
+                Ok(scratch) => scratch,
+                Err(cause) => {
+                    return Ok(Err(format!("no temporary folder can be made: {cause}; check TMPDIR")));
+                }
+            };
+            let files: Vec<&[u8]> = build.names().into_iter().map(|name| build.file(name)).collect();
+            let request = worker::Job::Replay {
+                device,
+                build: build.clone(),
+                scratch: scratch.path().to_owned(),
+                verbose,
+            };
+            return self.client.verify(request, &files, progress);
+        }
+        let libraries = self.libraries.iter().map(|(name, library)| (name.clone(), library.bytes()));
+        let (names, modules): (Vec<String>, Vec<&[u8]>) =
+            work.module.iter().map(|module| (source.clone(), module.bytes())).chain(libraries).unzip();
+        self.client.verify(worker::Job::Verify { device, names, verbose }, &modules, progress)
+    }
+
     fn build(&self, job: &Job<'_>, progress: Progress<'_>) -> Build {
-        let all = || {
-            [(&job.source, &job.module)]
-                .into_iter()
-                .chain(self.libraries.iter().map(|(name, library)| (name, library)))
-        };
-        let request = worker::Job::Verify {
-            device: job.device.index,
-            names: all().map(|(name, _)| name.clone()).collect(),
-            verbose: self.args.verbose,
-        };
-        let modules: Vec<&[u8]> = all().map(|(_, module)| module.bytes()).collect();
         let cache = if self.has_cache { CacheUse::Miss } else { CacheUse::Off };
         let blank = Build::new(job.device.index, &job.device.name, cache);
-        match self.client.verify(request, &modules, progress) {
+        match self.ask(job, progress) {
             Ok(Ok(build)) => build,
             Ok(Err(why)) => Build {
                 status: Verdict::Unchecked,
@@ -143,7 +171,13 @@ impl Pool<'_> {
                 Build {
                     status: Verdict::Failed,
                     error: Some(ErrorKind::SharedObjectInitFailed.to_string()),
-                    missing: job.module.kernels().iter().map(|kernel| kernel.name().to_owned()).collect(),
+                    missing: job
+                        .work
+                        .module
+                        .iter()
+                        .flat_map(Spirv::kernels)
+                        .map(|kernel| kernel.name().to_owned())
+                        .collect(),
                     explanation,
                     log,
                     ..blank

@@ -61,7 +61,15 @@ pub fn write(report: &Report, devices: &[(usize, String)], args: &VerifyArgs, ou
             if module.error.is_some() { ("FAILED".to_owned(), BAD) } else { ("passed".to_owned(), GOOD) };
         let has_verdict = |build: &&Build| !build.predicted || build.status == Verdict::Failed;
         let cells = (0..columns.len()).map(|column| {
-            module.devices.get(column).filter(has_verdict).map_or_else(|| unbuilt.clone(), cell)
+            match module
+                .devices
+                .iter()
+                .find(|build| devices.get(column).is_some_and(|(index, _)| *index == build.index))
+            {
+                Some(build) if has_verdict(&build) => cell(build),
+                None if !module.devices.is_empty() => plain("takes no SPIR-V"),
+                _ => unbuilt.clone(),
+            }
         });
         let cells = cells.map(|cell| {
             if module.known && cell.1 == BAD { ("known failure".to_owned(), NOTICE) } else { cell }

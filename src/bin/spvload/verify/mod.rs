@@ -12,10 +12,11 @@ pub use report::{Build, CacheUse, Verdict};
 
 use crate::args::VerifyArgs;
 use crate::devices::{choices, none_takes_spirv};
+use crate::inputs::Remark;
 use crate::output::{self, Output, SCHEMA};
 use crate::worker::{Client, DeviceReport};
 use crate::{Fatal, Status, inputs};
-use builds::Pool;
+use builds::{Pool, Work};
 use report::Report;
 use spvload::unstable::program::worker::Flags;
 use survey::Survey;
@@ -25,6 +26,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         no_cache: args.no_cache || !args.uses_driver(),
         per_kernel: args.per_kernel,
         quirks: args.quirks.clone(),
+        options: args.options.clone(),
         jobs: args.jobs,
     };
     args.junit.as_deref().map_or(Ok(()), junit::check_destination)?;
@@ -52,18 +54,42 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         cores: Default::default(),
     };
     let (mut left, builds) = pool.run(|submit| {
-        inputs::for_each_finding(&args.inputs.paths, &mut |source, found| {
-            if let Some((index, module)) = survey.add(source.clone(), found) {
-                submit(index, source, module);
-            }
-        })
+        let mut left =
+            inputs::for_each_finding(&args.inputs.paths, args.options.as_deref(), &mut |source, found| {
+                if let Some((index, module)) = survey.add(source.clone(), found) {
+                    submit(index, source, Work { module: Some(module), recorded: None });
+                }
+            });
+        let mut replays: Vec<(usize, String, Work)> = Vec::new();
+        for (source, build) in std::mem::take(&mut left.builds) {
+            let added = match build.linked().transpose() {
+                Some(found) => survey.add(source.clone(), found).map(|(index, module)| (index, Some(module))),
+                None if devices.is_empty() => {
+                    left.skipped.push(Remark {
+                        unchecked: true,
+                        ..Remark::new(source, "it is OpenCL C, which only a driver can check")
+                    });
+                    continue;
+                }
+                None => Some((survey.add_source(source.clone()), None)),
+            };
+            replays
+                .extend(added.map(|(index, module)| (index, source, Work { module, recorded: Some(build) })));
+        }
+        // The longest go first, so that no core is left with one at the end.
+        let seconds = |work: &Work| work.recorded.as_ref().map_or(0.0, |build| build.seconds);
+        replays.sort_by(|(.., one), (.., other)| seconds(other).total_cmp(&seconds(one)));
+        replays.into_iter().for_each(|(index, source, work)| submit(index, source, work));
+        left
     });
     left.notes.extend(survey.targets.iter().flat_map(targets::Target::notes));
     let profiles = survey.targets.iter().map(|target| target.profile.device.name.clone()).enumerate();
     let columns: Vec<(usize, String)> =
         profiles.chain(devices.iter().map(|device| (device.index, device.name.clone()))).collect();
     let (modules, missing_expected) = survey.conclude(builds);
-    let strictness = if args.strict { left.apply_strict() } else { Status::Passed };
+    // A run that could check nothing at all must not pass.
+    let is_strict = args.strict || modules.is_empty() && left.errors.is_empty();
+    let strictness = if is_strict { left.apply_strict() } else { Status::Passed };
     let mut report = Report { schema: SCHEMA, modules, missing_expected, left, unable, gone: Vec::new() };
     if let Some(path) = &args.write_baseline {
         known = Some(baseline::write(path, &report)?);
@@ -109,8 +135,10 @@ fn choose_devices(args: &VerifyArgs, client: &Client) -> Result<(Vec<DeviceRepor
             format!("{origin} {unmatched:?} matches no device; choose from {}", choices(&devices)),
         ));
     }
-    devices
-        .retain(|device| if selectors.is_empty() { device.takes_spirv } else { !device.matches.is_empty() });
+    let has_sources = args.inputs.paths.iter().any(|path| inputs::may_be_source(path));
+    devices.retain(|device| {
+        if selectors.is_empty() { device.takes_spirv || has_sources } else { !device.matches.is_empty() }
+    });
     let unable = devices.is_empty().then(|| none_takes_spirv(client));
     Ok((devices, unable))
 }

@@ -85,6 +85,9 @@ pub struct Build {
     /// The device is a profile, and nothing was built.
     pub predicted: bool,
     pub lacks: Vec<Lack>,
+    /// A worker finds these for OpenCL C. They then move to the module's report.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kernels: Vec<String>,
 }
 
 impl Build {
@@ -103,6 +106,7 @@ impl Build {
             stored: false,
             predicted: false,
             lacks: Vec::new(),
+            kernels: Vec::new(),
         }
     }
 }

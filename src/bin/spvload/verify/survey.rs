@@ -47,6 +47,12 @@ impl<'a> Survey<'a> {
                 damage = Some(Fatal(Status::Failed, format!("--link {source}: {}", summary_of(&error))))
             }
         });
+        if let Some((source, _)) = left.builds.first() {
+            return Err(Fatal(
+                Status::BadInput,
+                format!("--link {source}: it is OpenCL C; compile it to SPIR-V first"),
+            ));
+        }
         let unusable = left
             .errors
             .first()
@@ -68,18 +74,8 @@ impl<'a> Survey<'a> {
     /// Records a module, and gives it back with its number if it is fit to be built.
     pub fn add(&mut self, source: String, found: Found) -> Option<(usize, Spirv<'static>)> {
         let index = self.modules.len();
-        let mut report = ModuleReport {
-            source,
-            sha256: found.as_ref().ok().filter(|_| self.args.json).map(|module| hex(module.sha256())),
-            kernels: Vec::new(),
-            status: Verdict::Unchecked,
-            known: false,
-            error: None,
-            explanation: Vec::new(),
-            warnings: Vec::new(),
-            unresolved: Vec::new(),
-            devices: Vec::new(),
-        };
+        let mut report = blank_report(source);
+        report.sha256 = found.as_ref().ok().filter(|_| self.args.json).map(|module| hex(module.sha256()));
         let (imports, module) = match found.and_then(|module| Ok((self.scan(&module, &mut report)?, module)))
         {
             Ok((imports, module)) => (imports, Some((index, module))),
@@ -90,6 +86,12 @@ impl<'a> Survey<'a> {
         };
         self.modules.push((report, imports));
         module
+    }
+
+    /// Records a program of OpenCL C, of which nothing is known until it is built, and gives its number.
+    pub fn add_source(&mut self, source: String) -> usize {
+        self.modules.push((blank_report(source), Vec::new()));
+        self.modules.len() - 1
     }
 
     /// Notes the kernels and exports, and returns the imports that nothing supplies.
@@ -136,7 +138,13 @@ impl<'a> Survey<'a> {
     /// The modules' reports, and the expected kernels that none has.
     pub fn conclude(mut self, mut builds: Vec<(usize, Build)>) -> (Vec<ModuleReport>, Vec<String>) {
         builds.sort_by_key(|(module, build)| (*module, build.index));
-        builds.into_iter().for_each(|(module, build)| self.modules[module].0.devices.push(build));
+        for (module, mut build) in builds {
+            let (report, kernels) = (&mut self.modules[module].0, std::mem::take(&mut build.kernels));
+            if report.kernels.is_empty() {
+                report.kernels = kernels;
+            }
+            report.devices.push(build);
+        }
         let sources: Vec<String> = self.modules.iter().map(|(report, _)| report.source.clone()).collect();
         let mut reports: Vec<ModuleReport> = Vec::new();
         for (mut report, imports) in std::mem::take(&mut self.modules) {
@@ -189,6 +197,21 @@ impl<'a> Survey<'a> {
             defined_in: exporters.iter().take(MOST_DEFINERS).map(|&module| sources[module].clone()).collect(),
             defined_in_count: exporters.len(),
         }
+    }
+}
+
+fn blank_report(source: String) -> ModuleReport {
+    ModuleReport {
+        source,
+        sha256: None,
+        kernels: Vec::new(),
+        status: Verdict::Unchecked,
+        known: false,
+        error: None,
+        explanation: Vec::new(),
+        warnings: Vec::new(),
+        unresolved: Vec::new(),
+        devices: Vec::new(),
     }
 }
 

@@ -1,0 +1,149 @@
+//! Recording a program's builds, and making them ahead of time with `verify`.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::layer::{ran, same_as_without_layer, shell, with_sources};
+use crate::support::{Run, Sandbox, drivers, files_in, first_driver};
+
+/// Five programs: OpenCL C with headers found in two ways, and each kind of input built and linked.
+const WORK: &str = r#"OPTIONS="-I $PWD/far" "$HOST" threads main.cl; "$HOST" threads kernels.spv
+    "$HOST" linked user.cl helper.cl; "$HOST" linked user.spv helper.spv
+    HEADER='#define VALUE 3' "$HOST" linked given.cl"#;
+
+fn with_work(driver: &str) -> Sandbox {
+    let sandbox = with_sources(Sandbox::new(driver));
+    let kernel = "kernel void k(global int *out) { *out = VALUE; }";
+    sandbox.write("main.cl", format!("#include <outer.h>\n#include \"near.h\"\n{kernel}"));
+    sandbox.write("far/outer.h", "#include \"../inner/value.h\"");
+    sandbox.write("inner/value.h", "#define VALUE (NEAR + 1)");
+    sandbox.write("near.h", "#define NEAR 6");
+    sandbox.write("given.cl", format!("#include \"given.h\"\n{kernel}"));
+    sandbox.write("work", WORK);
+    sandbox
+}
+
+fn recorded() -> (Sandbox, Vec<u8>) {
+    let sandbox = with_work(&first_driver());
+    ran(&sandbox, "run --record builds.tar -- sh work");
+    let recording = std::fs::read(sandbox.path("builds.tar")).unwrap();
+    (sandbox, recording)
+}
+
+#[test]
+fn a_replay_makes_every_build_a_hit_on_any_driver_and_under_another_path() {
+    let (_, recording) = recorded();
+    for driver in drivers() {
+        let sandbox = with_work(&driver);
+        sandbox.write("builds.tar", &recording);
+        let report = sandbox.spvload("verify --json builds.tar").exits(0).json();
+        assert_eq!(report["modules"].as_array().unwrap().len(), 5);
+        assert_eq!(report["modules"][0]["kernels"][0], "k");
+        let expected = ran(&sandbox, "sh work").says("result 7").stdout;
+        assert_eq!(ran(&sandbox, "run -- sh work").says(" 0 builds, 11 cache hits").stdout, expected);
+    }
+}
+
+#[test]
+fn repeats_are_stored_once_and_a_later_run_adds_even_after_one_was_killed() {
+    let (sandbox, recording) = recorded();
+    ran(&sandbox, "run --record builds.tar -- sh work");
+    assert!(std::fs::read(sandbox.path("builds.tar")).unwrap() == recording);
+    assert_eq!(ran(&sandbox, "tar tf builds.tar").stdout.matches("builds/").count(), 5);
+
+    sandbox.write("builds.tar", &recording[..recording.len() - 600]);
+    sandbox.spvload("verify builds.tar").exits(0).says("4 verified");
+    ran(&sandbox, "run --record builds.tar -- sh -c 'sh work; OPTIONS=-DMORE \"$HOST\" threads kernels.cl'");
+    sandbox.spvload("verify builds.tar").exits(0).says("6 verified");
+    shell(&sandbox, "run --record work -- true")
+        .exits(125)
+        .says("work cannot be written: it is no recording");
+}
+
+#[test]
+fn the_sound_part_of_a_damaged_recording_is_used() {
+    let (sandbox, recording) = recorded();
+    let find = |text: &str| recording.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
+    for at in [find("#define NEAR"), find("files/"), find("\"options\"")] {
+        let mut damaged = recording.clone();
+        damaged[at + 3] ^= 1;
+        sandbox.write("damaged", damaged);
+        sandbox
+            .spvload("verify damaged")
+            .exits(2)
+            .says("4 verified")
+            .says("damaged, and only 4 builds could be used");
+    }
+    let mut newer = recording.clone();
+    newer[find("recording 1\n") + 10] = b'2';
+    sandbox.write("newer", newer);
+    sandbox.spvload("verify newer").exits(2).says("no recording that this release");
+}
+
+#[test]
+fn the_checks_without_a_driver_take_a_recording() {
+    let (sandbox, _) = recorded();
+    sandbox
+        .spvload("verify --static builds.tar")
+        .exits(0)
+        .says("2 passed the static check; 3 files not checked");
+    sandbox.spvload("verify --strict --target panfrost-g52 builds.tar").exits(3);
+    sandbox
+        .spvload("inspect builds.tar")
+        .exits(0)
+        .says("builds.tar#1: OpenCL C")
+        .says("3 headers")
+        .says("zulu");
+    sandbox.spvload("extract --out all builds.tar").exits(0);
+    assert_eq!(files_in(&sandbox.path("all")).len(), 6);
+}
+
+#[test]
+fn a_replay_writes_nothing_where_a_recording_tells_it_to() {
+    let sandbox = Sandbox::new(&first_driver());
+    let keep = |folder: &str, content: &str, hashed: &str, extension: &str| {
+        let name = format!("{folder}/{}.{extension}", spvload::unstable::text::hex(&Sha256::digest(hashed)));
+        sandbox.write(format!("made/{name}"), content);
+        name
+    };
+    let text = "kernel void k() {}";
+    let (file, outside) = (keep("files", text, text, "cl"), sandbox.path("outside").display().to_string());
+    let climbing = format!("{}{outside}", "../".repeat(40));
+    for (options, given, header) in [
+        ("", "a.h", &outside),
+        ("", "a.h", &climbing),
+        ("", &climbing, &outside),
+        (&format!("-o {outside}"), "a.h", &outside),
+    ] {
+        let unit = format!(
+            r#"{{"text":"{file}","options":"{options}","given":[["{given}","{file}"]],"folder":"/gone","headers":[["{header}","{file}"]]}}"#
+        );
+        let step = format!(r#"{{"kind":"link","units":[{unit}],"options":null}}"#);
+        keep("builds", &format!(r#"{{"step":{step},"seconds":0}}"#), &step, "json");
+    }
+    sandbox.write("made/spvload-recording", "spvload recording 1\n");
+    ran(&sandbox, "cd made && tar cf ../builds.tar spvload-recording files/* builds/*");
+    sandbox.spvload("verify builds.tar").exits(3).says("2 verified, 2 not built");
+    assert!(!sandbox.path("outside").exists());
+}
+
+#[test]
+fn what_verify_builds_from_files_hits_under_the_layer() {
+    for sandbox in Sandbox::each().map(with_sources) {
+        sandbox.spvload("verify kernels.spv").exits(0);
+        let report: Value = sandbox.spvload("verify --json --options -DVALUE=5 kernels.cl").exits(0).json();
+        assert_eq!(report["modules"][0]["kernels"].as_array().unwrap().len(), 4);
+        ran(&sandbox, "OPTIONS=-DVALUE=5 run -- host build kernels.cl")
+            .says("result 5")
+            .says("0 builds, 1 cache hit");
+        let options = if sandbox.driver == "pocl" { "OPTIONS=-cl-std=CL3.0" } else { "" };
+        ran(&sandbox, &format!("{options} run -- host build kernels.spv")).says("0 builds, 1 cache hit");
+        same_as_without_layer(&sandbox, options, "build kernels.spv");
+        same_as_without_layer(&sandbox, "", "build kernels.spv");
+
+        sandbox.write("wrong.cl", "kernel void k() { oops; }");
+        sandbox.spvload("verify wrong.cl").exits(1).says("undeclared identifier 'oops'");
+        sandbox.spvload("verify kernels.cl").env("SPVFAULT", "drop=alpha").exits(1).says("alpha is missing");
+        sandbox.spvload("verify --static kernels.cl").exits(3).says("only a driver can check");
+    }
+}
