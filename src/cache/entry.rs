@@ -113,7 +113,7 @@ mod tests {
             "612e737076",
             "636f6465",
         );
-        assert_eq!(crate::text::hex(&entry()), golden);
+        assert_eq!(crate::text::hex(entry()), golden);
         assert_eq!(decode(&KEY, &entry()), Ok(&b"code"[..]));
     }
 

@@ -9,7 +9,7 @@ pub struct Key(pub [u8; 32]);
 
 impl Key {
     pub fn hex(&self) -> String {
-        crate::text::hex(&self.0)
+        crate::text::hex(self.0)
     }
 }
 

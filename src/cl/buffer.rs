@@ -63,7 +63,7 @@ impl Queue {
         const CALL: &str = "clEnqueueFillBuffer";
         let fill = self.0.api.clEnqueueFillBuffer.ok_or(ClError::unsupported(CALL))?;
         // GPUs fill whole words by themselves, and leave single bytes to the CPU.
-        let (pattern, width) = ([byte; 4], if (at | size) % 4 == 0 { 4 } else { 1 });
+        let (pattern, width) = ([byte; 4], if (at | size).is_multiple_of(4) { 4 } else { 1 });
         // SAFETY: the handles are valid, and the driver checks the range and copies the pattern.
         check(CALL, unsafe {
             fill(self.0.raw, buffer.raw(), pattern.as_ptr().cast(), width, at, size, 0, null(), null_mut())

@@ -52,7 +52,7 @@ fn repeats_are_stored_once_and_a_later_run_adds_even_after_one_was_killed() {
     assert_eq!(ran(&sandbox, "tar tf builds.tar").stdout.matches("builds/").count(), 5);
 
     sandbox.write("builds.tar", &recording[..recording.len() - 600]);
-    sandbox.spvload("verify builds.tar").exits(0).says("4 verified");
+    sandbox.spvload("verify builds.tar").exits(0).says("4 verified").says("is cut short");
     ran(&sandbox, "run --record builds.tar -- sh -c 'sh work; OPTIONS=-DMORE \"$HOST\" threads kernels.cl'");
     sandbox.spvload("verify builds.tar").exits(0).says("6 verified");
     shell(&sandbox, "run --record work -- true")
@@ -102,7 +102,7 @@ fn the_checks_without_a_driver_take_a_recording() {
 fn a_replay_writes_nothing_where_a_recording_tells_it_to() {
     let sandbox = Sandbox::new(&first_driver());
     let keep = |folder: &str, content: &str, hashed: &str, extension: &str| {
-        let name = format!("{folder}/{}.{extension}", spvload::unstable::text::hex(&Sha256::digest(hashed)));
+        let name = format!("{folder}/{}.{extension}", spvload::unstable::text::hex(Sha256::digest(hashed)));
         sandbox.write(format!("made/{name}"), content);
         name
     };

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use spvload::spirv::Spirv;
 use spvload::unstable::program::OpenClC;
-use spvload::unstable::program::recording::{Recorded, file as recording};
+use spvload::unstable::program::recording::{Recorded, file as recording, file::Contents};
 use spvload::unstable::{is_unchecked, survey};
 use spvload::{Error, ErrorKind, Source};
 
@@ -100,13 +100,16 @@ pub fn may_be_source(path: &Path) -> bool {
 fn read_builds(path: &Path, options: Option<&str>, left: &mut Leftovers) -> usize {
     let (name, before) = (path.to_string_lossy(), left.builds.len());
     let outcome = if recording::is_recording(path) {
-        recording::read(path).map(|(builds, is_damaged)| {
+        recording::read(path).map(|Contents { builds, is_damaged, is_cut_short }| {
+            let remark =
+                "the recording is cut short, so a run was killed as it wrote, or the copy is incomplete";
+            left.notes.extend(is_cut_short.then(|| Remark::new(name.clone(), remark)));
             left.builds.extend(
                 builds.into_iter().zip(1..).map(|(build, number)| (format!("{name}#{number}"), build)),
             );
             match (is_damaged, left.builds.len() - before) {
                 (true, sound) => Some(format!(
-                    "the recording is damaged, and only {} could be used; record it again",
+                    "the recording is damaged, and only {} could be used; delete it, and record again",
                     count(sound, "build")
                 )),
                 (false, 0) => Some("the recording holds no builds; record a run that makes some".to_owned()),

@@ -14,6 +14,8 @@ pub enum Directive<'a> {
     ComputedInclude(Vec<Token>),
     /// The macro's name, and the text from there on.
     Define(&'a [u8], &'a [u8]),
+    /// It defines a macro whose name is not ASCII.
+    DefineOddName,
 }
 
 fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
@@ -34,6 +36,11 @@ pub fn directives(text: &[u8]) -> Result<Vec<Directive<'_>>, Doubt> {
             &operand[1..1 + memchr::memchr2(end, b'\n', &operand[1..]).unwrap_or(operand.len() - 1)]
         };
         match word {
+            b"define"
+                if !rest.iter().take(rest.len() - first_word(operand).1.len() + 1).all(u8::is_ascii) =>
+            {
+                found.push(Directive::DefineOddName)
+            }
             b"define" => found.push(Directive::Define(first_word(operand).0, operand)),
             b"include" | b"include_next" | b"import" | b"embed" | b"__include_macros" => {
                 found.push(match operand {

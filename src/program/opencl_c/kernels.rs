@@ -10,7 +10,8 @@ const PLAIN_ATTRIBUTES: [&str; 4] =
     ["reqd_work_group_size", "work_group_size_hint", "vec_type_hint", "intel_reqd_sub_group_size"];
 
 pub fn certain_kernels(text: &[u8], macros: &Macros) -> Vec<CString> {
-    let code = code_of(text);
+    // A driver may stop reading at a NUL.
+    let code = code_of(text.split(|&byte| byte == 0).next().unwrap_or_default());
     let starts = (0..code.len()).filter(|&at| {
         let (token, is_certain) = &code[at];
         let starts_a_declaration =
@@ -112,6 +113,7 @@ mod tests {
             "constant char *text = \"; kernel void k() {}\";",
             "#define K ; kernel void k() {}",
             "kernel void k();",
+            "int x;\0kernel void k() {}",
             "kernel void renamed() {}",
             "DROP(; kernel void k() {})",
             "OPEN ; kernel void k() {})",

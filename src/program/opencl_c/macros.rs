@@ -104,6 +104,9 @@ impl<'a> Attempt<'a> {
     }
 
     fn expand(&mut self, mut input: VecDeque<Made>, depth: usize) -> Result<Vec<Made>, Doubt> {
+        if depth > DEEPEST_ARGUMENT {
+            return Err(TOO_COMPLEX);
+        }
         let mut output: Vec<Made> = Vec::new();
         while let Some((token, mut makers)) = input.pop_front() {
             let definition = if makers.contains(&token.text) { None } else { self.definition(&token)? };
@@ -118,7 +121,7 @@ impl<'a> Attempt<'a> {
                 None => None,
             };
             self.steps += 1 + makers.len() + replacement.as_ref().map_or(0, Vec::len);
-            if self.steps > MOST_STEPS || depth > DEEPEST_ARGUMENT {
+            if self.steps > MOST_STEPS {
                 return Err(TOO_COMPLEX);
             }
             let Some(replacement) = replacement else {
@@ -193,7 +196,9 @@ impl<'a> Attempt<'a> {
             }
             has_left_side = is_joined || !is_empty;
             output.extend(piece);
-            if output.len() > MOST_STEPS {
+            if output.len() > MOST_STEPS
+                || output.last().is_some_and(|(last, _)| last.text.len() > MOST_STEPS)
+            {
                 return Err(TOO_COMPLEX);
             }
         }
@@ -244,6 +249,7 @@ mod tests {
         assert_eq!(names(&["HOME a"], "TEXT(HOME.h)").unwrap(), ["HOME.h"]);
         assert_eq!(names(&["N1 \"one.h\"", "ALIAS CAT"], "ALIAS(N, 1)").unwrap(), ["one.h"]);
         assert_eq!(names(&["N \"n.h\""], "CAT(, N)").unwrap(), ["n.h"]);
+        assert_eq!(names(&["H$F \"v.h\""], "H$F").unwrap(), ["v.h"]);
         assert_eq!(names(&["A B", "B A"], "A").unwrap(), [""; 0]);
     }
 
@@ -252,6 +258,10 @@ mod tests {
         assert!(
             names(&[], "STRING(__OPENCL_VERSION__)").is_err() && names(&["ALL(...) 1"], "ALL(1)").is_err()
         );
+        let nested =
+            |name: &str, depth: usize| format!("{}a{}", format!("{name}(").repeat(depth), ")".repeat(depth));
+        assert!(names(&["F(x) x"], &nested("F", 3000)).is_err());
+        assert!(names(&["TWICE(x) CAT(x, x)"], &nested("TWICE", 50)).is_err());
         let doubling: Vec<String> = (0..40).map(|level| format!("M{level} M{0} M{0}", level + 1)).collect();
         assert!(names(&doubling.iter().map(String::as_str).collect::<Vec<&str>>(), "M0").is_err());
     }

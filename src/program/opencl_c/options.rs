@@ -31,6 +31,9 @@ impl<'a> Options<'a> {
                 continue;
             };
             let value = if joined.is_empty() { words.next().unwrap_or_default() } else { joined };
+            if joined.is_empty() && value.starts_with(['-', '@']) {
+                return Err("an option lacks its value, and drivers differ over the next word");
+            }
             options.without_folders.push(flag);
             if flag == "-I" {
                 if value.contains(['\\', '\'']) || value.starts_with(['=', '$']) {
@@ -58,6 +61,9 @@ pub fn with_folders_under(options: &str, root: &str) -> Result<String, Doubt> {
     Options::parse(options)?;
     if root.is_empty() {
         return Ok(options.to_owned());
+    }
+    if root.contains([' ', '\t', '"']) {
+        return Err("the temporary folder's path has a space or a quote; set TMPDIR to another");
     }
     let (mut moved, mut follows_flag) = (Vec::<String>::new(), false);
     for word in words(options)? {
@@ -104,6 +110,7 @@ mod tests {
             "-Wp,-Ix",
             "-I a\\ b",
             "-I=x",
+            "-I -cl-denorms-are-zero",
             "-working-directory=x",
             "-DINCH=\\\" -I x",
             "-DA=\"1 -Ix -DB=2\"",

@@ -48,29 +48,39 @@ impl Reading {
     /// `added` are the options that the driver adds to every build. `may_be_stale` says that the
     /// driver has a cache of its own which may not notice a change to a header.
     pub(in crate::program) fn of(program: &OpenClC, added: &[u8], may_be_stale: bool) -> Self {
-        let reading = Self::try_of(program, added, may_be_stale);
-        reading.unwrap_or_else(|why| Self {
+        let mut sources = Sources::default();
+        let reading = Self::try_of(program, added, may_be_stale, &mut sources);
+        let reading = reading.unwrap_or_else(|why| Self {
             fingerprint: Err(why),
             kernels: None,
             salt: None,
             headers: Vec::new(),
-        })
+        });
+        Self {
+            headers: sources.headers.into_iter().map(|header| (header.path, header.bytes)).collect(),
+            ..reading
+        }
     }
 
-    fn try_of(program: &OpenClC, added: &[u8], may_be_stale: bool) -> Result<Self, Doubt> {
+    fn try_of(
+        program: &OpenClC,
+        added: &[u8],
+        may_be_stale: bool,
+        sources: &mut Sources,
+    ) -> Result<Self, Doubt> {
         let text = [program.options.as_deref().unwrap_or_default().to_bytes(), added].concat();
         let text = str::from_utf8(&text).or(Err("its options are not UTF-8"))?;
         let options = Options::parse(text)?;
-        let sources = Sources::gather(program, &options)?;
+        sources.gather(program, &options)?;
         let words = Words::of(sources.texts.iter().map(Vec::as_slice).chain([text.as_bytes()]));
 
-        let with_paths = hash_with_paths(program, text, &sources);
+        let with_paths = hash_with_paths(program, text, sources);
         let has_debug_info =
             options.without_folders.iter().any(|word| word.starts_with("-g") && *word != "-g0");
         let paths_matter =
             has_debug_info || words.has("assert") || TELLING_PATHS.iter().any(|word| words.can_make(word));
         let current =
-            if paths_matter { with_paths } else { hash_without_paths(program, &options, &sources, &words) };
+            if paths_matter { with_paths } else { hash_without_paths(program, &options, sources, &words) };
         let needs_salt = may_be_stale && !sources.headers.is_empty();
         let is_unknowable = UNKNOWABLE.iter().any(|word| words.can_make(word));
         let is_plain_c = !text.contains("-cl-std=CLC++") && !text.contains("-cl-std=clc++");
@@ -82,7 +92,7 @@ impl Reading {
             },
             kernels: is_plain_c.then(|| certain_kernels(&sources.texts[0], &sources.macros)),
             salt: needs_salt.then(|| format!("-D__spvload_inputs_{}", &current.hex()[..32])),
-            headers: sources.headers.into_iter().map(|header| (header.path, header.bytes)).collect(),
+            headers: Vec::new(),
         })
     }
 
@@ -212,6 +222,18 @@ mod tests {
         let before = key(&text, &options, &[]).unwrap();
         write(root.path(), "99/999.h", "1");
         assert!(key(&text, &options, &[]).unwrap() != before);
+    }
+
+    #[test]
+    fn headers_that_include_each_other_through_their_parent_are_followed() {
+        let root = tempfile::tempdir().unwrap();
+        let options = format!("-I{}/inc", root.path().display());
+        let keys = ["1", "2"].map(|text| {
+            write(root.path(), "inc/a.h", "#include \"../inc/a.h\"\n#include \"../inc/b.h\"");
+            write(root.path(), "inc/b.h", &format!("#include \"../inc/a.h\"\n{text}"));
+            key("#include <a.h>", &options, &[]).unwrap()
+        });
+        assert!(keys[0] != keys[1] && key("#define é \"a.h\"\n#include é", "", &[]).is_err());
     }
 
     #[test]

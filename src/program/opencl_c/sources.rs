@@ -18,6 +18,8 @@ use crate::spirv::{HashMap, HashSet};
 /// Where a compiler may look without being told.
 const USUAL_FOLDERS: [&str; 3] = [".", "/usr/local/include", "/usr/include"];
 const MOST_HEADERS: usize = 20_000;
+/// Headers that include each other through `..` have endless paths, which all lead to the same files.
+const MOST_PATHS_TO_A_HEADER: usize = 16;
 /// A folder is listed once it has been asked for so many names, which then is quicker.
 const LOOKUPS_BEFORE_LISTING: usize = 32;
 
@@ -58,6 +60,9 @@ pub struct Sources {
     folders: Vec<PathBuf>,
     /// The header that each path has led to.
     visited: HashMap<PathBuf, usize>,
+    /// The headers that each file has been taken for, by its folder's identity and its own.
+    copies: HashMap<[(u64, u64); 2], Vec<usize>>,
+    has_odd_macros: bool,
     listings: HashMap<PathBuf, Listing>,
 }
 
@@ -77,40 +82,44 @@ fn folder_of(path: &Path) -> PathBuf {
 }
 
 impl Sources {
-    pub fn gather(program: &OpenClC, options: &Options<'_>) -> Result<Self, Doubt> {
-        let mut sources = Self { folders: options.folders.clone(), ..Self::default() };
-        sources.folders.extend(USUAL_FOLDERS.map(PathBuf::from));
+    /// After a doubt, it has the headers that were found before that.
+    pub fn gather(&mut self, program: &OpenClC, options: &Options<'_>) -> Result<(), Doubt> {
+        self.folders.clone_from(&options.folders);
+        self.folders.extend(USUAL_FOLDERS.map(PathBuf::from));
         // PoCL compiles the text from a file there.
-        sources.folders.extend(std::env::var_os("POCL_CACHE_DIR").map(PathBuf::from));
+        self.folders.extend(std::env::var_os("POCL_CACHE_DIR").map(PathBuf::from));
         for definition in &options.definitions {
-            sources.macros.define(
+            self.macros.define(
                 definition.split([' ', '(']).next().unwrap_or_default().as_bytes(),
                 definition.as_bytes(),
             );
         }
-        sources.add_text(&program.text, Home::Given(PathBuf::new()))?;
+        self.add_text(&program.text, Home::Given(PathBuf::new()))?;
         for (name, header) in &program.headers {
-            sources.add_text(header, Home::Given(folder_of(as_path(name))))?;
+            self.add_text(header, Home::Given(folder_of(as_path(name))))?;
         }
 
         let mut computed: Vec<(usize, Vec<Token>)> = Vec::new();
         let mut followed: HashSet<(usize, Vec<u8>)> = HashSet::default();
         let mut next: usize = 0;
         // A header that macros name may define more macros, so this goes on until nothing is new.
-        while next < sources.texts.len() {
-            while next < sources.texts.len() {
-                computed.extend(sources.scan(next)?.into_iter().map(|operand| (next, operand)));
+        while next < self.texts.len() {
+            while next < self.texts.len() {
+                computed.extend(self.scan(next)?.into_iter().map(|operand| (next, operand)));
                 next += 1;
             }
+            if self.has_odd_macros && !computed.is_empty() {
+                return Err("an #include may use a macro whose name is not ASCII");
+            }
             for (text, operand) in &computed {
-                for name in sources.macros.file_names(operand)? {
+                for name in self.macros.file_names(operand)? {
                     if followed.insert((*text, name.clone())) {
-                        sources.follow(*text, &name)?;
+                        self.follow(*text, &name)?;
                     }
                 }
             }
         }
-        Ok(sources)
+        Ok(())
     }
 
     fn add_text(&mut self, text: &[u8], home: Home) -> Result<(), Doubt> {
@@ -126,6 +135,7 @@ impl Sources {
             match directive {
                 Directive::Include(name) => self.follow(position, name)?,
                 Directive::ComputedInclude(operand) => computed.push(operand),
+                Directive::DefineOddName => self.has_odd_macros = true,
                 Directive::Define(name, definition) => self.macros.define(name, definition),
             }
         }
@@ -188,6 +198,12 @@ impl Sources {
             }
             _ => return Err(UNREADABLE),
         };
+        let folder = std::fs::metadata(folder_of(&path)).or(Err(UNREADABLE))?;
+        let copies = self.copies.entry([&folder, &found].map(|file| (file.dev(), file.ino()))).or_default();
+        if copies.len() == MOST_PATHS_TO_A_HEADER {
+            return Ok(copies.first().copied());
+        }
+        copies.push(self.headers.len());
         if self.headers.len() == MOST_HEADERS {
             return Err("it may include more than 20,000 headers");
         }

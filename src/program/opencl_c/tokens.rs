@@ -25,7 +25,7 @@ pub fn holds(text: &[u8], part: &str) -> bool {
 }
 
 pub fn is_in_word(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || *byte == b'_'
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$')
 }
 
 /// Joins each line that ends in a backslash to the next. All else here takes such a text.

@@ -56,7 +56,7 @@ pub struct Recorded {
 }
 
 pub(super) fn name_for(bytes: &[u8], folder: &str, extension: &str) -> String {
-    format!("{folder}/{}.{extension}", hex(&Sha256::digest(bytes)))
+    format!("{folder}/{}.{extension}", hex(Sha256::digest(bytes)))
 }
 
 fn keep(files: &mut BTreeMap<String, Arc<[u8]>>, bytes: &[u8], extension: &str) -> String {

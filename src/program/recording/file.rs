@@ -128,12 +128,18 @@ impl Writer {
     }
 }
 
-/// The sound builds in the order of their recording, and whether there is damage too. A last member
-/// that is cut short is none, since a killed run may leave one.
-pub fn read(path: &Path) -> io::Result<(Vec<Recorded>, bool)> {
+pub struct Contents {
+    /// The sound ones, in the order of their recording.
+    pub builds: Vec<Recorded>,
+    pub is_damaged: bool,
+    /// That is no damage, since a killed run may leave it so.
+    pub is_cut_short: bool,
+}
+
+pub fn read(path: &Path) -> io::Result<Contents> {
     let file = File::open(path)?;
     check_version(&file)?;
-    let Listing { members, has_gaps: mut is_damaged, .. } = list(&file, 0)?;
+    let Listing { members, has_gaps: mut is_damaged, end } = list(&file, 0)?;
     let (mut files, mut builds) = (HashMap::<String, Arc<[u8]>>::new(), Vec::<Recorded>::new());
     for (name, range) in members.into_iter().filter(|(name, _)| name != FIRST_MEMBER) {
         let mut content = vec![0; (range.end - range.start) as usize];
@@ -155,5 +161,5 @@ pub fn read(path: &Path) -> io::Result<(Vec<Recorded>, bool)> {
         is_damaged |= found.is_none();
         found.map(|found| build.files = found).is_some()
     });
-    Ok((builds, is_damaged))
+    Ok(Contents { builds, is_damaged, is_cut_short: end < file.metadata()?.len() })
 }

@@ -24,7 +24,7 @@ impl Uses {
         let definitions = declarations.chain(draft.functions.iter().map(Vec::as_slice));
         let mut last_user: HashMap<u32, u32> =
             definitions.clone().map(|code| (function_id(code), 0)).collect();
-        let (mut used, mut users): (HashMap<u32, Vec<u32>>, Vec<(u32, u32)>) = Default::default();
+        let (mut used, mut users) = (HashMap::<u32, Vec<u32>>::default(), Vec::<(u32, u32)>::new());
         for code in definitions.filter(|code| code[0].id.is_some()) {
             let user = function_id(code);
             let is_new =

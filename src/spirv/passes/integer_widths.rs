@@ -195,10 +195,10 @@ impl Lowering<'_> {
                 }
                 return Some(());
             }
-            Op::ConvertUToF => self.to_float(operands[0], inst.ty?, Unsigned)?,
-            Op::ConvertSToF => self.to_float(operands[0], inst.ty?, Signed)?,
+            Op::ConvertUToF => self.make_float(operands[0], inst.ty?, Unsigned)?,
+            Op::ConvertSToF => self.make_float(operands[0], inst.ty?, Signed)?,
             Op::Bitcast if self.types.is(inst.ty?, Op::TypeVector) => {
-                self.to_vector(operands[0], inst.ty?)?
+                self.make_vector(operands[0], inst.ty?)?
             }
             _ if inst.ty == Some(self.arithmetic.boolean) => self.compare(inst.op(), &operands)?,
             _ => {
@@ -390,7 +390,7 @@ impl Lowering<'_> {
     }
 
     /// Converts the highest 64 bits that count, with the lowest of them set if any below is. That rounds as the whole would.
-    fn to_float(&mut self, value: u32, ty: u32, sign: Sign) -> Option<u32> {
+    fn make_float(&mut self, value: u32, ty: u32, sign: Sign) -> Option<u32> {
         let (value, arithmetic) = (self.unpack(value, sign)?, &mut self.arithmetic);
         let (value, is_negative) = arithmetic.magnitude(&value, sign);
         let (zeros, below_top) = (
@@ -446,7 +446,7 @@ impl Lowering<'_> {
         Some(limbs)
     }
 
-    fn to_vector(&mut self, value: u32, vector: u32) -> Option<u32> {
+    fn make_vector(&mut self, value: u32, vector: u32) -> Option<u32> {
         let ((element, integer, bits, count), limbs) =
             (self.shape_of(vector)?, self.unpack(value, Unsigned)?);
         let part = |index: u32| {
