@@ -42,6 +42,8 @@ impl KernelLayout {
             needs.variables = true;
             parameters.extend((table.route == Route::Argument).then_some(Parameter::Hidden(Hidden::Table)));
         }
+        let is_kept_to_arguments =
+            plan.kept_to_arguments.contains(&kernel) && table.is_none_or(|table| !table.users[kernel]);
         Self {
             parameters,
             needs,
@@ -49,9 +51,8 @@ impl KernelLayout {
                 .work_group_size()
                 .map(|size| size.map(|axis| axis as usize)),
             follows_pointers: matches!(plan.addressing, Addressing::Arenas(_))
-                || table.is_some()
                 || needs.device_heap
-                || conventions.has_indirect_access(),
+                || (table.is_some() || conventions.has_indirect_access()) && !is_kept_to_arguments,
             fills_empty_local: settings.quirks.follows(Policy::FillEmptyLocal, device),
         }
     }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use super::needs::{self, Need};
 use super::prepared::{self, Caller, Prepared};
-use super::settings::{Addressing, BuildMode, Settings};
+use super::settings::{Addressing, BuildMode, MemoryOwner, Settings};
 use super::{device_library, quirks};
 use crate::cl::{DeviceInfo, Feature};
 use crate::error::{Error, ErrorKind, Result};
-use crate::spirv::Spirv;
 use crate::spirv::conventions::{Exposure, is_helper_kernel};
 use crate::spirv::ir::RewriteError;
 use crate::spirv::passes::pass::{Facts, Pass};
 use crate::spirv::passes::{arena_arguments, subgroup_size, variable_table};
 use crate::spirv::tools::{Slicer, hollow_out};
 use crate::spirv::variables::{Route, Table};
+use crate::spirv::{HashSet, Spirv};
 use crate::text::{display_name, escape};
 
 /// What one program is built from.
@@ -50,6 +50,8 @@ pub struct Plan {
     /// The variables that were moved into the host's memory, or why they could not be.
     pub(super) table: Option<Result<Table, RewriteError>>,
     pub(super) addressing: Addressing,
+    /// The kernels whose launches need not tell the driver of other allocations than their arguments.
+    pub(super) kept_to_arguments: HashSet<usize>,
     /// The kernels that must not be launched on this device, each with the cause.
     pub(super) refused_kernels: HashMap<usize, &'static str>,
     /// The kernels that are not built at all, each with what it needs and the device lacks.
@@ -185,6 +187,12 @@ impl Plan {
             fused_helpers: fusing.and_then(|slicer| FusedHelpers::new(&adapted, slicer, &parts)),
             table: rewritten.table,
             addressing,
+            // With buffer addresses, to declare the arenas costs a tenth of each launch.
+            kept_to_arguments: if settings.memory == MemoryOwner::Hip && !device.has_svm() {
+                prepared.spirv.kernels_kept_to_arguments()
+            } else {
+                HashSet::default()
+            },
             refused_kernels,
             left_out,
             local_warps,

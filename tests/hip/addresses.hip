@@ -59,6 +59,22 @@ void managed_lists() {
   OK(hipFree(head->next)), OK(hipFree(head));
 }
 
+__global__ void from_integer(uintptr_t address) { ++*(int *)address; }
+
+// With buffer addresses, the driver is told of other memory only for kernels that may reach some.
+void declarations() {
+  int *cell = zeros<int>(), **table = upload<int *>({cell});
+  auto declares = [](auto launch) {
+    int64_t before = counted("clSetKernelExecInfo");
+    return launch(), counted("clSetKernelExecInfo") > before;
+  };
+  TRUE(!declares([&] { distance<<<1, 1>>>(cell, cell, zeros<long>()); }));
+  TRUE(declares([&] { gather<<<1, 1>>>(table, cell); }));
+  TRUE(declares([&] { copy_in_pair<<<1, 1>>>({cell, cell}); }));
+  TRUE(declares([&] { from_integer<<<1, 1>>>(uintptr_t(cell)); }));
+  TRUE(declares([&] { keep<<<1, 1>>>(cell, table); }));
+}
+
 void everything() { pointers(), directions(), managed_lists(); }
 
 // Freed memory is used again, and all of the device's memory can be had in pieces of any size.
@@ -76,5 +92,6 @@ void capacity() {
 int main(int, char **arguments) {
   CASE(everything);
   CASE(capacity);
+  CASE(declarations);
   return 2;
 }

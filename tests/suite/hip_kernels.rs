@@ -24,6 +24,7 @@ fn holds_everywhere(name: &str) {
 #[ignore = "needs Zink, clang 19 and llvm-spirv"]
 fn pointers_lead_to_the_same_place_however_a_kernel_gets_them() {
     holds_everywhere("addresses");
+    passes(&mut case(&Sandbox::new("zink"), "addresses", "declarations", ""));
 }
 
 #[test]

@@ -8,6 +8,7 @@ pub mod hazards;
 pub mod initial;
 pub mod meetings;
 pub mod origins;
+mod reach;
 pub mod requirements;
 pub mod schedule;
 pub mod spaces;
