@@ -3,7 +3,9 @@
 
 use std::time::Instant;
 
+use spvload::opencl3::error_codes::ClError;
 use spvload::opencl3::kernel::Kernel as RawKernel;
+use spvload::opencl3::program::{CL_PROGRAM_BINARIES, get_program_info};
 use spvload::{BuildMode, Loader};
 
 use crate::harness::{Result, SPVLOAD};
@@ -18,6 +20,7 @@ pub fn run(task: &[&str]) -> Result<()> {
         let mode = match mode {
             "kernel" => BuildMode::Kernel,
             "parallel" => BuildMode::Parallel,
+            "auto" => BuildMode::Auto,
             _ => BuildMode::Module,
         };
         Loader::builder().context(&cl.context).build_mode(mode).worker(SPVLOAD).build()
@@ -69,8 +72,21 @@ pub fn run(task: &[&str]) -> Result<()> {
             }
             done(start)
         }
-        ["raw-any", module] => {
-            let program = cl.build(&std::fs::read(module)?)?;
+        ["raw-binary", module] => {
+            cl.build(&std::fs::read(module)?)?.get_binaries()?;
+            done(start)
+        }
+        // The binary of what the loader builds, which may have the device library linked in.
+        ["save-binary", module, file] => {
+            let loader = loader("module")?;
+            let module = loader.load_file(module)?;
+            let program = module.cl_program(loader.default_device()?)?;
+            let binaries = get_program_info(program, CL_PROGRAM_BINARIES).map_err(ClError)?;
+            Ok(std::fs::write(file, binaries.to_vec_vec_uchar().remove(0))?)
+        }
+        ["raw-any", file] => {
+            let bytes = std::fs::read(file)?;
+            let program = if file.ends_with(".spv") { cl.build(&bytes) } else { cl.load(&bytes) }?;
             let _kernels = spvload::opencl3::kernel::create_program_kernels(&program)?;
             done(start)
         }

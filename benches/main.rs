@@ -1,6 +1,7 @@
 //! The benchmarks, each beside its baseline. `scripts/bench` runs them, and `docs/performance.md`
 //! has the method.
 
+mod application;
 mod chart;
 mod child;
 mod harness;
@@ -15,11 +16,13 @@ use harness::{Bench, Result};
 
 type Group = fn(&Bench) -> Result<()>;
 
-const GROUPS: [(&str, Group); 14] = [
+const GROUPS: [(&str, Group); 16] = [
+    ("application", application::clblast),
     ("first-kernel", start::first_kernel),
     ("rebuild", start::rebuild),
     ("parallel", parallel::small_kernels),
     ("parallel-real", parallel::real_module),
+    ("auto", parallel::auto_never_loses),
     ("variables", parallel::variables),
     ("cold", start::cold),
     ("warm", start::warm),

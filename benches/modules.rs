@@ -1,6 +1,6 @@
 //! The modules under test.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::harness::{Bench, Result, output_of};
 
@@ -42,6 +42,16 @@ pub fn lookback() -> Option<String> {
         return None;
     };
     Some(Path::new(&corpus).join("chipstar/lookback_set_ops.spv").to_string_lossy().into_owned())
+}
+
+/// The corpus's modules, but for [`lookback`].
+pub fn corpus() -> Vec<String> {
+    let entries =
+        |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let root = std::env::var_os("SPVLOAD_CORPUS").unwrap_or_default();
+    let files = entries(root.as_ref()).flat_map(|folder| entries(&folder).collect::<Vec<PathBuf>>());
+    let names = files.map(|file| file.to_string_lossy().into_owned());
+    names.filter(|name| name.ends_with(".spv") && !name.ends_with("lookback_set_ops.spv")).collect()
 }
 
 /// The kernel whose slice has the median size.

@@ -1,9 +1,7 @@
 //! Parallel builds, and modules with variables.
 
-use crate::harness::{
-    Bench, Result, SPVLOAD, at_most, duration, faster, medians, numbers, output_of, round, row, time,
-};
-use crate::modules::{kernel, lookback};
+use crate::harness::{Bench, Result, SPVLOAD, at_most, faster, medians, numbers, output_of, row, time};
+use crate::modules::{corpus, kernel, lookback};
 
 impl Bench {
     fn cold(&self, task: &[&str]) -> Result<f64> {
@@ -15,50 +13,86 @@ pub fn small_kernels(bench: &Bench) -> Result<()> {
     let (module, edited, tiny) =
         (bench.kernels(1000, false)?, bench.kernels(1000, true)?, bench.kernels(3, false)?);
     let [cold, raw, rebuild] = medians(3, |contender| match contender {
-        0 => bench.cold(&["all", "parallel", &module]),
+        0 => bench.cold(&["all", "auto", &module]),
         1 => bench.cold(&["raw-any", &module]),
         _ => bench
-            .cold(&["all", "parallel", &module])
-            .and_then(|_| bench.seconds("Intel", &["all", "parallel", &edited])),
+            .cold(&["all", "auto", &module])
+            .and_then(|_| bench.seconds("Intel", &["all", "auto", &edited])),
     })?;
-    faster("1,000 small kernels, cold, `parallel`", [cold, raw], 1.6, "");
+    faster("1,000 small kernels, cold, `auto`", [cold, raw], 1.6, "");
     faster("The same after editing one, new process", [rebuild, raw], 5.0, "");
     // The first round fills the cache, and is not the median.
     let warm =
-        medians(9, |contender| bench.seconds("Intel", &["all", ["parallel", "module"][contender], &module]))?;
+        medians(9, |contender| bench.seconds("Intel", &["all", ["auto", "module"][contender], &module]))?;
     at_most("The same from the cache", warm, 1.5, ", a warm whole module");
-    let small = medians(15, |contender| bench.cold(&["all", ["parallel", "module"][contender], &tiny]))?;
-    at_most("3 kernels, cold, `parallel`", small, 1.05, ", `module`");
+    let small = medians(15, |contender| bench.cold(&["all", ["auto", "module"][contender], &tiny]))?;
+    at_most("3 kernels, cold, `auto`", small, 1.05, ", `module`");
     Ok(())
 }
 
 pub fn real_module(bench: &Bench) -> Result<()> {
     let Some(module) = lookback() else { return Ok(()) };
     // The driver cannot build it without the device library, which the loader links in.
-    let raw = bench.cold(&["all", "module", &module])?;
-    bench.forget()?;
-    let (mut verify, mut log) = (bench.command(SPVLOAD, "Intel"), String::new());
-    verify.args(["verify", &module]).env("SPVLOAD_BUILD", "parallel").env("SPVLOAD_LOG", "debug");
-    let ours = time(|| {
-        let output = verify.output()?;
-        log = String::from_utf8(output.stderr)?;
-        if output.status.success() { Ok(()) } else { Err(log.as_str().into()) }
-    })?;
+    let whole = bench.cold(&["all", "module", &module])?;
+    let binary = bench.folder.join("lookback.bin").to_string_lossy().into_owned();
+    bench.child::<0>("Intel", &["save-binary", &module, &binary])?;
+    let warm = |mode: &str| {
+        medians(31, |contender| match contender {
+            0 => bench.seconds("Intel", &["all", mode, &module]),
+            _ => bench.seconds("Intel", &["raw-any", &binary]),
+        })
+    };
+    let warm_whole = warm("module")?;
+    let in_parts = bench.cold(&["all", "auto", &module])?;
     faster(
-        "`lookback_set_ops.spv`, cold, `parallel`, all 73 kernels verified",
-        [ours, raw],
+        "`lookback_set_ops.spv`, cold, `auto`, all 73 kernels verified",
+        [in_parts, whole],
         1.8,
         ", `module`",
     );
-    let seconds = |line: &str| line.split_once("debug: part ")?.1.rsplit(' ').nth(1)?.parse::<f64>().ok();
-    let parts: Vec<f64> = log.lines().filter_map(seconds).collect();
-    let bound = parts.iter().copied().fold(parts.iter().sum::<f64>() / 16.0, f64::max);
-    let result = format!("at most {}× faster", round(raw / bound));
-    println!(
-        "| The same on 16 cores, *computed* from its {} parts | {} | {} | {result} | | |",
-        parts.len(),
-        duration(bound),
-        duration(raw)
+    at_most("The same from the cache", warm("auto")?, 1.1, ", a raw binary");
+    at_most("The same from the cache, after `module`", warm_whole, 1.1, ", a raw binary");
+    Ok(())
+}
+
+pub fn auto_never_loses(bench: &Bench) -> Result<()> {
+    let cold = |module: &str, rounds: usize| {
+        medians(rounds, |contender| bench.cold(&["all", ["auto", "module"][contender], module]))
+    };
+    // One round finds the candidates. Single builds vary by more than the target, so those are timed again.
+    let mut once: Vec<(String, [f64; 2])> =
+        corpus().into_iter().filter_map(|module| Some((module.clone(), cold(&module, 1).ok()?))).collect();
+    once.sort_by(|(_, one), (_, other)| (other[0] / other[1]).total_cmp(&(one[0] / one[1])));
+    if !once.is_empty() {
+        let total = [0, 1].map(|contender| once.iter().map(|(_, times)| times[contender]).sum());
+        at_most(
+            &format!("{} corpus modules, one by one, cold, `auto`", once.len()),
+            total,
+            1.05,
+            ", `module`",
+        );
+    }
+    for (module, _) in once.iter().take(3) {
+        let name = module.rsplit('/').next().unwrap_or_default();
+        at_most(
+            &format!("`{name}`, among the three worst in that run"),
+            cold(module, 21)?,
+            1.05,
+            ", `module`",
+        );
+    }
+    let (module, child) = (bench.kernels(400, false)?, std::env::current_exe()?);
+    let asking = medians(5, |contender| {
+        bench.forget()?;
+        let mut run = bench.command(SPVLOAD, "Intel");
+        run.env("SPVLOAD_BUILD", ["auto", "module"][contender]).args(["run", "--"]).arg(&child);
+        numbers(run.args(["--child", "raw-binary", &module])).map(|[seconds]| seconds)
+    })?;
+    at_most(
+        "400 kernels under the layer, cold, `auto`, and the host asks for the binary",
+        asking,
+        1.05,
+        ", `module`",
     );
     Ok(())
 }

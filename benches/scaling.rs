@@ -97,7 +97,7 @@ fn fill(cache: &Path, count: usize) -> Result<()> {
     for index in 0..count {
         let key: [u8; 32] = std::array::from_fn(|byte| index.to_le_bytes()[byte % size_of::<usize>()]);
         let entry = [encode_head(&Key(key), "filler", &[0; 800]), vec![0; 800]].concat();
-        std::fs::write(cache.join(format!("{}.spvload-v1", spvload::unstable::text::hex(key))), entry)?;
+        std::fs::write(cache.join(format!("{}.spvload-v2", spvload::unstable::text::hex(key))), entry)?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! How long a new process takes to get its kernels.
 
-use crate::chart;
+use crate::chart::Chart;
 use crate::harness::{Bench, DRIVERS, Result, SPVLOAD, at_most, duration, faster, medians, output_of};
 use crate::modules::{lookback, median_kernel};
 
@@ -39,9 +39,11 @@ pub fn first_kernel(bench: &Bench) -> Result<()> {
         faster(&format!("Cold first kernel of {name}, Intel"), [sliced, whole], target, ", whole module");
         groups.push((name.replace('`', ""), [whole, sliced, cached]));
     }
-    let file = bench.folder.join("first-kernel.svg");
-    eprintln!("the chart is {}", file.display());
-    Ok(std::fs::write(file, chart::draw(&groups)?)?)
+    let chart = Chart {
+        title: "Time to the first kernel on Intel's CPU runtime (log scale)",
+        bars: ["whole module, cold", "one kernel, cold", "whole module, cached"],
+    };
+    chart.save(&bench.folder.join("first-kernel.svg"), &groups)
 }
 
 pub fn rebuild(bench: &Bench) -> Result<()> {

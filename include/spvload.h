@@ -74,6 +74,8 @@
 
 #define SPVLOAD_BUILD_PARALLEL 3
 
+#define SPVLOAD_BUILD_AUTO 4
+
 #define SPVLOAD_ON 1
 
 #define SPVLOAD_OFF 2

@@ -31,7 +31,7 @@ pub mod program {
     };
     pub use crate::program::{rewrite_alone, slices};
     // For the command's own scheduling.
-    pub use crate::program::{SLICES_FOR_WORKERS, default_jobs, is_worth_cutting, worker};
+    pub use crate::program::{SLICES_FOR_WORKERS, gains_from_parts, is_worth_cutting, worker};
 }
 
 pub mod runtime {
@@ -58,9 +58,10 @@ pub fn open_device(device: &Device) -> Result<&Arc<crate::runtime::OpenDevice>> 
     device.open()
 }
 
-/// Says whose memory the loader's kernels will use.
-pub fn with_memory_of(mut builder: LoaderBuilder, owner: program::MemoryOwner) -> LoaderBuilder {
-    builder.memory = owner;
+/// A builder for one of this project's own programs. They build on all cores unless told otherwise.
+pub fn builder(memory: program::MemoryOwner) -> LoaderBuilder {
+    let mut builder = Loader::builder();
+    (builder.memory, builder.default_mode) = (memory, Some(crate::program::BuildMode::Auto));
     builder
 }
 

@@ -1,11 +1,14 @@
 //! The bytes of an entry: a header, a label for people, and the driver's binary.
 
 use sha2::{Digest, Sha256};
+use twox_hash::XxHash3_128;
 
 use super::Key;
 
 const MAGIC: &[u8; 8] = b"SPVLOAD\0";
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
+/// Those that can be read, the newest first. They differ only in their checksum.
+pub(super) const VERSIONS: [u32; 2] = [VERSION, 1];
 pub(super) const HEADER_SIZE: usize = 96;
 pub(super) const LONGEST_LABEL: usize = 1024;
 
@@ -19,6 +22,7 @@ pub enum Unusable {
 }
 
 pub(super) struct Header {
+    version: u32,
     key: Key,
     label_size: usize,
     payload_size: u64,
@@ -39,7 +43,7 @@ impl Header {
         if &magic != MAGIC || u32::from_le_bytes(take(&mut bytes)?) != !version {
             return Err(Unusable::Damaged);
         }
-        if version != VERSION {
+        if !VERSIONS.contains(&version) {
             return Err(Unusable::OtherVersion);
         }
         let key = Key(take(&mut bytes)?);
@@ -48,7 +52,7 @@ impl Header {
         if label_size > LONGEST_LABEL as u64 {
             return Err(Unusable::Damaged);
         }
-        Ok(Self { key, label_size: label_size as usize, payload_size, checksum: take(&mut bytes)? })
+        Ok(Self { version, key, label_size: label_size as usize, payload_size, checksum: take(&mut bytes)? })
     }
 
     /// Whether this is the header of an entry for `key` in a file of this size.
@@ -65,10 +69,20 @@ impl Header {
     }
 }
 
+/// It finds damage, not forgery: whoever can write an entry can write its checksum too.
+fn checksum(version: u32, label: &[u8], payload: &[u8]) -> [u8; 32] {
+    if version == 1 {
+        return Sha256::new().chain_update(label).chain_update(payload).finalize().into();
+    }
+    let mut both = [0; 32];
+    both[..16].copy_from_slice(&XxHash3_128::oneshot(label).to_le_bytes());
+    both[16..].copy_from_slice(&XxHash3_128::oneshot(payload).to_le_bytes());
+    both
+}
+
 /// The header and the label, which come before the payload.
 pub fn encode_head(key: &Key, label: &str, payload: &[u8]) -> Vec<u8> {
     let label = &label.as_bytes()[..label.len().min(LONGEST_LABEL)];
-    let checksum = Sha256::new().chain_update(label).chain_update(payload).finalize();
     let sizes = [label.len(), payload.len()].map(|size| (size as u64).to_le_bytes());
     [
         MAGIC,
@@ -76,7 +90,7 @@ pub fn encode_head(key: &Key, label: &str, payload: &[u8]) -> Vec<u8> {
         &(!VERSION).to_le_bytes(),
         &key.0,
         sizes.as_flattened(),
-        &checksum,
+        &checksum(VERSION, label, payload),
         label,
     ]
     .concat()
@@ -85,9 +99,12 @@ pub fn encode_head(key: &Key, label: &str, payload: &[u8]) -> Vec<u8> {
 /// The payload, if every byte of the entry is as it was written for `key`.
 pub fn decode<'a>(key: &Key, entry: &'a [u8]) -> Result<&'a [u8], Unusable> {
     let header = Header::parse(entry)?;
-    let whole =
-        header.fits(key, entry.len() as u64) && Sha256::digest(&entry[HEADER_SIZE..])[..] == header.checksum;
-    if whole { Ok(&entry[header.payload_offset()..]) } else { Err(Unusable::Damaged) }
+    if !header.fits(key, entry.len() as u64) {
+        return Err(Unusable::Damaged);
+    }
+    let payload = &entry[header.payload_offset()..];
+    let is_whole = checksum(header.version, header.label(entry), payload) == header.checksum;
+    if is_whole { Ok(payload) } else { Err(Unusable::Damaged) }
 }
 
 #[cfg(test)]
@@ -101,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn the_format_is_pinned() {
+    fn an_entry_of_version_1_is_read() {
         let golden = concat!(
             "5350564c4f414400",
             "01000000",
@@ -110,6 +127,26 @@ mod tests {
             "0500000000000000",
             "0400000000000000",
             "1ffeedb1aca86e015be299f77d4325704066ebe41521c39014bfc82edf8434b9",
+            "612e737076",
+            "636f6465",
+        );
+        let mut entry = hex::decode(golden).unwrap();
+        assert_eq!(decode(&KEY, &entry), Ok(&b"code"[..]));
+        entry[HEADER_SIZE] ^= 1;
+        assert_eq!(decode(&KEY, &entry), Err(Unusable::Damaged));
+    }
+
+    #[test]
+    fn the_format_is_pinned() {
+        let golden = concat!(
+            "5350564c4f414400",
+            "02000000",
+            "fdffffff",
+            "abababababababababababababababababababababababababababababababab",
+            "0500000000000000",
+            "0400000000000000",
+            "1f88606e3660661a2fc3bdb1f1ffc04e",
+            "1ecacf233a94584889af83b18a164541",
             "612e737076",
             "636f6465",
         );

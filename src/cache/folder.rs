@@ -13,12 +13,15 @@ pub(super) const LEDGER: &str = "spvload.usage";
 pub(super) const TEMPORARY_SUFFIX: &str = ".spvload-tmp";
 const LOCK_SUFFIX: &str = ".spvload-lock";
 const MARK_SUFFIX: &str = ".spvload-mark";
+const OUTLINE_SUFFIX: &str = ".spvload-outline";
 const ENTRY_SUFFIX: &str = ".spvload-v";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OurFile {
     /// An entry, in any version of the format.
     Entry,
+    /// It has the layout of an entry and is evicted like one, but holds no program.
+    Outline,
     /// A lock or a half-written entry.
     Transient,
     /// See [`mark`](super::mark).
@@ -32,6 +35,8 @@ impl OurFile {
             None
         } else if rest.strip_prefix(ENTRY_SUFFIX).is_some_and(|version| version.parse::<u32>().is_ok()) {
             Some(Self::Entry)
+        } else if rest == OUTLINE_SUFFIX {
+            Some(Self::Outline)
         } else if rest == LOCK_SUFFIX || rest.ends_with(TEMPORARY_SUFFIX) {
             Some(Self::Transient)
         } else if rest == MARK_SUFFIX {
@@ -70,8 +75,12 @@ impl Cache {
         self.folder.join(format!("{}{MARK_SUFFIX}", key.hex()))
     }
 
-    pub(super) fn entry_path(&self, key: &Key) -> PathBuf {
-        self.folder.join(format!("{}{ENTRY_SUFFIX}{}", key.hex(), entry::VERSION))
+    pub(super) fn entry_path(&self, key: &Key, version: u32) -> PathBuf {
+        self.folder.join(format!("{}{ENTRY_SUFFIX}{version}", key.hex()))
+    }
+
+    pub(super) fn outline_path(&self, key: &Key) -> PathBuf {
+        self.folder.join(format!("{}{OUTLINE_SUFFIX}", key.hex()))
     }
 
     pub(super) fn lock_path(&self, key: &Key) -> PathBuf {

@@ -3,6 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::entry::{self, HEADER_SIZE, Header, Unusable};
@@ -14,12 +15,45 @@ pub(crate) struct NewEntry<'a> {
     cache: &'a Cache,
     key: Key,
     file: tempfile::NamedTempFile,
+    /// Where it goes once it is whole.
+    path: PathBuf,
+}
+
+/// A payload, which is left where it was read, behind its header.
+pub(crate) struct Payload {
+    entry: Vec<u8>,
+    start: usize,
+}
+
+impl std::ops::Deref for Payload {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.entry[self.start..]
+    }
 }
 
 impl Cache {
     /// The payload stored for `key`, checked to the last byte. A damaged entry is removed.
-    pub(crate) fn load(&self, key: &Key) -> Option<Vec<u8>> {
-        let file = self.open_entry(key)?;
+    pub(crate) fn load(&self, key: &Key) -> Option<Payload> {
+        self.entry_paths(key).find_map(|path| self.load_file(&path, key))
+    }
+
+    pub(crate) fn load_outline(&self, key: &Key) -> Option<Payload> {
+        self.load_file(&self.outline_path(key), key)
+    }
+
+    /// Whether there is an entry for `key`. This does not read it.
+    pub(crate) fn has(&self, key: &Key) -> bool {
+        self.is_readable() && self.entry_paths(key).any(|path| path.exists())
+    }
+
+    fn entry_paths(&self, key: &Key) -> impl Iterator<Item = PathBuf> {
+        entry::VERSIONS.into_iter().map(|version| self.entry_path(key, version))
+    }
+
+    fn load_file(&self, path: &Path, key: &Key) -> Option<Payload> {
+        let file = self.open_entry(path)?;
         match read_entry(&file, key) {
             Ok(Ok(payload)) => {
                 // Eviction removes the entries with the oldest times first. The call fails in a
@@ -27,18 +61,18 @@ impl Cache {
                 let _ = file.set_modified(SystemTime::now());
                 return Some(payload);
             }
-            Ok(Err(Unusable::Damaged)) => self.remove(key),
+            Ok(Err(Unusable::Damaged)) => _ = fs::remove_file(path),
             Ok(Err(Unusable::OtherVersion)) | Err(_) => {}
         }
         log::debug!("the cache entry {} is not usable", key.hex());
         None
     }
 
-    fn open_entry(&self, key: &Key) -> Option<File> {
+    fn open_entry(&self, path: &Path) -> Option<File> {
         if !self.is_readable() {
             return None;
         }
-        let opened = folder::open(&self.entry_path(key), File::options().read(true));
+        let opened = folder::open(path, File::options().read(true));
         if opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
             self.warn("cannot be read by this user; to share it, its owner can run chmod -R a+rX on it");
         }
@@ -46,25 +80,38 @@ impl Cache {
     }
 
     pub(crate) fn remove(&self, key: &Key) {
-        let _ = fs::remove_file(self.entry_path(key));
+        self.entry_paths(key).for_each(|path| _ = fs::remove_file(path));
     }
 
     /// Starts an entry, unless there is one already or none can be written. Getting a binary from a
     /// driver can be slow, so callers do that only if this succeeds.
     pub(crate) fn new_entry(&self, key: &Key) -> Option<NewEntry<'_>> {
-        let existing = self.open_entry(key).map(|file| read_entry(&file, key));
-        if matches!(existing, Some(Ok(Ok(_) | Err(Unusable::OtherVersion)))) {
+        let mut existing = self.entry_paths(key).filter_map(|path| self.open_entry(&path));
+        if existing.any(|file| matches!(read_entry(&file, key), Ok(Ok(_) | Err(Unusable::OtherVersion)))) {
             return None;
         }
         if self.limit == 0 || !self.is_prepared() || self.is_barred(key) {
             return None;
         }
         match self.temporary_file(key) {
-            Ok(file) => Some(NewEntry { cache: self, key: *key, file }),
+            Ok(file) => {
+                Some(NewEntry { cache: self, key: *key, file, path: self.entry_path(key, entry::VERSION) })
+            }
             Err(error) => {
                 self.warn_unwritable(&error);
                 None
             }
+        }
+    }
+
+    /// An outline only saves time, so a folder that cannot be written is not worth a warning.
+    pub(crate) fn store_outline(&self, key: &Key, payload: &[u8]) {
+        let head = entry::encode_head(key, "", payload);
+        if (head.len() + payload.len()) as u64 <= self.limit.min(file_size_limit())
+            && let Ok(file) = self.temporary_file(key)
+        {
+            let _ =
+                NewEntry { cache: self, key: *key, file, path: self.outline_path(key) }.write(&head, payload);
         }
     }
 
@@ -115,7 +162,7 @@ impl NewEntry<'_> {
         // The size is counted before the entry appears, so a writer that dies here leaves the count
         // too high and not too low.
         let upkeep_due = self.cache.count((head.len() + payload.len()) as u64);
-        self.file.persist(self.cache.entry_path(&self.key))?;
+        self.file.persist(&self.path)?;
         if upkeep_due && let Err(error) = self.cache.make_room() {
             log::debug!("cache upkeep failed: {error}");
         }
@@ -124,7 +171,7 @@ impl NewEntry<'_> {
 }
 
 /// Reads rather than maps, because a mapped file that shrinks kills the process.
-fn read_entry(file: &File, key: &Key) -> io::Result<Result<Vec<u8>, Unusable>> {
+fn read_entry(file: &File, key: &Key) -> io::Result<Result<Payload, Unusable>> {
     let size = file.metadata()?.len();
     let mut bytes: Vec<u8> = Vec::with_capacity(HEADER_SIZE);
     file.take(HEADER_SIZE as u64).read_to_end(&mut bytes)?;
@@ -134,8 +181,6 @@ fn read_entry(file: &File, key: &Key) -> io::Result<Result<Vec<u8>, Unusable>> {
     }
     bytes.try_reserve_exact(size as usize).map_err(io::Error::other)?;
     file.take(size).read_to_end(&mut bytes)?;
-    Ok(entry::decode(key, &bytes).map(<[u8]>::len).map(|length| {
-        bytes.drain(..bytes.len() - length);
-        bytes
-    }))
+    let length = entry::decode(key, &bytes).map(<[u8]>::len);
+    Ok(length.map(|length| Payload { start: bytes.len() - length, entry: bytes }))
 }

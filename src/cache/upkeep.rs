@@ -32,6 +32,7 @@ pub struct CacheEntry {
     /// When it was last stored or loaded.
     pub last_used: SystemTime,
     path: PathBuf,
+    is_program: bool,
 }
 
 impl CacheEntry {
@@ -78,7 +79,7 @@ enum Sweep {
 impl Cache {
     /// The entries, the most recently used first.
     pub fn entries(&self) -> io::Result<Vec<CacheEntry>> {
-        Ok(self.scan()?.entries)
+        Ok(self.scan()?.entries.into_iter().filter(|entry| entry.is_program).collect())
     }
 
     /// Removes leftovers, and the least recently used entries until the rest fit the limit.
@@ -136,11 +137,12 @@ impl Cache {
             let Some(found) = file.metadata().ok().filter(fs::Metadata::is_file) else { continue };
             match kind {
                 OurFile::Transient | OurFile::Mark => transient.push((kind, file.path())),
-                OurFile::Entry => entries.push(CacheEntry {
+                OurFile::Entry | OurFile::Outline => entries.push(CacheEntry {
                     key: name[..64].to_owned(),
                     size: found.len(),
                     last_used: found.modified()?,
                     path: file.path(),
+                    is_program: kind == OurFile::Entry,
                 }),
             }
         }
@@ -173,7 +175,7 @@ impl Cache {
                 break;
             }
             total -= units(&oldest);
-            if remove(&oldest.path)? {
+            if remove(&oldest.path)? && oldest.is_program {
                 removed.entries += 1;
                 removed.bytes += oldest.size;
             }

@@ -32,6 +32,8 @@ pub struct LoaderBuilder {
     trust_cache: Option<bool>,
     programs_in_memory: Option<usize>,
     mode: Option<BuildMode>,
+    /// For when the environment names none either.
+    pub(crate) default_mode: Option<BuildMode>,
     options: Option<String>,
     quirks: Option<String>,
     retry_unoptimised: Option<bool>,
@@ -96,7 +98,7 @@ impl LoaderBuilder {
         Self { programs_in_memory: Some(count), ..self }
     }
 
-    /// Whether a module is built whole or kernel by kernel (`SPVLOAD_BUILD`).
+    /// Whether a module is built whole, in parts or kernel by kernel (`SPVLOAD_BUILD`).
     pub fn build_mode(self, mode: BuildMode) -> Self {
         Self { mode: Some(mode), ..self }
     }
@@ -178,16 +180,14 @@ impl LoaderBuilder {
 
     /// Makes the loader. This calls no driver and touches no file.
     pub fn build(self) -> Result<Loader> {
-        let mode = given_or(self.mode, environment::build_mode)?.unwrap_or_default();
+        let mode = given_or(self.mode, environment::build_mode)?.or(self.default_mode);
         let quirks_origin = if self.quirks.is_some() { "the list of quirks" } else { "SPVLOAD_QUIRKS" };
         let worker = self.worker.unwrap_or_else(|| "spvload".into());
         let settings = Settings {
             cache: cache(self.cache_dir, self.cache_size, self.trust_cache)?,
-            programs_in_memory: self.programs_in_memory.unwrap_or(if mode != BuildMode::Module {
-                1024
-            } else {
-                64
-            }),
+            programs_in_memory: self
+                .programs_in_memory
+                .unwrap_or(if mode.unwrap_or_default() != BuildMode::Module { 1024 } else { 64 }),
             mode,
             options: text(self.options, "SPVLOAD_BUILD_OPTIONS")?,
             quirks: QuirkChoice::parse(&text(self.quirks, "SPVLOAD_QUIRKS")?, quirks_origin)?,

@@ -38,11 +38,14 @@ pub(super) fn size(name: &str) -> Result<Option<u64>> {
 }
 
 pub(super) fn build_mode() -> Result<Option<BuildMode>> {
-    read("SPVLOAD_BUILD", "module, kernel or parallel", |text| match text.to_ascii_lowercase().as_str() {
-        "module" => Some(BuildMode::Module),
-        "kernel" => Some(BuildMode::Kernel),
-        "parallel" => Some(BuildMode::Parallel),
-        _ => None,
+    read("SPVLOAD_BUILD", "auto, module, kernel or parallel", |text| {
+        match text.to_ascii_lowercase().as_str() {
+            "auto" => Some(BuildMode::Auto),
+            "module" => Some(BuildMode::Module),
+            "kernel" => Some(BuildMode::Kernel),
+            "parallel" => Some(BuildMode::Parallel),
+            _ => None,
+        }
     })
 }
 

@@ -135,7 +135,7 @@ impl Loader {
 
     /// Whether modules are built whole or kernel by kernel.
     pub fn build_mode(&self) -> BuildMode {
-        self.0.pipeline.settings.mode
+        self.0.pipeline.settings.mode.unwrap_or_default()
     }
 
     /// The disk cache, unless it is off.

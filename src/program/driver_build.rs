@@ -7,6 +7,7 @@ use std::sync::Arc;
 use opencl3::error_codes::CL_OUT_OF_RESOURCES;
 
 use super::Answers;
+use super::signature::Signature;
 use super::verify::{Verified, verify, verify_as_original};
 use crate::cl::{self, ClError, ClResult};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
@@ -16,7 +17,9 @@ use crate::spirv::Spirv;
 const ENOUGH_DESCRIPTORS: usize = 16;
 
 pub(super) fn from_spirv(context: &Arc<cl::Context>, spirv: &Spirv<'_>, options: &CStr) -> Result<Verified> {
-    finish(cl::Program::from_spirv(context, spirv.bytes()), options, |program| verify(program, spirv))
+    finish(cl::Program::from_spirv(context, spirv.bytes()), options, |program| {
+        verify(program, &Signature::of(spirv))
+    })
 }
 
 /// `payload` is what [`Verified::payload`] gave for these options, and for `spirv` unless it was
@@ -24,7 +27,7 @@ pub(super) fn from_spirv(context: &Arc<cl::Context>, spirv: &Spirv<'_>, options:
 pub(super) fn from_payload(
     context: &Arc<cl::Context>,
     payload: &[u8],
-    spirv: Option<&Spirv<'_>>,
+    spirv: Option<&Signature>,
     options: &CStr,
 ) -> Result<Verified> {
     let (answers, binary) = Answers::unpack(payload).unzip();

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 
+use super::choice::Use;
 use super::compiler_settings::added_options;
 use super::driver_build::{for_all_devices, refused};
 use super::entry::{Content, Entry, Reader};
 use super::opencl_c::{OpenClC, Reading};
 use super::pipeline::{Pipeline, Purpose};
-use super::plan::Plan;
 use super::prepared::Prepared;
 use super::programs::Programs;
 use super::quirks::Policy;
@@ -38,8 +38,7 @@ impl Pipeline {
     pub fn ask(self: &Arc<Self>, Request { input, targets, purpose }: Request<'_, '_>) -> Result<Answer> {
         match input {
             Input::Module(prepared) => {
-                let plan = Plan::new(prepared.clone(), targets[0].info(), &self.settings)?;
-                Ok(Answer::Module(Box::new(Programs::new(plan, targets[0].clone(), self.clone()))))
+                Ok(Answer::Module(Box::new(self.programs(prepared, &targets[0], Use::Kernels)?)))
             }
             Input::Spirv(objects, call) => self.answer_spirv(objects, targets, purpose, call),
             Input::OpenClC(reading, source, call) => {
@@ -88,7 +87,7 @@ impl Pipeline {
         let served = objects
             .options
             .and_then(prepare)
-            .map(|prepared| self.serve(&Arc::new(prepared), objects.kept, targets, purpose));
+            .map(|prepared| self.serve(&Arc::new(prepared), objects, targets, purpose));
         let error = match served.unwrap_or(Err(Unserved::Declined)) {
             Ok(answer) => return Ok(answer),
             Err(Unserved::Failed(error)) => error,
@@ -112,19 +111,18 @@ impl Pipeline {
     fn serve(
         self: &Arc<Self>,
         prepared: &Arc<Prepared>,
-        kept: &[Arc<Verified>],
+        Objects { kept, may_want_binary, .. }: Objects<'_>,
         targets: &[Arc<Target>],
         purpose: Purpose,
     ) -> Result<Answer, Unserved> {
         let is_for_one_device = targets.len() + kept.len() == 1;
+        let usage = if is_for_one_device { Use::MaybeBinary(may_want_binary) } else { Use::OneProgram };
         let (mut builds, mut is_as_given): (Vec<Arc<Verified>>, bool) = (Vec::new(), true);
         for target in targets {
-            // Parts cannot be combined across devices.
-            let make_plan = if is_for_one_device { Plan::new } else { Plan::whole };
-            let plan = make_plan(prepared.clone(), target.info(), &self.settings)
+            let module = self
+                .programs(prepared, target, usage)
                 .inspect_err(|error| log::info!("it is left to the driver: {error}"))
                 .or(Err(Unserved::Declined))?;
-            let module = Programs::new(plan, target.clone(), self.clone());
             module.build_all(purpose).map_err(|error| self.judge(&module, error))?;
             module.check_all_sound().map_err(Unserved::Failed)?;
             if is_for_one_device {

@@ -3,12 +3,12 @@
 use std::ffi::{CStr, CString};
 
 use super::opencl_c::Fingerprint;
+use super::signature::Signature;
 use super::target::Target;
 use super::verify::{Verified, check_declared};
 use super::{answers, driver_build, plan};
 use crate::cache::{Key, KeyBuilder, Provenance};
 use crate::error::Result;
-use crate::spirv::Spirv;
 
 pub(super) struct Entry<'a> {
     pub target: &'a Target,
@@ -31,7 +31,7 @@ pub(super) enum Reader {
 #[derive(Clone, Copy)]
 pub(super) enum Content<'a> {
     /// The module after every rewrite, so that its hash covers whatever was linked in or changed.
-    Spirv { spirv: &'a Spirv<'a>, quirks: &'a [&'static str] },
+    Spirv { spirv: &'a Signature, quirks: &'a [String] },
     /// `is_unchanged` reads the headers again, and compares them with the fingerprint.
     OpenClC { fingerprint: Fingerprint, kernels: &'a [CString], is_unchanged: &'a dyn Fn() -> bool },
 }
@@ -88,7 +88,7 @@ impl Entry<'_> {
     fn key(&self, start: KeyBuilder) -> KeyBuilder {
         match self.content {
             Content::Spirv { spirv, quirks } => {
-                start.field(spirv.sha256()).field(self.options.to_bytes()).field(quirks.join(","))
+                start.field(spirv.sha256).field(self.options.to_bytes()).field(quirks.join(","))
             }
             Content::OpenClC { fingerprint, .. } => start.field(fingerprint.current.0),
         }
@@ -101,7 +101,7 @@ impl Entry<'_> {
             && !matches!(self.content, Content::OpenClC { is_unchanged, .. } if !is_unchanged())
     }
 
-    fn spirv(&self) -> Option<&Spirv<'_>> {
+    fn spirv(&self) -> Option<&Signature> {
         match self.content {
             Content::Spirv { spirv, .. } => Some(spirv),
             Content::OpenClC { .. } => None,
@@ -110,7 +110,7 @@ impl Entry<'_> {
 
     /// Whether the program may have variables that its kernels write.
     pub fn has_state(&self) -> bool {
-        self.spirv().is_none_or(Spirv::has_state)
+        self.spirv().is_none_or(|spirv| spirv.has_state)
     }
 
     pub fn program_from(&self, payload: &[u8]) -> Result<Verified> {

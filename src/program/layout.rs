@@ -37,7 +37,7 @@ impl KernelLayout {
     pub(super) fn of(plan: &Plan, kernel: usize, device: &DeviceInfo, settings: &Settings) -> Self {
         let (spirv, conventions) = (&plan.prepared.spirv, &plan.prepared.conventions);
         let (mut parameters, mut needs) = (conventions.parameters(spirv, kernel), conventions.needs(kernel));
-        let table = plan.table.iter().flatten().next();
+        let table = plan.outline.table.iter().flatten().next();
         if let Some(table) = table.filter(|table| table.users[kernel]) {
             needs.variables = true;
             parameters.extend((table.route == Route::Argument).then_some(Parameter::Hidden(Hidden::Table)));
@@ -63,7 +63,7 @@ impl VariableLayout {
         let (spirv, conventions) = (&plan.prepared.spirv, &plan.prepared.conventions);
         let helpers =
             if let Exposure::Helpers(helpers) = &conventions.exposure { Some(helpers.clone()) } else { None };
-        let unreachable = match (&conventions.exposure, &plan.table) {
+        let unreachable = match (&conventions.exposure, &plan.outline.table) {
             (Exposure::None, _) | (Exposure::ByMoving, None) => {
                 let why = "the module has no variable that the host can reach; for SPIR-V that is not from HIP, load it with expose_variables";
                 Some((ErrorKind::InvalidSymbol, why.to_owned()))
@@ -75,7 +75,7 @@ impl VariableLayout {
             _ => None,
         };
         let (table, are_in_buffers) =
-            (plan.table.clone().and_then(Result::ok), plan.addressing == Addressing::Buffers);
+            (plan.outline.table.clone().and_then(Result::ok), plan.addressing == Addressing::Buffers);
         let has_heap = (0..spirv.kernels().len()).any(|kernel| conventions.needs(kernel).device_heap);
         Self { table, helpers, unreachable, are_in_buffers, has_heap }
     }

@@ -12,6 +12,7 @@
 #![allow(missing_docs)]
 
 mod answers;
+mod choice;
 mod compiler_settings;
 mod crew;
 mod device_library;
@@ -24,6 +25,7 @@ mod file;
 mod layout;
 mod needs;
 mod opencl_c;
+mod outline;
 mod pipeline;
 mod plan;
 mod prepared;
@@ -35,6 +37,7 @@ pub mod recording;
 mod remembered;
 mod request;
 mod settings;
+mod signature;
 mod source;
 mod supervision;
 mod target;
@@ -42,14 +45,14 @@ mod verify;
 pub mod worker;
 
 pub use answers::{Answers, KernelAnswers, Queries, Reply};
-pub use crew::default_jobs;
+pub use choice::{gains_from_parts, is_worth_cutting};
 pub(crate) use crew::share_out;
 pub use device_library::is_supplied;
 pub(crate) use driver_build::suspect_descriptors;
 pub(crate) use layout::{KernelLayout, VariableLayout};
 pub use opencl_c::{OpenClC, Reading};
 pub use pipeline::{Counters, Pipeline, Purpose};
-pub use plan::{is_worth_cutting, slices};
+pub use plan::slices;
 pub use prepared::{Prepared, pass_dynamic_shared_memory, specialise};
 pub use profile::{Lack, Profile};
 pub use programs::{Programs, SLICES_FOR_WORKERS};

@@ -5,6 +5,7 @@ use std::fmt;
 
 use rspirv::spirv::Capability;
 
+use super::outline::Unsupported;
 use crate::cl::{DeviceInfo, Feature};
 use crate::spirv::Spirv;
 use crate::spirv::analysis::usage::Usage;
@@ -92,7 +93,7 @@ pub(super) fn of_kernels(module: &Spirv<'_>) -> Vec<Vec<Need>> {
 }
 
 /// The kernels that use a feature which the device does not have, each with those features.
-pub(super) fn unsupported_kernels(module: &Spirv<'_>, device: &DeviceInfo) -> HashMap<usize, Vec<Need>> {
+pub(super) fn unsupported_kernels(module: &Spirv<'_>, device: &DeviceInfo) -> HashMap<usize, Unsupported> {
     let uses_subgroups = module.kernels_reaching(|node| node.uses_subgroups);
     let is_lacking = |need: &Need, kernel: usize| match need {
         Need::Feature(Feature::Subgroups, _) => uses_subgroups[kernel] && !need.is_met_by(device),
@@ -108,7 +109,9 @@ pub(super) fn unsupported_kernels(module: &Spirv<'_>, device: &DeviceInfo) -> Ha
     }
     let lacking = |(kernel, mut needs): (usize, Vec<Need>)| {
         needs.retain(|need| is_lacking(need, kernel));
-        (!needs.is_empty()).then_some((kernel, needs))
+        let has_doubles = needs.iter().any(|need| matches!(need, Need::Feature(Feature::Doubles, _)));
+        let needs: Vec<String> = needs.iter().map(Need::to_string).collect();
+        (!needs.is_empty()).then_some((kernel, Unsupported { needs, has_doubles }))
     };
     of_kernels(module).into_iter().enumerate().filter_map(lacking).collect()
 }

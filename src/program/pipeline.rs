@@ -131,6 +131,13 @@ impl Pipeline {
         }
     }
 
+    /// Whether the disk cache has an entry, which may yet turn out to be damaged.
+    pub(super) fn has(&self, entry: &Entry<'_>) -> bool {
+        self.place(entry).is_some_and(|Place { cache, key, others }| {
+            cache.has(&key) || others.iter().any(|key| cache.has(key))
+        })
+    }
+
     fn place(&self, entry: &Entry<'_>) -> Option<Place<'_>> {
         let (cache, (key, others)) = (self.settings.cache.as_ref()?, entry.disk_keys()?);
         Some(Place { cache, key, others })

@@ -1,23 +1,26 @@
 //! A module as one device gets it: with the device library linked, quirks applied, and cut into
 //! the parts that are built. Making a plan calls no driver.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::needs::{self, Need};
+use super::outline::{Cut, Outline, Unsupported};
 use super::prepared::{self, Caller, Prepared};
-use super::settings::{Addressing, BuildMode, MemoryOwner, Settings};
-use super::{device_library, quirks};
-use crate::cl::{DeviceInfo, Feature};
+use super::settings::{Addressing, MemoryOwner, Settings};
+use super::signature::Signature;
+use super::{device_library, needs, quirks};
+use crate::cache::{Cache, Key};
+use crate::cl::DeviceInfo;
 use crate::error::{Error, ErrorKind, Result};
 use crate::spirv::conventions::{Exposure, is_helper_kernel};
 use crate::spirv::ir::RewriteError;
 use crate::spirv::passes::pass::{Facts, Pass};
 use crate::spirv::passes::{arena_arguments, subgroup_size, variable_table};
 use crate::spirv::tools::{Slicer, hollow_out};
-use crate::spirv::variables::{Route, Table};
+use crate::spirv::variables::Route;
 use crate::spirv::{HashSet, Spirv};
-use crate::text::{display_name, escape};
+use crate::text::escape;
 
 /// What one program is built from.
 #[derive(Clone, Copy)]
@@ -44,88 +47,127 @@ impl FusedHelpers {
     }
 }
 
-/// Kernels keep their positions through every rewrite. One that a pass adds comes last.
+/// A smaller module is planned as fast as its outline is read.
+const WORTH_AN_OUTLINE: usize = 8 << 10;
+
+/// What the driver is given.
+pub(super) struct Code {
+    pub adapted: Arc<Spirv<'static>>,
+    /// Absent where the one part is the whole module.
+    slicer: Option<Slicer>,
+    pub fused_helpers: Option<FusedHelpers>,
+}
+
+/// A module, and what it is planned for.
+#[derive(Clone, Copy)]
+pub(super) struct Planner<'a> {
+    pub prepared: &'a Arc<Prepared>,
+    pub device: &'a DeviceInfo,
+    pub settings: &'a Settings,
+}
+
 pub struct Plan {
     pub prepared: Arc<Prepared>,
-    /// The variables that were moved into the host's memory, or why they could not be.
-    pub(super) table: Option<Result<Table, RewriteError>>,
+    pub(super) outline: Outline,
     pub(super) addressing: Addressing,
     /// The kernels whose launches need not tell the driver of other allocations than their arguments.
     pub(super) kept_to_arguments: HashSet<usize>,
-    /// The kernels that must not be launched on this device, each with the cause.
-    pub(super) refused_kernels: HashMap<usize, &'static str>,
-    /// The kernels that are not built at all, each with what it needs and the device lacks.
-    pub(super) left_out: HashMap<usize, Vec<Need>>,
-    /// The kernels whose warp functions are computed through local memory, or why they cannot be.
-    pub(super) local_warps: HashMap<usize, Result<(), RewriteError>>,
-    /// Whether kernels may run at another subgroup size than they ask for.
-    pub(super) doubts_subgroup_sizes: bool,
-    /// How this module is built, which is whole if it cannot be cut or would not gain.
-    pub mode: BuildMode,
-    pub(super) adapted: Arc<Spirv<'static>>,
-    /// The kernels of each part.
-    pub(super) parts: Vec<Vec<usize>>,
     /// For each kernel, its part and its position there.
     pub(super) places: Vec<(usize, usize)>,
-    /// Absent where the one part is the whole module.
-    slicer: Option<Slicer>,
-    pub(super) fused_helpers: Option<FusedHelpers>,
-    pub(super) quirks: Vec<&'static str>,
     pub(super) options: String,
-    pub(super) link_log: String,
+    /// Each part's, once it is known.
+    signatures: Box<[OnceLock<Signature>]>,
+    /// A plan from a stored outline has none, until something has to be built.
+    code: OnceLock<Result<Code>>,
+    /// Where the outline is to be stored, unless it came from there.
+    outline_key: Option<Key>,
 }
 
-impl Plan {
-    /// A plan with one part, whatever the settings' mode.
-    pub fn whole(prepared: Arc<Prepared>, device: &DeviceInfo, settings: &Settings) -> Result<Self> {
-        Self::adapt(prepared, device, settings, BuildMode::Module, None)
-    }
-
-    pub fn new(prepared: Arc<Prepared>, device: &DeviceInfo, settings: &Settings) -> Result<Self> {
-        let mode = match settings.mode {
-            BuildMode::Parallel if !gains_from_parallel(&prepared.spirv, device, settings) => {
-                BuildMode::Module
-            }
-            BuildMode::Kernel if prepared.caller == Caller::Unchanged => BuildMode::Module,
-            mode => mode,
-        };
+impl Planner<'_> {
+    pub fn plan(self, cut: Cut) -> Result<Plan> {
         // Kernels that share a variable can be built apart only if they are told where it is.
-        if mode != BuildMode::Module
-            && !matches!(prepared.conventions.exposure, Exposure::None)
-            && let Ok(plan) = Self::adapt(prepared.clone(), device, settings, mode, Some(Route::Argument))
-            && plan.is_sliced()
-            && !matches!(plan.table, Some(Err(_)))
-        {
-            return Ok(plan);
-        }
-        Self::adapt(prepared, device, settings, mode, None)
+        let may_move = cut != Cut::Whole && !matches!(self.prepared.conventions.exposure, Exposure::None);
+        let apart = if may_move { self.adapt(cut, Some(Route::Argument)).ok() } else { None };
+        let (outline, code) = match apart {
+            Some((outline, code)) if outline.cut == cut && !matches!(outline.table, Some(Err(_))) => {
+                (outline, code)
+            }
+            _ => self.adapt(cut, None)?,
+        };
+        Ok(Plan { outline_key: self.outline_key(cut), ..self.complete(outline, Some(code), Vec::new()) })
     }
 
-    /// The whole module with this plan's table of variables, but with no hidden argument. There
-    /// is none on a device without program-scope variables, or without pointers.
-    pub(super) fn with_table_in_slot(
-        &self,
-        device: &DeviceInfo,
-        settings: &Settings,
-    ) -> Option<Result<Self>> {
-        let adapt =
-            || Self::adapt(self.prepared.clone(), device, settings, BuildMode::Module, Some(Route::Slot));
-        can_use_slot(device, settings, self.addressing).then(adapt)
+    /// The same plan, if the disk cache has its outline.
+    pub fn recall(self, cut: Cut) -> Option<Plan> {
+        let (outline, signatures) = Outline::load(self.settings.cache.as_ref()?, &self.outline_key(cut)?)?;
+        Some(self.complete(outline, None, signatures))
+    }
+
+    /// The whole module with a table of variables, but with no hidden argument. There is none on
+    /// a device without program-scope variables, or without pointers.
+    pub fn with_table_in_slot(self) -> Option<Result<Plan>> {
+        let adapted = self.can_use_slot().then(|| self.adapt(Cut::Whole, Some(Route::Slot)))?;
+        Some(adapted.map(|(outline, code)| self.complete(outline, Some(code), Vec::new())))
+    }
+
+    fn addressing(self) -> Addressing {
+        self.settings.addressing(self.device, &self.prepared.conventions.exposure)
+    }
+
+    fn can_use_slot(self) -> bool {
+        !self.settings.quirks.is_on(variable_table::PASS.name, self.device)
+            && self.addressing() != Addressing::Buffers
+    }
+
+    /// It covers all that [`adapt`](Self::adapt) reads. Slices are built one by one, so they get no outline.
+    fn outline_key(self, cut: Cut) -> Option<Key> {
+        let Self { prepared, device, settings } = self;
+        let exposes_variables = matches!(prepared.conventions.exposure, Exposure::ByMoving);
+        let choices = (cut, prepared.caller, exposes_variables, self.addressing(), &settings.quirks);
+        let is_worthwhile = cut != Cut::Slices && prepared.spirv.bytes().len() >= WORTH_AN_OUTLINE;
+        is_worthwhile.then(|| {
+            Outline::key().field(prepared.spirv.sha256()).field(format!("{device:?}{choices:?}")).finish()
+        })
+    }
+
+    fn complete(self, outline: Outline, code: Option<Code>, signatures: Vec<Signature>) -> Plan {
+        let Self { prepared, device, settings } = self;
+        let mut places = vec![(0, 0); outline.parts.iter().map(Vec::len).sum()];
+        for (part, kernels) in outline.parts.iter().enumerate() {
+            for (position, &kernel) in kernels.iter().enumerate() {
+                places[kernel] = (part, position);
+            }
+        }
+        let mut signatures: Vec<OnceLock<Signature>> = signatures.into_iter().map(OnceLock::from).collect();
+        signatures.resize_with(outline.parts.len(), OnceLock::new);
+        Plan {
+            prepared: prepared.clone(),
+            outline,
+            addressing: self.addressing(),
+            // With buffer addresses, to declare the arenas costs a tenth of each launch.
+            kept_to_arguments: if settings.memory == MemoryOwner::Hip && !device.has_svm() {
+                prepared.spirv.kernels_kept_to_arguments()
+            } else {
+                HashSet::default()
+            },
+            places,
+            options: match prepared.caller {
+                Caller::Loader => options(device, &[&settings.options, &prepared.options]),
+                Caller::Unchanged => prepared.options.clone(),
+            },
+            signatures: signatures.into(),
+            code: code.map(Ok).map_or_else(OnceLock::new, OnceLock::from),
+            outline_key: None,
+        }
     }
 
     /// `route` asks for a table of variables, whether or not the module or the device needs one.
-    fn adapt(
-        prepared: Arc<Prepared>,
-        device: &DeviceInfo,
-        settings: &Settings,
-        mode: BuildMode,
-        route: Option<Route>,
-    ) -> Result<Self> {
+    fn adapt(self, cut: Cut, route: Option<Route>) -> Result<(Outline, Code)> {
+        let Self { prepared, device, settings } = self;
         check_device(&prepared.spirv, device)?;
-        let is_ours = prepared.caller == Caller::Loader;
-        let addressing = settings.addressing(device, &prepared.conventions.exposure);
+        let (is_ours, addressing) = (prepared.caller == Caller::Loader, self.addressing());
         let route = route.or(match prepared.conventions.exposure {
-            Exposure::ByMoving if can_use_slot(device, settings, addressing) => Some(Route::Slot),
+            Exposure::ByMoving if self.can_use_slot() => Some(Route::Slot),
             // Without pointers, kernels reach the host's memory only through an argument.
             Exposure::ByMoving | Exposure::Helpers(_) if addressing == Addressing::Buffers => {
                 Some(Route::Argument)
@@ -133,7 +175,7 @@ impl Plan {
             _ => None,
         });
 
-        let (mut adapted, mut link_log) = (prepared.spirv.clone(), prepared.link_log.clone());
+        let (mut adapted, mut link_log) = (prepared.spirv.clone(), String::new());
         let supplied = device_library::parts_needed(&adapted, device);
         if !supplied.is_empty() && is_ours {
             adapted = Arc::new(prepared::link(&adapted, &supplied, &mut link_log)?);
@@ -157,7 +199,7 @@ impl Plan {
             rewritten.local_warps.into_iter().collect();
         refused_kernels.retain(|kernel, _| !matches!(local_warps.get(kernel), Some(Ok(()))));
         let mut adapted = rewritten.spirv.map_or(adapted, Arc::new);
-        let mut left_out: HashMap<usize, Vec<Need>> = HashMap::new();
+        let mut left_out: HashMap<usize, Unsupported> = HashMap::new();
         if is_ours && settings.quirks.follows(quirks::Policy::LeaveOutUnsupported, device) {
             let unsupported = needs::unsupported_kernels(&adapted, device);
             if !unsupported.is_empty()
@@ -166,68 +208,80 @@ impl Plan {
                 (adapted, left_out) = (Arc::new(rest), unsupported);
             }
         }
-        for (index, kernel) in prepared.spirv.kernels().iter().enumerate().filter(|_| is_ours) {
-            if let Some(cause) = refused_kernels.get(&index) {
-                let (kernel, module) = (display_name(kernel.name(), false), escape(&prepared.name));
-                log::warn!("{kernel} in {module} cannot be launched on {}: {cause}", escape(&device.name));
-            }
-        }
 
-        let count = adapted.kernels().len();
-        let (slicer, parts) = cut(&adapted, &prepared, mode).unzip();
-        let parts = parts.unwrap_or_else(|| vec![(0..count).collect()]);
-        let mut places = vec![(0, 0); count];
-        for (part, kernels) in parts.iter().enumerate() {
-            for (position, &kernel) in kernels.iter().enumerate() {
-                places[kernel] = (part, position);
-            }
-        }
-        let fusing = slicer.as_ref().filter(|_| mode == BuildMode::Kernel);
-        Ok(Self {
-            fused_helpers: fusing.and_then(|slicer| FusedHelpers::new(&adapted, slicer, &parts)),
+        let (slicer, parts) = cut_up(&adapted, &prepared.name, cut).unzip();
+        let outline = Outline {
+            cut: if slicer.is_some() { cut } else { Cut::Whole },
+            route,
             table: rewritten.table,
-            addressing,
-            // With buffer addresses, to declare the arenas costs a tenth of each launch.
-            kept_to_arguments: if settings.memory == MemoryOwner::Hip && !device.has_svm() {
-                prepared.spirv.kernels_kept_to_arguments()
-            } else {
-                HashSet::default()
-            },
             refused_kernels,
             left_out,
             local_warps,
             doubts_subgroup_sizes: rewritten.applied.contains(&subgroup_size::PASS.name)
                 || settings.quirks.follows(quirks::Policy::CheckSubgroupSize, device),
-            mode: if slicer.is_some() { mode } else { BuildMode::Module },
-            adapted,
-            parts,
-            places,
-            slicer,
-            quirks: rewritten.applied,
-            options: if is_ours {
-                options(device, &[&settings.options, &prepared.options])
-            } else {
-                prepared.options.clone()
-            },
+            parts: parts.unwrap_or_else(|| vec![(0..adapted.kernels().len()).collect()]),
+            is_rewritten: !Arc::ptr_eq(&adapted, &prepared.spirv),
+            quirks: rewritten.applied.into_iter().map(str::to_owned).collect(),
             link_log,
-            prepared,
-        })
+        };
+        let fusing = slicer.as_ref().filter(|_| cut == Cut::Slices);
+        let fused_helpers = fusing.and_then(|slicer| FusedHelpers::new(&adapted, slicer, &outline.parts));
+        Ok((outline, Code { adapted, slicer, fused_helpers }))
     }
+}
 
+impl Plan {
     /// Whether the driver gets the very bytes that the host gave.
     pub fn is_as_given(&self) -> bool {
-        Arc::ptr_eq(&self.adapted, &self.prepared.spirv) && !self.prepared.is_linked && !self.is_sliced()
+        !self.outline.is_rewritten && !self.prepared.is_linked && !self.is_sliced()
+    }
+
+    pub(super) fn link_log(&self) -> String {
+        format!("{}{}", self.prepared.link_log, self.outline.link_log)
+    }
+
+    /// The planner must be the one that made this plan.
+    pub(super) fn code(&self, planner: Planner<'_>) -> Result<&Code> {
+        let adapt = || planner.adapt(self.outline.cut, self.outline.route).map(|(_, code)| code);
+        self.code.get_or_init(adapt).as_ref().map_err(Error::clone)
+    }
+
+    pub(super) fn fused_helpers(&self) -> Option<&FusedHelpers> {
+        self.code.get()?.as_ref().ok()?.fused_helpers.as_ref()
+    }
+
+    /// `spirv` gives the piece's code, and is called only if its signature is not known yet.
+    pub(super) fn signature(
+        &self,
+        piece: Piece,
+        spirv: impl FnOnce() -> Result<Arc<Spirv<'static>>>,
+    ) -> Result<Cow<'_, Signature>> {
+        let Piece::Part(part) = piece else { return Ok(Cow::Owned(Signature::of(&*spirv()?))) };
+        if let Some(known) = self.signatures[part].get() {
+            return Ok(Cow::Borrowed(known));
+        }
+        let spirv = spirv()?;
+        Ok(Cow::Borrowed(self.signatures[part].get_or_init(|| Signature::of(&spirv))))
+    }
+
+    /// For a plan whose parts are all in the disk cache.
+    pub(super) fn store_outline(&self, cache: &Cache) {
+        if let Some(key) = &self.outline_key
+            && let Some(signatures) = self.signatures.iter().map(OnceLock::get).collect::<Option<Vec<_>>>()
+        {
+            self.outline.store(cache, key, &signatures);
+        }
     }
 
     /// Whether a kernel's results depend on the size of the driver's subgroups.
     pub(super) fn uses_driver_subgroups(&self, kernel: usize) -> bool {
         self.prepared.conventions.needs(kernel).subgroups
-            && !matches!(self.local_warps.get(&kernel), Some(Ok(())))
+            && !matches!(self.outline.local_warps.get(&kernel), Some(Ok(())))
     }
 
     /// The error for a kernel that cannot run on the device. `cause` ends in the way out.
     pub(super) fn refusal(&self, kernel: usize, cause: &str) -> Error {
-        let message = match self.local_warps.get(&kernel) {
+        let message = match self.outline.local_warps.get(&kernel) {
             Some(Err(why)) => format!(
                 "its warp functions cannot be computed through local memory, because {why}, and {cause}"
             ),
@@ -238,37 +292,39 @@ impl Plan {
 
     /// Fails for a kernel that is left out of the build.
     pub(super) fn check_built(&self, kernel: usize) -> Result<()> {
-        let Some(needs) = self.left_out.get(&kernel) else { return Ok(()) };
-        let help = if needs.iter().any(|need| matches!(need, Need::Feature(Feature::Doubles, _))) {
+        let Some(Unsupported { needs, has_doubles }) = self.outline.left_out.get(&kernel) else {
+            return Ok(());
+        };
+        let help = if *has_doubles {
             "use float, or set SPVLOAD_QUIRKS=demote-doubles if the doubles come only from literals such as 0.5"
         } else {
             "use another device"
         };
-        let needs: Vec<String> = needs.iter().map(Need::to_string).collect();
         Err(self
             .refusal(kernel, &format!("it needs {}, which the device lacks; {help}", needs.join(" and "))))
     }
 
     pub fn is_sliced(&self) -> bool {
-        self.slicer.is_some()
+        self.outline.cut != Cut::Whole
     }
 
     /// The kernels that are in a piece.
     pub(super) fn kernels_of(&self, piece: Piece) -> Vec<usize> {
-        match (piece, &self.fused_helpers) {
-            (Piece::Part(part), _) | (Piece::FusedHelpers, &Some(FusedHelpers { part, .. })) => {
-                self.parts[part].clone()
+        match (piece, self.fused_helpers()) {
+            (Piece::Part(part), _) | (Piece::FusedHelpers, Some(&FusedHelpers { part, .. })) => {
+                self.outline.parts[part].clone()
             }
             _ => (0..self.places.len()).collect(),
         }
     }
 
     /// What the driver gets for a piece.
-    pub(super) fn spirv_of(&self, piece: Piece) -> Result<Arc<Spirv<'static>>> {
-        let (slicer, kernels) = match (piece, &self.slicer, &self.fused_helpers) {
-            (Piece::Part(part), Some(slicer), _) => (slicer, &self.parts[part]),
+    pub(super) fn spirv_of(&self, piece: Piece, planner: Planner<'_>) -> Result<Arc<Spirv<'static>>> {
+        let code = self.code(planner)?;
+        let (slicer, kernels) = match (piece, &code.slicer, &code.fused_helpers) {
+            (Piece::Part(part), Some(slicer), _) => (slicer, &self.outline.parts[part]),
             (Piece::FusedHelpers, _, Some(fused)) => return Ok(fused.spirv.clone()),
-            _ => return Ok(self.adapted.clone()),
+            _ => return Ok(code.adapted.clone()),
         };
         match slicer.slice(kernels) {
             Ok(slice) => Ok(Arc::new(slice)),
@@ -280,31 +336,16 @@ impl Plan {
     }
 }
 
-fn can_use_slot(device: &DeviceInfo, settings: &Settings, addressing: Addressing) -> bool {
-    !settings.quirks.is_on(variable_table::PASS.name, device) && addressing != Addressing::Buffers
-}
-
-/// Whether a module has code enough for a parallel build.
-pub fn is_worth_cutting(module: &Spirv<'_>) -> bool {
-    module.balanced_parts((0..module.kernels().len()).map(|kernel| vec![kernel]).collect()).len() > 1
-}
-
-pub(super) fn gains_from_parallel(module: &Spirv<'_>, device: &DeviceInfo, settings: &Settings) -> bool {
-    !settings.quirks.follows(quirks::Policy::BuildWhole, device) && is_worth_cutting(module)
-}
-
 /// The kernels of each part, or `None` where the module is built whole.
-fn cut(module: &Spirv<'_>, prepared: &Prepared, mode: BuildMode) -> Option<(Slicer, Vec<Vec<usize>>)> {
-    if mode == BuildMode::Module {
+fn cut_up(module: &Spirv<'_>, name: &str, cut: Cut) -> Option<(Slicer, Vec<Vec<usize>>)> {
+    if cut == Cut::Whole {
         return None;
     }
-    // An unchanged program may ask a kernel for the names and types of its arguments.
-    let slicer = Slicer::new(module, prepared.caller == Caller::Unchanged);
-    let slicer = slicer
-        .inspect_err(|why| log::info!("{} is built whole, because {why}", escape(&prepared.name)))
-        .ok()?;
+    let slicer = Slicer::new(module, cut == Cut::Parts { are_described: true });
+    let slicer =
+        slicer.inspect_err(|why| log::info!("{} is built whole, because {why}", escape(name))).ok()?;
     let mut groups = module.kernel_groups();
-    if mode == BuildMode::Parallel {
+    if cut != Cut::Slices {
         return Some((slicer, module.balanced_parts(groups))).filter(|(_, parts)| parts.len() > 1);
     }
     // The helpers all run together, and one build of them is faster than one each.

@@ -1,20 +1,23 @@
 //! A module's programs on one device: one for each part of its plan, built when it is needed.
 
 use std::cell::LazyCell;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use super::entry::{Content, Entry, Reader};
 use super::layout::{KernelLayout, VariableLayout};
+use super::outline::Cut;
 use super::pipeline::{Pipeline, Purpose};
-use super::plan::{self, Piece, Plan};
+use super::plan::{Piece, Plan, Planner};
 use super::prepared::Caller;
+use super::quirks::Policy;
 use super::remembered::Remembered;
 use super::settings::{BuildMode, MemoryOwner};
+use super::signature::Signature;
 use super::target::Target;
-use super::verify::Verified;
+use super::verify::{Caching, Verified};
 use super::{crew, driver_build, dump, explain, worker};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
@@ -63,7 +66,7 @@ struct Built {
 
 impl Programs {
     pub(super) fn new(plan: Plan, target: Arc<Target>, pipeline: Arc<Pipeline>) -> Self {
-        let parts = (0..plan.parts.len()).map(|_| Remembered::default()).collect();
+        let parts = (0..plan.outline.parts.len()).map(|_| Remembered::default()).collect();
         let label = format!("{} on {}", plan.prepared.name, target.info().name);
         Self {
             parts,
@@ -78,6 +81,31 @@ impl Programs {
         }
     }
 
+    pub(super) fn planner(&self) -> Planner<'_> {
+        Planner {
+            prepared: &self.plan.prepared,
+            device: self.target.info(),
+            settings: &self.pipeline.settings,
+        }
+    }
+
+    fn cut(&self) -> Cut {
+        self.plan.outline.cut
+    }
+
+    pub(super) fn is_in_parts(&self) -> bool {
+        matches!(self.cut(), Cut::Parts { .. })
+    }
+
+    /// Whether the disk cache has an entry for every part.
+    pub(super) fn is_stored(&self) -> bool {
+        let Ok(options) = CString::new(self.plan.options.as_str()) else { return false };
+        (0..self.parts.len()).map(Piece::Part).all(|piece| {
+            let signature = self.plan.signature(piece, || self.plan.spirv_of(piece, self.planner()));
+            signature.is_ok_and(|signature| self.pipeline.has(&self.entry(&signature, &options, false)))
+        })
+    }
+
     /// The module as the host gave it, with its libraries linked in.
     pub fn spirv(&self) -> &Spirv<'static> {
         &self.plan.prepared.spirv
@@ -90,7 +118,7 @@ impl Programs {
 
     /// Builds all that a kernel's failure would fail with it: the whole module, unless it is built kernel by kernel.
     pub(crate) fn build_unless_per_kernel(&self) -> Result<()> {
-        if self.plan.mode == BuildMode::Kernel { Ok(()) } else { self.build_all(Purpose::Use) }
+        if self.cut() == Cut::Slices { Ok(()) } else { self.build_all(Purpose::Use) }
     }
 
     /// A new object of the kernel that stores the table's address in its slot.
@@ -113,10 +141,10 @@ impl Programs {
     /// Fails with `NotSupported` for a kernel that the driver builds, and would run wrongly.
     pub(crate) fn check_sound(&self, kernel: usize) -> Result<()> {
         let plan = &self.plan;
-        if let Some(cause) = plan.refused_kernels.get(&kernel) {
+        if let Some(cause) = plan.outline.refused_kernels.get(&kernel) {
             return Err(plan.refusal(kernel, cause));
         }
-        let is_in_doubt = plan.doubts_subgroup_sizes && plan.uses_driver_subgroups(kernel);
+        let is_in_doubt = plan.outline.doubts_subgroup_sizes && plan.uses_driver_subgroups(kernel);
         let Some(wanted) = plan.prepared.spirv.kernels()[kernel].subgroup_size().filter(|_| is_in_doubt)
         else {
             return Ok(());
@@ -168,7 +196,7 @@ impl Programs {
     /// The program of the fused helpers if this kernel is one of them, and its number there.
     pub(crate) fn of_fused_helper(&self, kernel: usize) -> Result<Option<(&Arc<Verified>, usize)>> {
         let (part, number) = self.plan.places[kernel];
-        if self.plan.fused_helpers.as_ref().is_none_or(|fused| fused.part != part) {
+        if self.plan.fused_helpers().is_none_or(|fused| fused.part != part) {
             return Ok(None);
         }
         Ok(Some((self.get(Piece::FusedHelpers, Purpose::Use, Builder::Here)?, number)))
@@ -176,23 +204,23 @@ impl Programs {
 
     /// The module again, as one program whose kernels do not take the table of variables as an argument.
     pub(crate) fn with_table_in_slot(&self) -> Result<Self> {
-        if self.plan.mode == BuildMode::Kernel {
+        if self.cut() == Cut::Slices {
             self.whole()?;
         }
         self.build_all(Purpose::Use)?;
         let message = "on this device its kernels take their variables as a hidden argument; make a kernel object, which has it set";
-        let plan = self.plan.with_table_in_slot(self.target.info(), &self.pipeline.settings);
+        let plan = self.planner().with_table_in_slot();
         let plan = plan.ok_or_else(|| Error::new(ErrorKind::NotSupported, message))??;
         Ok(Self::new(plan, self.target.clone(), self.pipeline.clone()))
     }
 
     /// Builds every part, and returns the first failure. Slices go on after one.
     pub fn build_all(&self, purpose: Purpose) -> Result<()> {
-        let count = self.plan.parts.len();
+        let count = self.plan.outline.parts.len();
         if self.verdict()? == Made::Whole {
             return self.get(Piece::Whole, purpose, Builder::Here).map(drop);
         }
-        if self.plan.mode == BuildMode::Parallel {
+        if self.is_in_parts() {
             // Workers have stored the parts.
             return Ok(());
         }
@@ -203,7 +231,7 @@ impl Programs {
             });
         }
         let mut outcome = Ok(());
-        let fused = self.plan.fused_helpers.as_ref().map(|_| Piece::FusedHelpers);
+        let fused = self.plan.fused_helpers().map(|_| Piece::FusedHelpers);
         for piece in (0..count).map(Piece::Part).chain(fused) {
             outcome = outcome.and(self.get(piece, purpose, Builder::Here).map(drop));
         }
@@ -212,12 +240,12 @@ impl Programs {
 
     /// The one program that has every kernel. After a parallel build, it is built now.
     pub fn whole(&self) -> Result<&Arc<Verified>> {
-        match self.plan.mode {
-            BuildMode::Module => self.get(Piece::Part(0), Purpose::Use, Builder::Here),
-            BuildMode::Parallel => {
+        match self.cut() {
+            Cut::Whole => self.get(Piece::Part(0), Purpose::Use, Builder::Here),
+            Cut::Parts { .. } => {
                 self.verdict().and_then(|_| self.get(Piece::Whole, Purpose::Use, Builder::Here))
             }
-            BuildMode::Kernel => {
+            Cut::Slices => {
                 let message =
                     "per-kernel builds have no one program; make a kernel object, or build whole modules";
                 Err(Error::new(ErrorKind::NotSupported, message).about(&self.label))
@@ -234,13 +262,20 @@ impl Programs {
 
     /// A parallel build is made at once, since no kernel may run before all are verified.
     fn verdict(&self) -> Result<Made> {
-        if self.plan.mode != BuildMode::Parallel {
+        if !self.is_in_parts() {
             return Ok(Made::InParts);
         }
         let build = || match self.in_workers(|outcome| outcome) {
             Ok(()) => Ok(Made::InParts),
             Err(error) if lacks_worker(&error) && !self.pipeline.settings.isolate => {
-                log::warn!("{} is built whole: {}", escape(&self.label), error.explanation(false).concat());
+                let was_asked_for = self.pipeline.settings.mode == Some(BuildMode::Parallel);
+                let level = if was_asked_for { log::Level::Warn } else { log::Level::Info };
+                log::log!(
+                    level,
+                    "{} is built whole: {}",
+                    escape(&self.label),
+                    error.explanation(false).concat()
+                );
                 Ok(Made::Whole)
             }
             Err(error) => Err(error),
@@ -250,21 +285,18 @@ impl Programs {
 
     /// Gets every part, until `judge` gives an error for one.
     fn in_workers(&self, judge: impl Fn(Result<()>) -> Result<()> + Sync) -> Result<()> {
-        let (settings, count, done) = (&self.pipeline.settings, self.plan.parts.len(), AtomicUsize::new(0));
-        let outcome =
-            crew::share_out(count, settings.jobs.unwrap_or_else(crew::default_jobs), |part, has_failed| {
-                let start = Instant::now();
-                judge(
-                    self.get(Piece::Part(part), Purpose::Use, Builder::Worker { stop: has_failed }).map(drop),
-                )?;
-                log::debug!(
-                    "part {part} of {} took {:.3} s",
-                    escape(&self.label),
-                    start.elapsed().as_secs_f64()
-                );
-                worker::report_progress(done.fetch_add(1, Relaxed) + 1, count);
-                Ok(())
-            });
+        let (settings, count, done) =
+            (&self.pipeline.settings, self.plan.outline.parts.len(), AtomicUsize::new(0));
+        let is_on_threads =
+            self.is_in_parts() && settings.quirks.follows(Policy::BuildOnThreads, self.target.info());
+        let outcome = crew::share_out(count, settings.jobs(), |part, has_failed| {
+            let start = Instant::now();
+            let builder = if is_on_threads { Builder::Here } else { Builder::Worker { stop: has_failed } };
+            judge(self.get(Piece::Part(part), Purpose::Use, builder).map(drop))?;
+            log::debug!("part {part} of {} took {:.3} s", escape(&self.label), start.elapsed().as_secs_f64());
+            worker::report_progress(done.fetch_add(1, Relaxed) + 1, count);
+            Ok(())
+        });
         if !settings.isolate {
             settings.workers.dismiss();
         }
@@ -273,7 +305,7 @@ impl Programs {
 
     /// The link log, and the driver's log of each part that has been built.
     pub fn log(&self) -> Vec<u8> {
-        let mut log = self.plan.link_log.clone().into_bytes();
+        let mut log = self.plan.link_log().into_bytes();
         self.in_use().for_each(|built| log.extend(built.program().log()));
         log
     }
@@ -296,55 +328,86 @@ impl Programs {
         })?;
         // It may have been built earlier without being stored.
         if purpose == Purpose::WarmUp && !is_new {
-            let spirv = self.plan.spirv_of(piece)?;
-            self.with_entry((&spirv, &built.options), Builder::Here, |entry, build| {
-                self.pipeline.warm(entry, &built.program, build)
-            });
+            self.with_entry(
+                piece,
+                &LazyCell::new(|| self.plan.spirv_of(piece, self.planner())),
+                &built.options,
+                Builder::Here,
+                |entry, build| {
+                    self.pipeline.warm(entry, &built.program, build);
+                    Ok(())
+                },
+            )?;
+        }
+        if is_new && self.cut() != Cut::Slices {
+            self.keep_outline();
         }
         Ok(&built.program)
+    }
+
+    /// Once every part is in the disk cache, the next load need not plan.
+    fn keep_outline(&self) {
+        let is_cached = |part: &Remembered<Built>| {
+            part.get().is_some_and(|built| !matches!(built.program.caching(), Caching::NotStored(_)))
+        };
+        if let Some(cache) = &self.pipeline.settings.cache
+            && self.parts.iter().all(is_cached)
+        {
+            self.plan.store_outline(cache);
+        }
     }
 
     fn suggest_parallel(&self) {
         static ONCE: Once = Once::new();
         let settings = &self.pipeline.settings;
-        if settings.mode == BuildMode::Module
-            && plan::gains_from_parallel(&self.plan.adapted, self.target.info(), settings)
-        {
+        if settings.mode.is_none() && self.planner().may_be_in_parts() {
             let label = escape(&self.label);
-            ONCE.call_once(|| {
-                log::warn!("{label} took long to build; SPVLOAD_BUILD=parallel uses every core")
-            });
+            ONCE.call_once(|| log::warn!("{label} took long to build; SPVLOAD_BUILD=auto uses every core"));
         }
     }
 
-    /// Calls `work` with the entry of some SPIR-V, and with the function that builds it.
+    fn entry<'a>(&'a self, spirv: &'a Signature, options: &'a CStr, is_from_worker: bool) -> Entry<'a> {
+        let may_serve_layer = matches!(self.cut(), Cut::Whole | Cut::Parts { are_described: true });
+        Entry {
+            target: &self.target,
+            content: Content::Spirv { spirv, quirks: &self.plan.outline.quirks },
+            options,
+            label: &self.label,
+            reader: match self.plan.prepared.caller {
+                Caller::Unchanged => Reader::Layer,
+                Caller::Loader
+                    if self.pipeline.settings.memory == MemoryOwner::Verifier && may_serve_layer =>
+                {
+                    Reader::Either
+                }
+                Caller::Loader => Reader::Loader,
+            },
+            is_from_worker,
+        }
+    }
+
+    /// Calls `work` with the entry of a piece, and with the function that builds it. A hit may not need `spirv`.
     fn with_entry<T>(
         &self,
-        (spirv, options): (&Spirv<'_>, &CString),
+        piece: Piece,
+        spirv: &LazyCell<Result<Arc<Spirv<'static>>>, impl FnOnce() -> Result<Arc<Spirv<'static>>>>,
+        options: &CStr,
         builder: Builder<'_>,
-        work: impl FnOnce(&Entry<'_>, &mut dyn FnMut() -> Result<Verified>) -> T,
-    ) -> T {
+        work: impl FnOnce(&Entry<'_>, &mut dyn FnMut() -> Result<Verified>) -> Result<T>,
+    ) -> Result<T> {
         let (settings, never) = (&self.pipeline.settings, AtomicBool::new(false));
         let stop = match builder {
             Builder::Worker { stop } => Some(stop),
             Builder::Here => settings.isolate.then_some(&never),
         };
-        let entry = Entry {
-            target: &self.target,
-            content: Content::Spirv { spirv, quirks: &self.plan.quirks },
-            options,
-            label: &self.label,
-            reader: match self.plan.prepared.caller {
-                Caller::Unchanged => Reader::Layer,
-                // The layer cuts a module in its own way, so only a whole one can serve it.
-                Caller::Loader if settings.memory == MemoryOwner::Verifier && !self.plan.is_sliced() => {
-                    Reader::Either
-                }
-                Caller::Loader => Reader::Loader,
-            },
-            is_from_worker: stop.is_some(),
-        };
+        let signature = self.plan.signature(piece, || (**spirv).clone())?;
+        let entry = self.entry(&signature, options, stop.is_some());
         work(&entry, &mut || {
+            let spirv = &(**spirv).clone()?;
+            if *spirv.sha256() != signature.sha256 {
+                let message = "the cache has an outline of it that does not fit; run spvload cache clear";
+                return Err(Error::new(ErrorKind::NotInitialized, message));
+            }
             settings.quirks.check(spirv, self.target.info())?;
             self.pipeline.count(&entry, || match stop {
                 Some(stop) => {
@@ -356,16 +419,19 @@ impl Programs {
     }
 
     fn build(&self, piece: Piece, purpose: Purpose, builder: Builder<'_>) -> Result<Built> {
-        let spirv = self.plan.spirv_of(piece)?;
+        let spirv = LazyCell::new(|| self.plan.spirv_of(piece, self.planner()));
         let attempt = |options: &str| -> Result<Built> {
             let Ok(options) = CString::new(options) else {
                 return Err(Error::new(ErrorKind::InvalidValue, "the build options hold a NUL"));
             };
-            match self.with_entry((&spirv, &options), builder, |entry, build| {
+            match self.with_entry(piece, &spirv, &options, builder, |entry, build| {
                 self.pipeline.obtain(entry, purpose, build)
             }) {
                 Ok(program) => Ok(Built { program, options }),
-                Err(error) => Err(error.amend(|diagnosis| self.explain(diagnosis, piece, &spirv))),
+                Err(error) => {
+                    let spirv = (*spirv).clone()?;
+                    Err(error.amend(|diagnosis| self.explain(diagnosis, piece, &spirv)))
+                }
             }
         };
         let error = match attempt(&self.plan.options) {
@@ -381,8 +447,8 @@ impl Programs {
                 return Ok(built);
             }
         }
-        if let Some(folder) = &self.pipeline.settings.dump_dir {
-            dump::save(folder, &spirv, self.target.index, &error);
+        if let (Some(folder), Ok(spirv)) = (&self.pipeline.settings.dump_dir, &*spirv) {
+            dump::save(folder, spirv, self.target.index, &error);
         }
         Err(error)
     }
@@ -406,10 +472,10 @@ impl Programs {
                 (*original).clone_into(name);
             }
         }
-        diagnosis.log.splice(..0, self.plan.link_log.bytes());
+        diagnosis.log.splice(..0, self.plan.link_log().into_bytes());
         explain::blame(diagnosis, whole, built, &kernels, self.target.info());
         // The whole module has failed.
-        if self.plan.mode == BuildMode::Parallel {
+        if self.is_in_parts() {
             diagnosis.declared += whole.kernels().len() - kernels.len();
             diagnosis.is_slice = false;
         }

@@ -38,6 +38,8 @@ pub struct Objects<'a> {
     pub options: Option<&'a str>,
     /// The program's earlier builds for other devices, which its kernels must work on too.
     pub kept: &'a [Arc<Verified>],
+    /// Whether the program is likely to ask for the binary. It is called only before a long build.
+    pub may_want_binary: fn() -> bool,
 }
 
 /// The program's own `clBuildProgram` or `clLinkProgram`.

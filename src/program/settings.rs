@@ -19,12 +19,15 @@ pub enum BuildMode {
     Kernel,
     /// The whole module, in parts that worker processes build side by side. If any kernel fails, all do.
     Parallel,
+    /// [`Parallel`](Self::Parallel) for a module that gains by it, and [`Module`](Self::Module) for any other.
+    Auto,
 }
 
 pub struct Settings {
     pub cache: Option<Cache>,
     pub programs_in_memory: usize,
-    pub mode: BuildMode,
+    /// Without one, modules are built whole, unless the disk cache has the parts that `Auto` makes.
+    pub mode: Option<BuildMode>,
     pub options: String,
     pub quirks: QuirkChoice,
     pub retry_unoptimised: bool,
@@ -53,7 +56,7 @@ pub enum MemoryOwner {
 }
 
 /// How a module's kernels reach memory on a device.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Addressing {
     Pointers,
     /// There are no pointers, so the module's variables share one buffer.
@@ -63,6 +66,10 @@ pub(super) enum Addressing {
 }
 
 impl Settings {
+    pub fn jobs(&self) -> usize {
+        self.jobs.unwrap_or_else(super::crew::default_jobs)
+    }
+
     pub(super) fn addressing(&self, device: &DeviceInfo, exposure: &Exposure) -> Addressing {
         let is_hip = self.memory == MemoryOwner::Hip
             || self.memory == MemoryOwner::Verifier && matches!(exposure, Exposure::ByMoving);

@@ -6,6 +6,7 @@ use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE};
 
 use super::pipeline::Pipeline;
 use super::request::DriverCall;
+use super::signature::Signature;
 use super::target::Target;
 use super::verify::verify;
 use super::{explain, plan};
@@ -55,7 +56,7 @@ impl Pipeline {
             Err(code) => return Ok(matches!(code, CL_BUILD_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE)),
         };
         check_each(modules, name, targets, |module, target| {
-            verify(cl::Program::retain(&target.context, program)?, module).map(drop)
+            verify(cl::Program::retain(&target.context, program)?, &Signature::of(module)).map(drop)
         })?;
         Ok(false)
     }

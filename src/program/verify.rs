@@ -8,9 +8,9 @@ use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
 
 use super::Answers;
 use super::driver_build::refused;
+use super::signature::Signature;
 use crate::cl::{self, ClResult};
 use crate::error::{Cause, Diagnosis, Error, Result};
-use crate::spirv::Spirv;
 use crate::sync::lock;
 
 /// A program in which every expected kernel exists, with the expected number of arguments.
@@ -34,12 +34,9 @@ pub enum Caching {
     NotStored(&'static str),
 }
 
-/// Expects the kernels that `spirv` declares.
-pub(super) fn verify(program: cl::Program, spirv: &Spirv<'_>) -> Result<Verified> {
-    let expected = spirv.kernels().iter().enumerate().map(|(index, kernel)| {
-        (CString::new(spirv.kernel_symbol(index)).unwrap_or_default(), kernel.arguments().len())
-    });
-    check(program, expected)
+/// Expects the kernels that the program's SPIR-V declares.
+pub(super) fn verify(program: cl::Program, spirv: &Signature) -> Result<Verified> {
+    check(program, spirv.kernels.iter().cloned())
 }
 
 /// Expects the kernels that the original had. For OpenCL C, nothing better is known.

@@ -1,10 +1,12 @@
 //! A module's program-scope variables, as plain data, once they have been moved into memory that
 //! the host allocates.
 
+use serde::{Deserialize, Serialize};
+
 /// Code finds the variables through a table with a 64-bit entry for each: its distance in bytes
 /// from the table's own start, wrapping around. So the variables may be allocations of their own,
 /// or lie behind the table in one buffer whose address the host cannot know.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Table {
     pub variables: Vec<HostedVariable>,
     /// For each kernel, whether it uses the table.
@@ -13,7 +15,7 @@ pub struct Table {
 }
 
 /// How kernels learn where the table is.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Route {
     /// It is a hidden last argument. The module keeps no variable, so its kernels can be built apart.
     #[default]
@@ -23,7 +25,7 @@ pub enum Route {
     Slot,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct HostedVariable {
     pub name: String,
     /// Whether the host may ask for it by that name.
@@ -34,7 +36,7 @@ pub struct HostedVariable {
 }
 
 /// A variable's initial value. The bytes that are not listed here are zero.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Initial {
     /// Runs of bytes, each with its offset, in ascending order.
     pub runs: Vec<(usize, Vec<u8>)>,
@@ -42,7 +44,7 @@ pub struct Initial {
 }
 
 /// A place in one variable that holds the address of another.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Address {
     pub offset: usize,
     /// The other's position in the table.

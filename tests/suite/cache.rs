@@ -116,7 +116,7 @@ fn an_entry_of_another_version_is_a_miss_and_stays() {
     on_first_driver(|rig| {
         assert!(!hits(rig));
         let path = rig.entries().remove(0);
-        let future = [&b"SPVLOAD\0"[..], &2u32.to_le_bytes(), &(!2u32).to_le_bytes(), b"anything"].concat();
+        let future = [&b"SPVLOAD\0"[..], &3u32.to_le_bytes(), &(!3u32).to_le_bytes(), b"anything"].concat();
         fs::write(&path, &future).unwrap();
         assert!(!hits(rig));
         assert_eq!(fs::read(path).unwrap(), future);

@@ -132,7 +132,7 @@ fn the_package_and_the_repository_each_install_a_working_command() {
     // unpacked with the current time (tar -m), or cargo would take an earlier build for this one.
     let cargo = format!("CARGO_TARGET_DIR='{}/install' cargo -q", env!("CARGO_TARGET_TMPDIR"));
     let steps = [
-        format!("mkdir repository && tar -C '{}' -c Cargo.toml Cargo.lock LICENSE README.md src spirv crates benches | tar -C repository -xm", root().display()),
+        format!("mkdir repository && tar -C '{}' -c Cargo.toml Cargo.lock build.rs LICENSE README.md src spirv crates benches | tar -C repository -xm", root().display()),
         "cd repository && git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test".to_owned(),
         format!("cd repository && {cargo} package --locked --no-verify -p spvload"),
         format!("tar xmf '{}'/install/package/spvload-{}.crate", env!("CARGO_TARGET_TMPDIR"), env!("CARGO_PKG_VERSION")),

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::support::compile::assembly;
-use crate::support::install::scratch;
+use crate::support::install::{c_program, scratch};
 use crate::support::{
     Ran, Run, SPVLOAD, Sandbox, built, bytes, drivers_but_rusticl, files_in, first_driver, root,
 };
@@ -360,6 +360,22 @@ fn on_intel_queries_after_a_parallel_build_are_answered_as_without_the_layer() {
     same_as_without_layer(&sandbox, &format!("SPVLOAD_BUILD=parallel {ARGUMENT_INFO}"), "build large.spv")
         .says(" 0 builds");
     assert!(sandbox.entries().len() > 4);
+}
+
+#[test]
+fn on_intel_run_builds_parts_unless_the_program_may_ask_for_the_binary() {
+    let sandbox = with_sources(Sandbox::new("intel"));
+    let counting = c_program("counting_opencl", &["-lOpenCL"]);
+    let entries_after = |line: &str, summary: &str| {
+        let _ = std::fs::remove_dir_all(sandbox.path("cache"));
+        ran(&sandbox, &format!("export SPVLOAD_JOBS=4; {line}")).says(summary);
+        sandbox.entries().len()
+    };
+    assert_eq!(entries_after("run -- host build large.spv", " 1 build,"), 1);
+    let counted = format!("run -- {} large.spv", counting.display());
+    assert!(entries_after(&counted, " 0 cache hits") > 4);
+    // The parts that `verify` stores serve the layer.
+    assert!(entries_after(&format!("\"$SPVLOAD\" verify large.spv && {counted}"), " 0 builds") > 4);
 }
 
 #[test]

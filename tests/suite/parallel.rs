@@ -1,6 +1,7 @@
 //! Parallel builds, and the variables of modules that are cut or have many.
 
 use std::num::NonZeroUsize;
+use std::os::unix::fs::MetadataExt;
 
 use spvload::opencl3::kernel::{ExecuteKernel, Kernel as RawKernel, create_kernel};
 use spvload::{BuildMode, ErrorKind, Loader, LoaderBuilder, Source};
@@ -9,7 +10,7 @@ use crate::support::compile::assembly;
 use crate::support::generate::storing;
 use crate::support::install::hipcc;
 use crate::support::{
-    Rig, Run, SPVLOAD, Sandbox, assert_has, in_child, layer, on_each_driver, path_with_spvload,
+    Rig, Run, SPVLOAD, Sandbox, assert_has, files_in, in_child, layer, on_each_driver, path_with_spvload,
 };
 
 /// Enough kernels for a few parts. `k7` stores `seventh`, and each of the others its number.
@@ -77,9 +78,9 @@ fn a_small_module_or_one_without_a_worker_is_built_whole() {
         assert_eq!(rig.number(&rig.loader.load(storing(&[("k", 3)])).unwrap(), "k"), 3);
         assert_eq!(rig.warnings(), [""; 0]);
         assert_eq!(rig.number(&rig.loader.load(large(8)).unwrap(), "k7"), 8);
-        assert_eq!(layer::count("clCreateProgramWithIL"), 2);
-        // PoCL never gains from workers, so it does not miss them.
-        assert_eq!(rig.warnings().concat().contains("is built whole"), !rig.is_pocl());
+        // Rusticl builds parts on threads, and PoCL never gains by parts. Neither misses a worker.
+        assert_eq!(layer::count("clCreateProgramWithIL") == 2, !rig.is_rusticl());
+        assert_eq!(rig.warnings().concat().contains("is built whole"), !rig.is_pocl() && !rig.is_rusticl());
     });
 }
 
@@ -101,6 +102,123 @@ fn on_intel_verify_builds_parts_and_slices_in_workers() {
     let report =
         sandbox.spvload("verify --json --per-kernel ten.spv").env("SPVFAULT", "crash=k3").exits(1).json();
     assert_eq!(report["modules"][0]["devices"][0]["missing"], serde_json::json!(["k3"]));
+}
+
+fn auto(jobs: usize) -> LoaderBuilder {
+    parallel(jobs).build_mode(BuildMode::Auto)
+}
+
+/// The builds and the disk hits of loading a module in a new loader.
+fn counts(rig: &Rig, builder: LoaderBuilder, module: Vec<u8>) -> (u64, u64) {
+    let rig = rig.with(builder);
+    let module = rig.loader.load(module).unwrap();
+    assert_eq!(rig.number(&module, "k9"), 9);
+    (rig.loader.counters().builds, rig.loader.counters().disk_hits)
+}
+
+#[test]
+fn on_intel_auto_builds_parts_only_where_they_pay_and_takes_what_the_cache_has() {
+    on_intel("", |rig| {
+        assert_eq!(counts(rig, auto(4), storing(&[("k9", 9), ("k", 1)])), (1, 0));
+        assert_eq!(counts(rig, auto(1), large(1)), (1, 0));
+        assert_eq!(counts(rig, auto(4), large(1)), (0, 1));
+
+        let (parts, _) = counts(rig, auto(4), large(2));
+        assert!(parts >= 4, "{parts}");
+        assert_eq!(counts(rig, auto(1), large(2)), (0, parts));
+        assert_eq!(counts(rig, Loader::builder(), large(2)), (0, parts));
+        // With only some of the parts stored, the default starts no worker.
+        assert_eq!(counts(rig, Loader::builder(), large(3)), (1, 0));
+        assert_eq!(counts(rig, Loader::builder().build_mode(BuildMode::Module), large(2)), (1, 0));
+
+        assert_eq!(counts(rig, auto(4).build_options("-g"), large(2)), (1, 0));
+        assert!(counts(rig, auto(4).worker("/no/worker"), large(4)).0 > 0);
+        assert_eq!(rig.warnings(), [""; 0]);
+    });
+}
+
+#[test]
+fn auto_builds_whole_where_each_part_would_compile_the_same_large_function() {
+    let module = |control: &str| {
+        let each = |count: usize, text: &dyn Fn(usize) -> String| (0..count).map(text).collect::<String>();
+        let text = [
+            each(60, &|at| format!("OpEntryPoint Kernel %k{at} \"k{at}\"\n")),
+            format!(
+                "%void = OpTypeVoid %uint = OpTypeInt 32 0 %signature = OpTypeFunction %void %one = OpConstant %uint 1
+                %shared = OpFunction %void {control} %signature %start = OpLabel\n"
+            ),
+            each(2000, &|at| format!("%sum{at} = OpIAdd %uint %one %one\n")),
+            "OpReturn OpFunctionEnd\n".to_owned(),
+            each(60, &|at| {
+                format!("%k{at} = OpFunction %void None %signature %l{at} = OpLabel %c{at} = OpFunctionCall %void %shared OpReturn OpFunctionEnd\n")
+            }),
+        ];
+        spvload::spirv::Spirv::parse(assembly("", &text.concat())).unwrap()
+    };
+    let gains = |control: &str| spvload::unstable::program::gains_from_parts(&module(control), 4);
+    assert_eq!([gains("Inline"), gains("DontInline")], [true, false]);
+}
+
+#[test]
+fn on_intel_an_outline_spares_the_planning_and_is_never_needed() {
+    on_intel("", |rig| {
+        let outlines = || {
+            let mut files = files_in(&rig.cache_dir());
+            files.retain(|file| file.extension().is_some_and(|found| found == "spvload-outline"));
+            files
+        };
+        let (parts, _) = counts(rig, auto(4), large(7));
+        let [outline] = &outlines()[..] else { panic!("{:?}", outlines()) };
+        assert_eq!(rig.loader.cache().unwrap().entries().unwrap().len() as u64, parts);
+        // A load that plans stores the outline anew.
+        let inode = || std::fs::metadata(outline).unwrap().ino();
+        let first = inode();
+        assert_eq!((counts(rig, auto(4), large(7)), inode()), ((0, parts), first));
+
+        std::fs::write(&rig.entries()[0], "damaged").unwrap();
+        assert_eq!((counts(rig, auto(4), large(7)), inode()), ((1, parts - 1), first));
+        std::fs::write(outline, "damaged").unwrap();
+        assert_eq!(counts(rig, auto(4), large(7)), (0, parts));
+        assert!(std::fs::read(outline).unwrap().starts_with(b"SPVLOAD"));
+
+        // Other quirks give other code, so they must not find this outline.
+        counts(rig, auto(4).quirks("all"), large(7));
+        assert_eq!(outlines().len(), 2);
+        rig.loader.cache().unwrap().clear().unwrap();
+        assert_eq!(outlines().len(), 0);
+    });
+}
+
+#[test]
+fn on_intel_variables_work_from_an_outline() {
+    on_intel("coarse", |rig| {
+        for (builder, builds) in [(auto(4), 4..99), (auto(4), 0..1), (Loader::builder(), 0..1)] {
+            let rig = rig.with(builder);
+            let module = rig.loader.load(counting(180, &[])).unwrap();
+            assert_eq!(["k3", "k179"].map(|kernel| rig.number(&module, kernel)), [1004, 1181]);
+            assert!(builds.contains(&rig.loader.counters().builds));
+        }
+    });
+}
+
+#[test]
+fn on_intel_verify_cuts_only_a_module_that_is_most_of_its_work() {
+    let sandbox = Sandbox::new("intel");
+    (1..4).for_each(|at| _ = sandbox.write(format!("{at}.spv"), large(at)));
+    sandbox.spvload("verify --jobs 2 1.spv 2.spv").exits(0);
+    assert_eq!(sandbox.entries().len(), 2);
+    sandbox.spvload("verify --jobs 4 3.spv @basic").exits(0);
+    assert!(sandbox.entries().len() >= 7);
+}
+
+#[test]
+#[ignore = "needs Rusticl"]
+fn rusticl_builds_parts_on_threads() {
+    in_child(&["rusticl"], &[], |_| {
+        let (builds, _) = counts(&Rig::new(Loader::builder()), auto(4).worker("/no/worker"), large(7));
+        assert!(builds >= 4, "{builds}");
+        assert_eq!(layer::count("clCreateProgramWithBinary"), 0);
+    });
 }
 
 /// A module whose variables are exposed. Kernel `kN` is `*out = ++shared + ownN`, where `shared`

@@ -102,7 +102,9 @@ fn only_the_command_depends_on_the_package_readers() {
         ["zip v", "tar v", "lzma-rust2 v"].map(|reader| listed.lines().any(|line| line.starts_with(reader)))
     };
     assert_eq!(readers_in("spvload"), [true; 3]);
-    for embedder in ["spvload-capi", "spvload-hip", "spvload-layer", "spvload-hipcc"] {
+    for embedder in ["spvload-capi", "spvload-hip", "spvload-hipcc"] {
         assert_eq!(readers_in(embedder), [false; 3], "{embedder}");
     }
+    // A recording is a tar file.
+    assert_eq!(readers_in("spvload-layer"), [false, true, false]);
 }

@@ -18,6 +18,7 @@ pub const SPVLOAD_POINTER_DEVICE_ADDRESS: i32 = 2;
 pub const SPVLOAD_BUILD_MODULE: i32 = 1;
 pub const SPVLOAD_BUILD_KERNEL: i32 = 2;
 pub const SPVLOAD_BUILD_PARALLEL: i32 = 3;
+pub const SPVLOAD_BUILD_AUTO: i32 = 4;
 
 pub const SPVLOAD_ON: i32 = 1;
 pub const SPVLOAD_OFF: i32 = 2;
@@ -186,6 +187,7 @@ pub unsafe fn builder(options: &spvload_options) -> Result<(LoaderBuilder, Point
         (SPVLOAD_BUILD_MODULE, BuildMode::Module),
         (SPVLOAD_BUILD_KERNEL, BuildMode::Kernel),
         (SPVLOAD_BUILD_PARALLEL, BuildMode::Parallel),
+        (SPVLOAD_BUILD_AUTO, BuildMode::Auto),
     ];
     let timeout = (options.worker_timeout_seconds != 0)
         .then(|| Duration::from_secs(options.worker_timeout_seconds.into()));

@@ -243,8 +243,12 @@ extern "C" fn clInitLayerWithProperties(
     start(count, driver, count_out, table_out)
 }
 
+/// The ICD loader copies the table, so without this valgrind would find it leaked.
+static TABLE: std::sync::atomic::AtomicPtr<usize> = std::sync::atomic::AtomicPtr::new(std::ptr::null_mut());
+
 fn start(count: u32, driver: usize, count_out: usize, table_out: usize) -> i32 {
     let table: &mut [usize] = array(driver, count as usize).to_vec().leak();
+    TABLE.store(table.as_mut_ptr(), Relaxed);
     // A layer that is listed twice acts once.
     if DRIVER[0].load(Relaxed) == 0 {
         DRIVER.iter().zip(&*table).for_each(|(slot, &address)| slot.store(address, Relaxed));

@@ -2,6 +2,7 @@
 //! a driver.
 
 use std::collections::HashSet;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use spvload::unstable::program::worker::{
 };
 use spvload::unstable::program::{Caching, MemoryOwner, Profile};
 use spvload::unstable::text::display_name;
-use spvload::unstable::{driver_device, kernels_left_out, open_device, pipeline, with_memory_of};
+use spvload::unstable::{driver_device, kernels_left_out, open_device, pipeline};
 use spvload::{BuildMode, Device, Error, ErrorKind, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
 
 use crate::output::{WORKER_LOG, summary_of};
@@ -25,8 +26,8 @@ use crate::{Fatal, Status};
 /// The loader that a worker makes for these flags.
 pub fn builder(flags: &Flags) -> LoaderBuilder {
     // Without programs in memory, a hit always means the disk.
-    let mut builder = Loader::builder().devices([""; 0]).isolate(false).programs_in_memory(0);
-    builder = with_memory_of(builder.worker(worker::this_program()), MemoryOwner::Verifier);
+    let mut builder = spvload::unstable::builder(MemoryOwner::Verifier).worker(worker::this_program());
+    builder = builder.devices([""; 0]).isolate(false).programs_in_memory(0);
     if let Some(jobs) = flags.jobs {
         builder = builder.jobs(jobs);
     }
@@ -75,7 +76,7 @@ impl Client {
         // `--timeout` may be shorter than a driver takes to start.
         let timeout =
             self.workers.timeout.map(|limit| limit.clamp(Duration::from_secs(10), Duration::from_secs(120)));
-        let answer = self.ask(Job::Devices { selectors: selectors.to_vec() }, &[], timeout, &|_, _| {});
+        let answer = self.ask(Job::Devices { selectors: selectors.to_vec() }, timeout);
         answer.unwrap_or_else(|death| {
             let output = String::from_utf8_lossy(&death.output);
             Err(format!(
@@ -87,38 +88,43 @@ impl Client {
     }
 
     pub fn profile(&self, device: usize) -> Result<String, String> {
-        let answer = self.ask(Job::Profile { device }, &[], self.workers.timeout, &|_, _| {});
+        let answer = self.ask(Job::Profile { device }, self.workers.timeout);
         answer.unwrap_or_else(|death| Err(format!("the driver {}", death.how)))
     }
 
     pub fn unloadable_drivers(&self) -> Vec<Unloadable> {
-        let answer = self.ask(Job::UnloadableDrivers, &[], self.workers.timeout, &|_, _| {});
+        let answer = self.ask(Job::UnloadableDrivers, self.workers.timeout);
         answer.ok().and_then(Result::ok).unwrap_or_default()
     }
 
-    /// The inner error says why the worker could not do it.
+    /// The inner error says why the worker could not do it. `jobs` overrides how many cores it may use.
     pub fn verify(
         &self,
         job: Job,
+        jobs: Option<NonZeroUsize>,
         modules: &[&[u8]],
         progress: Progress<'_>,
     ) -> Result<Result<Build, String>, Death> {
-        self.ask(job, modules, self.workers.timeout, progress)
+        let flags = Flags { jobs: jobs.or(self.flags.jobs), ..self.flags.clone() };
+        self.send(&(flags, job), modules, self.workers.timeout, progress)
     }
 
     fn ask<T: DeserializeOwned>(
         &self,
         job: Job,
+        timeout: Option<Duration>,
+    ) -> Result<Result<T, String>, Death> {
+        self.send(&(self.flags.clone(), job), &[], timeout, &|_, _| {})
+    }
+
+    fn send<T: DeserializeOwned>(
+        &self,
+        request: &(Flags, Job),
         modules: &[&[u8]],
         timeout: Option<Duration>,
         progress: Progress<'_>,
     ) -> Result<Result<T, String>, Death> {
-        match self.workers.ask(
-            &(self.flags.clone(), job),
-            modules,
-            Patience { timeout, stop: None },
-            progress,
-        ) {
+        match self.workers.ask(request, modules, Patience { timeout, stop: None }, progress) {
             Ok((outcome, _)) => Ok(outcome),
             Err(Trouble::Unusable(cause)) => Ok(Err(format!("cannot use a worker process: {cause}"))),
             Err(Trouble::Died(death)) => Err(death),

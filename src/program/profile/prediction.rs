@@ -9,8 +9,10 @@ use super::Profile;
 use crate::cl::DeviceInfo;
 use crate::error::Result;
 use crate::program::needs::{self, Need};
-use crate::program::plan::Plan;
+use crate::program::outline::Cut;
+use crate::program::plan::{Plan, Planner};
 use crate::program::{Prepared, Settings, quirks};
+use crate::spirv::Spirv;
 
 /// Something that kernels need, and the device does not have.
 #[derive(Serialize, Deserialize)]
@@ -28,29 +30,34 @@ impl Profile {
         if self.unknown.contains(&"address bits") {
             device.address_bits = prepared.spirv.address_bits();
         }
-        let plan = Plan::whole(prepared.clone(), &device, settings)?;
-        settings.quirks.check(&plan.adapted, &device)?;
+        let planner = Planner { prepared: &prepared, device: &device, settings };
+        let plan = planner.plan(Cut::Whole)?;
+        let adapted = &plan.code(planner)?.adapted;
+        settings.quirks.check(adapted, &device)?;
 
         let mut lacks: BTreeMap<(bool, String), Vec<String>> = BTreeMap::new();
-        let kernels = prepared.spirv.kernels().iter().zip(needs::of_kernels(&plan.adapted));
-        let local_memory = plan.adapted.local_memory_above(device.local_memory);
+        let kernels = prepared.spirv.kernels().iter().zip(needs::of_kernels(adapted));
+        let local_memory = adapted.local_memory_above(device.local_memory);
         for (index, (kernel, needs)) in kernels.enumerate() {
             let unmet = needs.into_iter().filter(|need| !need.is_met_by(&device) && self.can_tell(need));
             let mut found: Vec<(bool, String)> =
                 unmet.map(|need| (!is_forgiven(&need, &device), need.to_string())).collect();
             found.extend(
-                plan.refused_kernels.get(&index).map(|why| (false, format!("a way to launch it: {why}"))),
+                plan.outline
+                    .refused_kernels
+                    .get(&index)
+                    .map(|why| (false, format!("a way to launch it: {why}"))),
             );
-            match plan.left_out.get(&index) {
-                Some(needs) => found.extend(needs.iter().map(|need| (true, need.to_string()))),
-                None => found.extend(lacking_subgroup_size(&plan, index, &device)),
+            match plan.outline.left_out.get(&index) {
+                Some(lacking) => found.extend(lacking.needs.iter().map(|need| (true, need.clone()))),
+                None => found.extend(lacking_subgroup_size(&plan, adapted, index, &device)),
             }
             if let Some(bytes) = local_memory[index] {
                 let what = format!("{bytes} bytes of local memory (it has {})", device.local_memory);
                 // Rusticl looks at the size only when the kernel is launched.
                 found.push((!quirks::is_rusticl(&device), what));
             }
-            let sizes = plan.adapted.kernels()[index].arguments().iter().map(|argument| argument.size());
+            let sizes = adapted.kernels()[index].arguments().iter().map(|argument| argument.size());
             let bytes = sizes.fold(0, usize::saturating_add);
             if bytes > device.argument_bytes {
                 found.push((
@@ -77,18 +84,23 @@ fn is_forgiven(need: &Need, device: &DeviceInfo) -> bool {
     }
 }
 
-fn lacking_subgroup_size(plan: &Plan, kernel: usize, device: &DeviceInfo) -> Option<(bool, String)> {
+fn lacking_subgroup_size(
+    plan: &Plan,
+    adapted: &Spirv<'_>,
+    kernel: usize,
+    device: &DeviceInfo,
+) -> Option<(bool, String)> {
     let wanted = plan.prepared.spirv.kernels()[kernel].subgroup_size()? as usize;
     if device.subgroup_sizes.is_empty()
         || device.subgroup_sizes.contains(&wanted)
-        || matches!(plan.local_warps.get(&kernel), Some(Ok(())))
+        || matches!(plan.outline.local_warps.get(&kernel), Some(Ok(())))
     {
         return None;
     }
     let what = format!("subgroups of {wanted} (it has {:?})", device.subgroup_sizes);
     let has_warp_functions = plan.prepared.conventions.needs(kernel).subgroups;
-    let was_dropped = plan.adapted.kernels()[kernel].subgroup_size().is_none();
-    Some(match (was_dropped, plan.doubts_subgroup_sizes) {
+    let was_dropped = adapted.kernels()[kernel].subgroup_size().is_none();
+    Some(match (was_dropped, plan.outline.doubts_subgroup_sizes) {
         (true, _) => (has_warp_functions, what),
         // The driver builds it at a size of its own.
         (false, true) if has_warp_functions => (false, format!("{what}, so a launch is refused")),

@@ -18,6 +18,7 @@ impl Quirk {
 }
 
 /// For each quirk, whether the user has forced it on or off.
+#[derive(Debug)]
 pub struct QuirkChoice(Vec<Option<bool>>);
 
 impl QuirkChoice {
@@ -101,13 +102,15 @@ impl QuirkChoice {
         &self,
         module: &Spirv<'_>,
         device: &DeviceInfo,
-    ) -> HashMap<usize, &'static str> {
-        let mut refused: HashMap<usize, &'static str> = HashMap::new();
+    ) -> HashMap<usize, String> {
+        let mut refused: HashMap<usize, String> = HashMap::new();
         for quirk in self.on_for(device) {
             if let Effect::RefuseKernels { concerned, because } = quirk.effect {
                 let concerned = concerned(module).into_iter().enumerate();
                 refused.extend(
-                    concerned.filter(|&(_, is_concerned)| is_concerned).map(|(kernel, _)| (kernel, because)),
+                    concerned
+                        .filter(|&(_, is_concerned)| is_concerned)
+                        .map(|(kernel, _)| (kernel, because.to_owned())),
                 );
             }
         }

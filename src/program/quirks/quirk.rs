@@ -39,6 +39,8 @@ pub(in crate::program) enum Policy {
     CheckSubgroupSize,
     /// A parallel build would gain nothing.
     BuildWhole,
+    /// The parts of a parallel build are built on threads of the host, and not in workers.
+    BuildOnThreads,
     /// A local argument that is given no memory gets plenty.
     FillEmptyLocal,
     /// A kernel that needs a feature which the device lacks is left out of the build.

@@ -234,6 +234,13 @@ pub(super) static QUIRKS: &[Quirk] = &[
         effect: Effect::Policy(Policy::BuildWhole),
     },
     Quirk {
+        name: "uncompiled-binaries",
+        drivers: RUSTICL,
+        reason: "its binaries hold SPIR-V, so the host would compile again what a worker has built",
+        rewrite: "nothing in the module: the parts of a parallel build are built on the host's threads",
+        effect: Effect::Policy(Policy::BuildOnThreads),
+    },
+    Quirk {
         name: "slow-binaries",
         drivers: POCL,
         reason: "it compiles every kernel to hand over a binary, which can cost 140 times the build",

@@ -80,7 +80,12 @@ impl Pipeline {
             (Step::Spirv { options, .. }, _) => {
                 checked(options, None)?;
                 ask(Input::Spirv(
-                    Objects { modules: &build.modules()?, options: Some(options), kept: &[] },
+                    Objects {
+                        modules: &build.modules()?,
+                        options: Some(options),
+                        kept: &[],
+                        may_want_binary: || false,
+                    },
                     &mut call,
                 ))
             }

@@ -12,6 +12,7 @@ use crate::cl;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
 use crate::program::driver_build::{self, refused};
 use crate::program::entry::Entry;
+use crate::program::signature::Signature;
 use crate::program::target::description;
 use crate::spirv::Spirv;
 
@@ -124,7 +125,7 @@ impl Builder {
         let program = driver_build::from_spirv(&context, &spirv, &job.options)?;
         let payload = program.payload(job.with_answers).map_err(|error| refused(error, Vec::new()))?;
         if job.tries_binary {
-            driver_build::from_payload(&context, &payload, Some(&spirv), &job.options)?;
+            driver_build::from_payload(&context, &payload, Some(&Signature::of(&spirv)), &job.options)?;
         }
         Ok(payload)
     }

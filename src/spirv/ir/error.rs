@@ -1,7 +1,7 @@
 //! The one error of all rewrites.
 
 /// Why a module could not be rewritten. The text completes the sentence "... because".
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{0}")]
 pub struct RewriteError(String);
 

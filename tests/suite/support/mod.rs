@@ -192,7 +192,7 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 pub fn entries_in(folder: &Path) -> Vec<PathBuf> {
-    files_in(folder).into_iter().filter(|path| path.to_string_lossy().ends_with(".spvload-v1")).collect()
+    files_in(folder).into_iter().filter(|path| path.to_string_lossy().ends_with(".spvload-v2")).collect()
 }
 
 #[derive(Debug)]

@@ -94,7 +94,8 @@ impl Runtime {
         spvload_ffi::logging::start();
         exit::drain_at_exit();
         let heap = Arc::new(Heap::default());
-        let loader = spvload::unstable::with_memory_of(Loader::builder(), MemoryOwner::Hip)
+        let loader = spvload::unstable::builder(MemoryOwner::Hip)
+            .worker(spvload_ffi::installed_program("spvload").unwrap_or_else(|| "spvload".into()))
             .allocator(heap.clone())
             .printf(print)
             .build()

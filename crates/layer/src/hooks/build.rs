@@ -13,6 +13,7 @@ use spvload::unstable::program::{Answer, Input, Objects, Purpose, Request};
 use crate::driver::call::{Call, OwnCall};
 use crate::driver::values::{Handle, Notify};
 use crate::driver::{beneath, facts};
+use crate::programs::host::may_want_binary;
 use crate::programs::program::{self, Failure, Origin, Stage};
 use crate::programs::served::Served;
 use crate::programs::setup::{self, Ending};
@@ -137,6 +138,7 @@ pub unsafe fn clBuildProgram(
             modules: &[module],
             options: call.options().to_str().ok().filter(|_| can_serve),
             kept: &kept.unwrap_or_default(),
+            may_want_binary,
         };
         ask(Input::Spirv(objects, &mut own), program.context, &call)
     } else if let Some((source, reading)) = &opencl_c {

@@ -13,6 +13,7 @@ use super::build::{ask, call_back, conclude, report_driver_s_call};
 use crate::driver::call::{Call, OwnCall};
 use crate::driver::values::{Handle, Notify, list, put, string};
 use crate::driver::{beneath, facts};
+use crate::programs::host::may_want_binary;
 use crate::programs::program::{self, Content, Object, Origin, Stage};
 use crate::programs::setup::{self, Ending};
 use crate::programs::turn::Turn;
@@ -191,7 +192,10 @@ pub unsafe fn clLinkProgram(
         options_for_one_build(&objects, &call).filter(|_| are_exact && modules.len() == inputs.len());
     let answer = if !modules.is_empty() {
         ask(
-            Input::Spirv(Objects { modules: &modules, options: options.as_deref(), kept: &[] }, &mut own),
+            Input::Spirv(
+                Objects { modules: &modules, options: options.as_deref(), kept: &[], may_want_binary },
+                &mut own,
+            ),
             context,
             &call,
         )

@@ -11,6 +11,7 @@ use spvload::opencl3::program::{
 };
 use spvload::unstable::program::{Answer, Answers, KernelAnswers, Programs, Queries, Reply, Verified};
 
+use super::host;
 use crate::driver::call::Call;
 use crate::driver::values::Handle;
 
@@ -157,6 +158,7 @@ impl Served {
     }
 
     pub fn binaries(&self) -> &Result<Vec<Vec<u8>>, i32> {
+        host::note_request_for_binary();
         let fetch = |device: usize| self.whole(device)?.program().binary().map_err(|error| error.code);
         self.binaries.get_or_init(|| (0..self.call.devices.len()).map(fetch).collect())
     }

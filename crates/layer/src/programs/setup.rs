@@ -3,11 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
-use spvload::Loader;
 use spvload::unstable::cache::Provenance;
 use spvload::unstable::program::recording::{Recorded, file::Writer};
 use spvload::unstable::program::worker::IN_WORKER;
-use spvload::unstable::program::{Account, Caching, Pipeline};
+use spvload::unstable::program::{Account, Caching, MemoryOwner, Pipeline};
 use spvload::unstable::{self, Outcome, ProgramReport, Report};
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -23,7 +22,7 @@ pub fn pipeline() -> Option<&'static Arc<Pipeline>> {
         }
         spvload_ffi::logging::start();
         // A program that is kept in memory would keep the host's context alive.
-        let builder = Loader::builder().programs_in_memory(0);
+        let builder = unstable::builder(MemoryOwner::Loader).programs_in_memory(0);
         let worker = spvload_ffi::installed_program("spvload").unwrap_or_else(|| "spvload".into());
         let loader =
             builder.worker(worker).build().inspect_err(|error| log::warn!("the layer is off: {error}"));

@@ -1,5 +1,6 @@
 //! Hands builds to a pool of worker processes, while modules are still being found.
 
+use std::num::NonZeroUsize;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use spvload::BuildMode;
 use spvload::spirv::Spirv;
 use spvload::unstable::program::recording::Recorded;
 use spvload::unstable::program::worker::{self, Death, Progress};
-use spvload::unstable::program::{SLICES_FOR_WORKERS, is_worth_cutting};
+use spvload::unstable::program::{SLICES_FOR_WORKERS, gains_from_parts, is_worth_cutting};
 use spvload::unstable::text::escape;
 use spvload::{Error, ErrorKind};
 
@@ -35,6 +36,40 @@ struct Job<'a> {
     source: String,
     work: Arc<Work>,
     device: &'a DeviceReport,
+    /// Under `auto`, it may be built in parts only if this is set.
+    is_most_of_the_work: bool,
+}
+
+/// Holds back the builds that would keep one core busy after the others have finished. Those gain by
+/// being built in parts. The rest are built faster side by side, each on one core.
+#[derive(Default)]
+struct Heaviest<'a> {
+    held: Vec<Job<'a>>,
+    bytes_found: usize,
+}
+
+impl Job<'_> {
+    fn bytes(&self) -> usize {
+        self.work.module.as_ref().map_or(0, |module| module.bytes().len())
+    }
+}
+
+impl<'a> Heaviest<'a> {
+    /// Takes a job, and gives those that are to be built now.
+    fn add(&mut self, job: Job<'a>, jobs: usize) -> Vec<Job<'a>> {
+        self.bytes_found += job.bytes();
+        let is_light = |job: &mut Job<'_>| job.bytes() * jobs <= self.bytes_found;
+        let may_gain = !job.device.quirks.iter().any(|name| name == "late-compiler")
+            && job.work.module.as_ref().is_some_and(|module| gains_from_parts(module, jobs));
+        let mut ready: Vec<Job<'a>> = Vec::new();
+        if may_gain {
+            self.held.push(job)
+        } else {
+            ready.push(job)
+        }
+        ready.extend(self.held.extract_if(.., is_light));
+        ready
+    }
 }
 
 /// It has at least one of the two.
@@ -63,7 +98,7 @@ impl Pool<'_> {
         let (sender, receiver) = mpsc::sync_channel::<Job<'_>>(jobs.min(64));
         let (receiver, progress) = (&Mutex::new(receiver), &progress);
         let outcome = std::thread::scope(|scope| {
-            let mut threads = Vec::new();
+            let (mut threads, mut heaviest) = (Vec::new(), Heaviest::default());
             let found = find(&mut |index, source, work| {
                 let (is_spirv, work) = (work.module.is_some(), Arc::new(work));
                 for device in self
@@ -75,9 +110,22 @@ impl Pool<'_> {
                         threads.push(scope.spawn(move || self.work(receiver, progress)));
                     }
                     progress.inc_length(1);
-                    let _ = sender.send(Job { index, source: source.clone(), work: work.clone(), device });
+                    let job = Job {
+                        index,
+                        source: source.clone(),
+                        work: work.clone(),
+                        device,
+                        is_most_of_the_work: false,
+                    };
+                    let ready =
+                        if self.mode == BuildMode::Auto { heaviest.add(job, jobs) } else { vec![job] };
+                    ready.into_iter().for_each(|job| _ = sender.send(job));
                 }
             });
+            heaviest
+                .held
+                .into_iter()
+                .for_each(|job| _ = sender.send(Job { is_most_of_the_work: true, ..job }));
             drop(sender);
             let join = |thread: std::thread::ScopedJoinHandle<'_, _>| {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -119,10 +167,11 @@ impl Pool<'_> {
 
     fn ask(
         &self,
-        Job { source, work, device, .. }: &Job<'_>,
+        Job { source, work, device, is_most_of_the_work, .. }: &Job<'_>,
         progress: Progress<'_>,
     ) -> Result<Result<Build, String>, Death> {
         let (device, verbose) = (device.index, self.args.verbose);
+        let jobs = (self.mode == BuildMode::Auto && !is_most_of_the_work).then_some(NonZeroUsize::MIN);
         if let Some(build) = &work.recorded {
             let scratch = match tempfile::tempdir() {
                 Ok(scratch) => scratch,
@@ -137,12 +186,12 @@ impl Pool<'_> {
                 scratch: scratch.path().to_owned(),
                 verbose,
             };
-            return self.client.verify(request, &files, progress);
+            return self.client.verify(request, jobs, &files, progress);
         }
         let libraries = self.libraries.iter().map(|(name, library)| (name.clone(), library.bytes()));
         let (names, modules): (Vec<String>, Vec<&[u8]>) =
             work.module.iter().map(|module| (source.clone(), module.bytes())).chain(libraries).unzip();
-        self.client.verify(worker::Job::Verify { device, names, verbose }, &modules, progress)
+        self.client.verify(worker::Job::Verify { device, names, verbose }, jobs, &modules, progress)
     }
 
     fn build(&self, job: &Job<'_>, progress: Progress<'_>) -> Build {

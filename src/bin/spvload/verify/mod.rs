@@ -47,10 +47,7 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         libraries: &libraries,
         has_cache: loader.cache().is_some(),
         mode: loader.build_mode(),
-        jobs: spvload::unstable::pipeline(&loader)
-            .settings
-            .jobs
-            .unwrap_or_else(spvload::unstable::program::default_jobs),
+        jobs: spvload::unstable::pipeline(&loader).settings.jobs(),
         cores: Default::default(),
     };
     let (mut left, builds) = pool.run(|submit| {

@@ -1,0 +1,19 @@
+//! Hashes the code that rewrites modules. What the cache notes about a rewrite's result holds only
+//! for that very code, and a version number would not tell two builds from git apart.
+
+use std::hash::{DefaultHasher, Hasher};
+
+fn main() -> std::io::Result<()> {
+    let mut hash = DefaultHasher::new();
+    for folder in ["src/spirv", "src/program", "spirv/devlib"] {
+        println!("cargo::rerun-if-changed={folder}");
+        for file in walkdir::WalkDir::new(folder).sort_by_file_name() {
+            let file = file?;
+            if file.file_type().is_file() {
+                hash.write(&std::fs::read(file.path())?);
+            }
+        }
+    }
+    println!("cargo::rustc-env=SPVLOAD_REWRITER_HASH={:016x}", hash.finish());
+    Ok(())
+}
