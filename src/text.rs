@@ -45,7 +45,8 @@ fn demangle(symbol: &str) -> Option<String> {
     let mut out = Bounded(String::new());
     let options = cpp_demangle::DemangleOptions::new().no_return_type();
     cpp_demangle::Symbol::new(mangled).ok()?.structured_demangle(&mut out, &options).ok()?;
-    Some(out.0)
+    // SYCL names a kernel as C++ names a type's description.
+    Some(out.0.strip_prefix("typeinfo name for ").map_or_else(|| out.0.clone(), str::to_owned))
 }
 
 fn shorten(mut name: String) -> String {
@@ -91,7 +92,10 @@ pub fn edited_lines<'a>(
     format: &str,
     maker: &str,
 ) -> Result<impl Iterator<Item = (&'a str, usize)> + use<'a>, String> {
-    let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).zip(1..);
+    if text.contains('\0') {
+        return Err("it is not text, or is UTF-16 without a byte order mark; save it as UTF-8".to_owned());
+    }
+    let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim).zip(1..);
     let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
     let (first, number) = lines.next().unwrap_or(("", 1));
     match first.strip_prefix(format).map(str::trim) {
@@ -115,6 +119,7 @@ mod tests {
     #[test]
     fn only_mangled_names_are_demangled() {
         assert_eq!(display_name("_Z4dampf", false), "damp(float)");
+        assert_eq!(display_name("_ZTS4ScanIiE", false), "Scan<int>");
         assert_eq!(display_name("f", false), "f");
     }
 

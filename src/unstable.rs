@@ -27,7 +27,8 @@ pub mod program {
     pub use crate::program::{Answers, KernelAnswers, Programs, Queries, Reply, Verified};
     // What works without a driver.
     pub use crate::program::{
-        Lack, MemoryOwner, Prepared, Profile, image_length, pass_dynamic_shared_memory, specialise,
+        Lack, MemoryOwner, Ocloc, Prepared, Profile, Requirements, Shipped, image_length,
+        pass_dynamic_shared_memory, specialise,
     };
     pub use crate::program::{rewrite_alone, slices};
     // For the command's own scheduling.
@@ -72,10 +73,7 @@ pub fn is_unchecked(error: &Error) -> bool {
 
 /// [`Source::scan`](crate::Source::scan) for what people ship. It also opens packages, looks
 /// through the data of ELF files, and compares a HIP file's host kernels with its modules.
-pub fn survey(
-    source: crate::program::Source,
-    visit: impl FnMut(String, Result<crate::spirv::Spirv<'static>>),
-) {
+pub fn survey(source: crate::program::Source, visit: impl FnMut(String, Result<program::Shipped>)) {
     source.survey(visit);
 }
 
@@ -94,5 +92,5 @@ pub fn prepared(module: &Module) -> Result<&Arc<program::Prepared>> {
 
 /// The kernels that a device's build leaves out, each with the error that its launch gives.
 pub fn kernels_left_out(module: &Module, device: &Device) -> Result<Vec<(String, Error)>> {
-    Ok(module.programs(device)?.left_out().map(|(name, error)| (name.to_owned(), error)).collect())
+    Ok(module.programs(device)?.left_out())
 }

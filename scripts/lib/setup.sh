@@ -82,11 +82,11 @@ install_mesa() {
     write_icd rusticl22 libRusticlOpenCL.so.1
 }
 
-# unpack_rusticl FOLDER ARCHITECTURE SUITE [PACKAGE]...: Rusticl from trixie or trixie-backports, with
-# all that it depends on. apt keeps its state in the folder, so this needs no root and changes nothing else.
-unpack_rusticl() {
-    [[ ! -e $1/installed ]] || return 0
-    say "downloading from Debian's $3 into $1: mesa-opencl-icd for $2"
+# unpack_debian FOLDER ARCHITECTURE SUITE PACKAGE...: packages from another Debian suite, with all that
+# they depend on. apt keeps its state in the folder, so this needs no root and changes nothing else.
+unpack_debian() {
+    [[ $(cat "$1/installed" 2>/dev/null) != "${*:2}" ]] || return 0
+    say "downloading from Debian's $3 into $1, for $2: ${*:4}"
     [[ $(apt-get indextargets 'Label: Debian') ]] || apt-get update -qq
     local state=$1/apt mirror package suite
     # shellcheck disable=SC2016
@@ -94,7 +94,7 @@ unpack_rusticl() {
     rm -rf "$1"
     mkdir -p "$state"/{lists,archives}/partial
     touch "$state/status"
-    for suite in trixie "$3"; do
+    for suite in "${3%-backports}" "$3"; do
         echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
     done | uniq >"$state/sources.list"
     {
@@ -105,13 +105,27 @@ unpack_rusticl() {
         echo "#clear APT::Update::Post-Invoke-Success;"
     } >"$state/conf"
     apt-get -c "$state/conf" -qq update
-    apt-get -c "$state/conf" -qq install --download-only --no-install-recommends -t "$3" mesa-opencl-icd ocl-icd-libopencl1 "${@:4}"
+    apt-get -c "$state/conf" -qq install --download-only --no-install-recommends -t "$3" "${@:4}"
     for package in "$state"/archives/*.deb; do
         dpkg -x "$package" "$1"
     done
     rm -r "$state"
     ln -s usr/lib "$1/lib"
-    touch "$1/installed"
+    echo "${*:2}" >"$1/installed"
+}
+
+# unpack_rusticl FOLDER ARCHITECTURE SUITE [PACKAGE]...
+unpack_rusticl() { unpack_debian "$1" "$2" "$3" mesa-opencl-icd ocl-icd-libopencl1 "${@:4}"; }
+
+# The compiler of Intel's GPU driver. It needs a newer C library, so a script starts it with its own.
+install_ocloc() {
+    local home=$drivers/ocloc
+    local libraries=$home/usr/lib/x86_64-linux-gnu
+    unpack_debian "$home" amd64 forky intel-ocloc libigc2 libigdfcl2
+    mkdir -p "$drivers/bin"
+    printf '#!/usr/bin/env bash\nexec %q --library-path %q %q "$@"\n' \
+        "$libraries/ld-linux-x86-64.so.2" "$libraries" "$home"/usr/bin/ocloc* >"$drivers/bin/ocloc"
+    chmod +x "$drivers/bin/ocloc"
 }
 
 # install_foreign_mesa NAME SUITE [PACKAGE]...: only programs that scripts/with-rusticl starts can load it.
@@ -130,7 +144,8 @@ install_foreign_mesa() {
 install_rusticl() { install_foreign_mesa rusticl trixie; }
 
 # Mesa 26.1, through its Vulkan driver for the CPU. Like a GPU under Mesa, it has no SVM.
-install_zink() { install_foreign_mesa zink trixie-backports mesa-vulkan-drivers libvulkan1; }
+# The shims are for verify --compile-for.
+install_zink() { install_foreign_mesa zink trixie-backports mesa-vulkan-drivers libvulkan1 mesa-drm-shim; }
 
 # Mesa 26.1 for aarch64. Only scripts/with-panfrost can run it.
 install_panfrost() {

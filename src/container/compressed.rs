@@ -6,11 +6,11 @@ use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 use super::bundle::{self, Directory, read_number};
 use super::window::{Reader, Window};
-use super::{MAX_DECOMPRESSED, MAX_MODULE_SIZE, MODULE_TOO_LARGE, Problem, Result, Search, damaged};
+use super::{
+    MAX_DECOMPRESSED, MAX_MODULE_SIZE, MODULE_TOO_LARGE, OVER_BUDGET, Problem, Result, Search, damaged,
+};
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
-const OVER_BUDGET: Problem =
-    Problem::OverLimit("the file decompresses to more than the limit of 4 GiB; split it");
 /// Clang turns on zstd's long-distance matching, whose window is 128 MiB.
 const LARGEST_WINDOW: u64 = 1 << 27;
 

@@ -1,14 +1,20 @@
 //! Executables, shared libraries and objects. To load one, only its headers and device code are read.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use object::elf::{FileHeader32, FileHeader64, SHT_PROGBITS};
+use object::elf::{ET_DYN, ET_EXEC, FileHeader32, FileHeader64, SHF_WRITE, SHT_PROGBITS, SHT_RELA};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, ReadCache};
 
 use super::host_kernels::{self, Registered};
+use super::image::UNREADABLE_FORM;
+use super::memory::Memory;
+use super::sycl_index::{self, Descriptor};
 use super::window::Window;
-use super::{Problem, Result, Scope, Search, bundle, damaged, embedded, next_aligned_bundle, read_module};
+use super::{
+    Problem, Result, Scope, Search, bundle, damaged, embedded, next_aligned_bundle, offload, read_module,
+    sycl,
+};
 
 /// The largest section table that is read. A damaged header could claim any size.
 const LARGEST_TABLE: u64 = 256 << 20;
@@ -23,10 +29,14 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
     let Some((sections, registered)) = sections? else {
         return search_without_sections(search, file);
     };
-    let (device_code, data): (Vec<Section>, Vec<Section>) =
-        sections.into_iter().partition(Section::has_device_code_name);
+    let (device_code, data): (Vec<&Section>, Vec<&Section>) = sections
+        .iter()
+        .filter(|section| !section.is_relocations)
+        .partition(|section| section.has_device_code_name());
     search.kernels = registered.as_ref().map(|_| HashSet::new());
-    for Section { name, offset, size } in device_code {
+    let is_shipped = search.scope == Scope::Shipped;
+    for found in device_code {
+        let (name, offset, size) = (&found.name, found.offset, found.size);
         // An object compiled with -fgpu-rdc has one section a target, named after it.
         let target = name.strip_prefix(bundle::MAGIC).map(String::from_utf8_lossy);
         let outcome = file.part(offset, size).and_then(|section| match target {
@@ -35,10 +45,16 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
             Some(id) if bundle::is_hip_spirv_target(&id) => {
                 read_module(section).map(|module| search.report_entry(Ok(module)))
             }
-            // OpenMP, SYCL and clang's new offload driver wrap their SPIR-V, so it is searched for
-            // by content. The section still takes a number, so that later modules have the same
-            // numbers as when they are loaded.
-            _ if search.scope == Scope::Shipped && embedded::search(search, section, offset)? => {
+            // These take a number too, so that later modules have the same numbers as when they are loaded.
+            Some(id) if is_shipped && id.starts_with("sycl-spir") => {
+                search.number += 1;
+                sycl::search(search, section, found, &sycl_descriptors(file, &sections, found)?)
+            }
+            None if is_shipped && section.head(4)? == offload::MAGIC => {
+                search.number += 1;
+                offload::search(search, section, offset)
+            }
+            _ if is_shipped && embedded::search(search, section, offset)? => {
                 search.number += 1;
                 Ok(())
             }
@@ -65,7 +81,7 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
             search.report_at(search.member.clone(), Err(Problem::Stripped));
         }
     }
-    for Section { offset, size, .. } in data {
+    for &Section { offset, size, .. } in data {
         embedded::search(search, file.part(offset, size)?, offset)?;
     }
     Ok(())
@@ -73,7 +89,7 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
 
 /// Whether `text` is a C string in the file's read-only data. A kernel is registered by its name,
 /// so a launch stub whose name is not there registers nothing.
-fn has_string(file: Window<'_>, data: &[Section], text: &str) -> bool {
+fn has_string(file: Window<'_>, data: &[&Section], text: &str) -> bool {
     let text = [text.as_bytes(), b"\0"].concat();
     let holds = |section: &Section| {
         file.part(section.offset, section.size).and_then(|part| embedded::holds(part, &[&text]))
@@ -83,9 +99,22 @@ fn has_string(file: Window<'_>, data: &[Section], text: &str) -> bool {
         .any(|section| holds(section) == Ok(true))
 }
 
-const UNREADABLE_FORM: Problem = Problem::Unchecked(
-    "its offloaded code for SPIR-V devices is bitcode, compressed or compiled ahead; check a form that holds SPIR-V",
-);
+/// There are none in a file that is not linked, or not 64-bit and little-endian.
+fn sycl_descriptors(
+    file: Window<'_>,
+    sections: &[Section],
+    images: &Section,
+) -> Result<BTreeMap<u64, Descriptor>> {
+    let kind = file.number(16, 2)?;
+    let is_kind = |wanted: object::elf::FileType| kind == u64::from(wanted.0);
+    if file.read(4, 2)? != [2, 1] || !is_kind(ET_DYN) && !is_kind(ET_EXEC) {
+        return Ok(BTreeMap::new());
+    }
+    sycl_index::read(
+        Memory::read(file, sections, is_kind(ET_DYN))?,
+        &(images.address..images.address.saturating_add(images.size)),
+    )
+}
 
 impl Section {
     /// Whether the section's name says that it holds device code.
@@ -96,10 +125,14 @@ impl Section {
     }
 }
 
-struct Section {
-    name: Vec<u8>,
-    offset: u64,
-    size: u64,
+pub(super) struct Section {
+    pub name: Vec<u8>,
+    pub offset: u64,
+    pub size: u64,
+    /// It is 0 unless the file is linked, and the section loaded.
+    pub address: u64,
+    pub is_writable: bool,
+    pub is_relocations: bool,
 }
 
 /// The sections to search, and the kernels that the host code registers. Returns `None` if the file
@@ -121,9 +154,13 @@ fn device_sections<Elf: FileHeader<Endian = Endianness>>(
         // A section whose name cannot be read is not a known section of device code.
         let name = table.section_name(endian, section).ok()?;
         let (offset, size) = section.file_range(endian)?;
-        let found = Section { name: name.to_vec(), offset, size };
+        let (address, is_writable) =
+            (section.sh_addr(endian).into(), section.sh_flags(endian).contains(SHF_WRITE));
+        let is_relocations = section.sh_type(endian) == SHT_RELA;
+        let found = Section { name: name.to_vec(), offset, size, address, is_writable, is_relocations };
         let is_data = section.sh_type(endian) == SHT_PROGBITS && !name.starts_with(b".debug") && size > 0;
-        (found.has_device_code_name() || is_data && scope == Scope::Shipped).then_some(found)
+        (found.has_device_code_name() || (is_data || is_relocations && size > 0) && scope == Scope::Shipped)
+            .then_some(found)
     };
     let mut sections: Vec<Section> = table.iter().filter_map(wanted).collect();
     sections.sort_by_key(|section| section.offset);

@@ -1,11 +1,10 @@
-//! Finds device code in the middle of other data, where `.incbin`, `xxd -i`, `include_bytes!`,
-//! OpenMP and SYCL put it. A magic number can occur by chance, so a match counts only if it parses
-//! as a module with kernels.
+//! Finds device code in the middle of other data, where `.incbin`, `xxd -i` and `include_bytes!` put
+//! it. A magic number can occur by chance, so a match counts only if it parses as a module with kernels.
 
 use memchr::memmem;
 
 use super::window::Window;
-use super::{Problem, Result, Search, bundle, compressed};
+use super::{Module, NO_DEVICE_CODE, Problem, Result, Search, bundle, compressed};
 use crate::spirv::{self, Spirv};
 
 const CHUNK: u64 = 1 << 20;
@@ -63,8 +62,8 @@ fn module(search: &mut Search<'_>, rest: Window<'_>, place: &str) -> Option<u64>
 }
 
 fn bundle(search: &mut Search<'_>, rest: Window<'_>, place: &str) -> Option<u64> {
-    let mut found: Vec<(String, Result<Vec<u8>>)> = Vec::new();
-    let mut keep = |number: String, entry: Result<Vec<u8>>| found.push((number, entry));
+    let mut found: Vec<(String, Result<Module>)> = Vec::new();
+    let mut keep = |number: String, entry: Result<Module>| found.push((number, entry));
     let mut trial = Search::new(&mut keep, search.scope, search.package_budget);
     trial.budget = search.budget;
     let length = trial.bundle(rest).ok()?;
@@ -72,9 +71,25 @@ fn bundle(search: &mut Search<'_>, rest: Window<'_>, place: &str) -> Option<u64>
     found.iter().any(|(_, entry)| matches!(entry, Ok(_) | Err(Problem::Unchecked(_)))).then_some(())?;
     search.budget = budget;
     for (number, entry) in found {
-        search.report_at(format!("{}{place}{number}", search.member), entry);
+        search.report_module(format!("{}{place}{number}", search.member), entry);
     }
     Some(length)
+}
+
+/// The sections of a program for Windows or macOS are not read, so it may have more than is found.
+pub(super) fn search_other_system(search: &mut Search<'_>, file: Window<'_>) -> Result<()> {
+    const SECTIONS: [&[u8]; 5] =
+        [b".tgtimg", b".hip_fat", b"__hip_fatbin", b"__CLANG_", b"\x10\xFF\x10\xAD\x01\0\0\0"];
+    let has_found = self::search(search, file, 0)?;
+    if holds(file, &SECTIONS)? {
+        Err(Problem::Unchecked(
+            "it is for Windows or macOS, and its offloaded code may not all have been found; check its build for Linux",
+        ))
+    } else if has_found {
+        Ok(())
+    } else {
+        Err(NO_DEVICE_CODE)
+    }
 }
 
 pub(super) fn is_bitcode(head: &[u8]) -> bool {

@@ -6,16 +6,26 @@ mod bundle;
 mod compressed;
 mod elf;
 mod embedded;
+mod format;
 mod host_kernels;
+mod image;
+mod memory;
+mod offload;
 #[cfg(feature = "packages")]
 mod package;
 #[cfg(feature = "packages")]
+mod rpm;
+#[cfg(feature = "packages")]
 mod stream;
+mod sycl;
+mod sycl_index;
 mod window;
 
 use std::cell::Cell;
 use std::collections::HashSet;
 
+use format::{Format, Package};
+pub(crate) use sycl::Sycl;
 pub(crate) use window::Input;
 use window::Window;
 
@@ -37,6 +47,11 @@ pub(crate) enum Scope {
     Loadable,
     /// The search also opens packages, and looks through the data sections of ELF files.
     Shipped,
+}
+
+pub(crate) struct Module {
+    pub bytes: Vec<u8>,
+    pub sycl: Option<Sycl>,
 }
 
 /// Why a place holds no usable module.
@@ -77,6 +92,9 @@ fn flag_for_spirv(targets: &[String]) -> &'static str {
 
 const MODULE_TOO_LARGE: Problem = Problem::OverLimit("the module is over the limit of 1 GiB; split it");
 
+const OVER_BUDGET: Problem =
+    Problem::OverLimit("the file decompresses to more than the limit of 4 GiB; split it");
+
 type Result<T> = std::result::Result<T, Problem>;
 
 fn damaged(cause: impl Into<String>) -> Problem {
@@ -85,7 +103,7 @@ fn damaged(cause: impl Into<String>) -> Problem {
 
 /// Calls `visit` for each module or problem, with its place: nothing for a bare module, and else
 /// something like `#2`, `(member.o)#1` or `!lib/a.so@0x2010`. There is at least one call.
-pub(crate) fn find_modules(input: &dyn Input, scope: Scope, visit: &mut dyn FnMut(String, Result<Vec<u8>>)) {
+pub(crate) fn find_modules(input: &dyn Input, scope: Scope, visit: &mut dyn FnMut(String, Result<Module>)) {
     let package_budget = Cell::new(MAX_UNPACKED);
     let mut search = Search::new(visit, scope, &package_budget);
     let outcome = search.file(Window::whole(input), 0);
@@ -126,56 +144,8 @@ pub(crate) fn is_recognised(head: &[u8]) -> bool {
     Format::of(head).is_some()
 }
 
-#[derive(PartialEq)]
-enum Format {
-    Module,
-    Bundle,
-    Elf,
-    Archive,
-    Package(Package),
-    Bitcode,
-}
-
-/// The formats that only the `packages` feature can open. They are recognised without it too, so
-/// that a package is reported as unchecked and not as a file without device code.
-#[derive(PartialEq)]
-enum Package {
-    Zip,
-    Tar,
-    Gzip,
-    Xz,
-    Zstd,
-}
-
-impl Format {
-    fn of(head: &[u8]) -> Option<Self> {
-        let starts = |magics: &[&[u8]]| magics.iter().any(|magic| head.starts_with(magic));
-        if spirv::has_magic(head) {
-            Some(Self::Module)
-        } else if starts(&[bundle::MAGIC, compressed::MAGIC]) {
-            Some(Self::Bundle)
-        } else if starts(&[b"\x7fELF"]) {
-            Some(Self::Elf)
-        } else if starts(&[b"PK\x03\x04"]) {
-            Some(Self::Package(Package::Zip))
-        } else if starts(&[b"\x1F\x8B\x08"]) {
-            Some(Self::Package(Package::Gzip))
-        } else if starts(&[b"\xFD7zXZ\0"]) {
-            Some(Self::Package(Package::Xz))
-        } else if starts(&[b"\x28\xB5\x2F\xFD"]) {
-            Some(Self::Package(Package::Zstd))
-        } else if head.get(257..262) == Some(b"ustar") {
-            Some(Self::Package(Package::Tar))
-        } else if embedded::is_bitcode(head) {
-            Some(Self::Bitcode)
-        } else {
-            starts(&[b"!<arch>\n", b"!<thin>\n"]).then_some(Self::Archive)
-        }
-    }
-}
-
 struct Search<'a> {
-    visit: &'a mut dyn FnMut(String, Result<Vec<u8>>),
+    visit: &'a mut dyn FnMut(String, Result<Module>),
     /// The path of archive members that leads to the file being searched.
     member: String,
     /// How many modules that file has given so far.
@@ -196,7 +166,7 @@ const BITCODE: Problem = Problem::Unchecked(
 
 impl<'a> Search<'a> {
     fn new(
-        visit: &'a mut dyn FnMut(String, Result<Vec<u8>>),
+        visit: &'a mut dyn FnMut(String, Result<Module>),
         scope: Scope,
         package_budget: &'a Cell<u64>,
     ) -> Self {
@@ -245,9 +215,17 @@ impl<'a> Search<'a> {
     }
 
     fn report_at(&mut self, place: String, found: Result<Vec<u8>>) {
+        self.report_module(place, found.map(|bytes| Module { bytes, sycl: None }));
+    }
+
+    fn report_offset(&mut self, offset: u64, found: Result<Module>) {
+        self.report_module(format!("{}@{offset:#x}", self.member), found);
+    }
+
+    fn report_module(&mut self, place: String, found: Result<Module>) {
         self.reported = true;
         self.kernels = self.kernels.take().and_then(|mut kernels| {
-            let module = spirv::Spirv::parse(found.as_deref().ok()?).ok()?;
+            let module = spirv::Spirv::parse(found.as_ref().ok()?.bytes.as_slice()).ok()?;
             kernels.extend(module.kernels().iter().map(|kernel| kernel.name().to_owned()));
             Some(kernels)
         });
@@ -260,6 +238,11 @@ impl<'a> Search<'a> {
             Some(Format::Module) => self.report_at(self.member.clone(), read_module(file)),
             Some(Format::Bundle) => self.bundles(file)?,
             Some(Format::Elf) => elf::search(self, file)?,
+            Some(Format::OffloadBinary) if self.scope == Scope::Shipped => offload::search(self, file, 0)?,
+            Some(Format::OtherSystem) if self.scope == Scope::Shipped => {
+                embedded::search_other_system(self, file)?
+            }
+            Some(Format::Closed(what)) => return Err(Problem::Unchecked(what)),
             Some(Format::Bitcode) if embedded::mentions_spirv_target(file)? => return Err(BITCODE),
             Some(Format::Package(kind)) if self.scope == Scope::Shipped => self.package(file, kind, depth)?,
             Some(Format::Archive)
@@ -346,7 +329,9 @@ mod tests {
     #[test]
     fn a_package_is_opened_only_with_the_feature_and_is_otherwise_unchecked() {
         let mut found: Vec<Result<Vec<u8>>> = Vec::new();
-        find_modules(&PACKAGE, Scope::Shipped, &mut |_, module| found.push(module));
+        find_modules(&PACKAGE, Scope::Shipped, &mut |_, module| {
+            found.push(module.map(|module| module.bytes))
+        });
         if cfg!(feature = "packages") {
             assert_eq!(found, [Ok(vec![0x03, 0x02, 0x23, 0x07])]);
         } else {

@@ -1,4 +1,4 @@
-//! Packages: zip files, tar files and compressed files. A `.deb` is an archive of such files, and a
+//! Packages: zip, tar and RPM files, and compressed files. A `.deb` is an archive of such files, and a
 //! `.conda` is a zip file of them.
 
 use std::io::BufReader;
@@ -7,7 +7,7 @@ use zip::CompressionMethod;
 
 use super::stream::{Codec, Stream};
 use super::window::Window;
-use super::{Package, Problem, Result, Search, damaged};
+use super::{Package, Problem, Result, Search, damaged, rpm};
 
 const TAR_BLOCK: u64 = 512;
 /// The tar reader holds a long name or an extended header in memory, so their size is limited.
@@ -17,6 +17,10 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>, kind: Package, d
     match kind {
         Package::Zip => search_zip(search, file, depth),
         Package::Tar => search_tar(search, file, depth),
+        Package::Rpm => search.file(rpm::payload(file)?, depth),
+        Package::Cpio => rpm::search_cpio(search, file, depth),
+        Package::Bzip2 => search_compressed(search, file, Codec::Bzip2, depth),
+        Package::Lz4 => search_compressed(search, file, Codec::Lz4, depth),
         Package::Gzip => search_compressed(search, file, Codec::Gzip, depth),
         Package::Xz => search_compressed(search, file, Codec::Xz, depth),
         Package::Zstd => search_compressed(search, file, Codec::Zstd, depth),
@@ -36,6 +40,7 @@ fn search_zip(search: &mut Search<'_>, file: Window<'_>, depth: usize) -> Result
         let codec = match entry.compression() {
             CompressionMethod::Stored => Some(Codec::Stored),
             CompressionMethod::Unsupported(8) => Some(Codec::Deflate),
+            CompressionMethod::Unsupported(12) => Some(Codec::Bzip2),
             CompressionMethod::Unsupported(93) => Some(Codec::Zstd),
             CompressionMethod::Unsupported(95) => Some(Codec::Xz),
             _ => None,

@@ -26,6 +26,8 @@ pub(super) enum Codec {
     Gzip,
     Xz,
     Zstd,
+    Bzip2,
+    Lz4,
 }
 
 pub(super) struct Stream<'a> {
@@ -113,7 +115,23 @@ fn decoder<'a>(source: Window<'a>, codec: Codec) -> Box<dyn Read + 'a> {
         Codec::Xz => {
             Box::new(lzma_rust2::XzReader::new_mem_limit(reader, true, (2 * LARGEST_WINDOW / 1024) as u32))
         }
+        Codec::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(reader)),
+        Codec::Lz4 => Box::new(Lz4Frames(lz4_flex::frame::FrameDecoder::new(reader))),
         Codec::Zstd => Box::new(ZstdFrames { reader, frame: FrameDecoder::new(), is_in_frame: false }),
+    }
+}
+
+/// The decoder reads nothing at the end of each frame, even if another follows.
+struct Lz4Frames<R: Read>(lz4_flex::frame::FrameDecoder<R>);
+
+impl<R: BufRead> Read for Lz4Frames<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.0.read(buffer)?;
+            if count > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
+                return Ok(count);
+            }
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Bounded views of an input that is read piece by piece, so a large file is never held whole.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use super::{Problem, Result, damaged};
 
@@ -62,6 +62,20 @@ impl<'a> Window<'a> {
         self.read(0, length.min(self.length))
     }
 
+    /// A little-endian number of up to 8 bytes.
+    pub fn number(self, offset: u64, size: u64) -> Result<u64> {
+        Ok(little_endian(&self.read(offset, size)?))
+    }
+
+    /// The C string that it starts with.
+    pub fn text(self) -> Result<String> {
+        const LONGEST: u64 = 1 << 20;
+        let mut bytes: Vec<u8> = Vec::new();
+        let mut reader = BufReader::with_capacity(256, self.reader().take(LONGEST));
+        reader.read_until(0, &mut bytes).map_err(|error| Problem::Unreadable(error.to_string()))?;
+        Ok(String::from_utf8_lossy(bytes.strip_suffix(b"\0").unwrap_or(&bytes)).into_owned())
+    }
+
     /// The offset of the next byte that is not zero.
     pub fn skip_zeros(self, mut offset: u64) -> Result<Option<u64>> {
         while offset < self.length {
@@ -78,6 +92,10 @@ impl<'a> Window<'a> {
     pub fn reader(self) -> Reader<'a> {
         Reader { window: self, position: 0 }
     }
+}
+
+pub(super) fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 pub(super) struct Reader<'a> {

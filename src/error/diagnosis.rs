@@ -221,6 +221,9 @@ impl Import {
 
     /// The way to resolve this import, demangled and safe to print.
     pub fn help(&self, full: bool) -> String {
+        if self.symbol().starts_with("__devicelib_") {
+            return "SYCL's runtime links that in; check the program or library that holds this module, or give SYCL's device library with --link".to_owned();
+        }
         format!(
             "define {} in this translation unit, or link device code with -fgpu-rdc",
             display_name(self.symbol(), full)

@@ -304,6 +304,14 @@ impl Plan {
             .refusal(kernel, &format!("it needs {}, which the device lacks; {help}", needs.join(" and "))))
     }
 
+    /// The kernels that are left out of the build, each with its error.
+    pub(super) fn left_out(&self) -> impl Iterator<Item = (String, Error)> {
+        let kernels = self.prepared.spirv.kernels().iter().enumerate();
+        kernels.filter_map(|(index, kernel)| {
+            self.check_built(index).err().map(|error| (kernel.name().to_owned(), error))
+        })
+    }
+
     pub fn is_sliced(&self) -> bool {
         self.outline.cut != Cut::Whole
     }

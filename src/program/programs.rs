@@ -163,9 +163,8 @@ impl Programs {
     }
 
     /// The kernels that are left out of the build, each with its error.
-    pub fn left_out(&self) -> impl Iterator<Item = (&str, Error)> {
-        let kernels = self.spirv().kernels().iter().enumerate();
-        kernels.filter_map(|(index, kernel)| Some((kernel.name(), self.plan.check_built(index).err()?)))
+    pub fn left_out(&self) -> Vec<(String, Error)> {
+        self.plan.left_out().collect()
     }
 
     /// Whether the module would kill the driver if it were handed over as the host gave it.

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::file::{Opened, open, read_stream};
-use crate::container::{self, Input, Problem, Scope};
+use super::shipped::Shipped;
+use crate::container::{self, Input, Module, Problem, Scope};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
 use crate::spirv::{self, MAX_MODULE_SIZE, ScanError, Spirv};
 
@@ -113,10 +114,10 @@ impl Source {
     /// Scans the modules one at a time, without a loader or a driver. `visit` gets a name such as
     /// `libfoo.so#2` with each module or error, and is called at least once.
     pub fn scan(mut self, mut visit: impl FnMut(String, Result<Spirv<'static>>)) {
-        self.find(Scope::Loadable, &mut visit);
+        self.find_loadable(&mut visit);
     }
 
-    pub(crate) fn survey(mut self, mut visit: impl FnMut(String, Result<Spirv<'static>>)) {
+    pub(crate) fn survey(mut self, mut visit: impl FnMut(String, Result<Shipped>)) {
         self.find(Scope::Shipped, &mut visit);
     }
 
@@ -128,11 +129,16 @@ impl Source {
         self.libraries.iter_mut().try_for_each(Self::copy_from_host)
     }
 
+    fn find_loadable(&mut self, visit: &mut dyn FnMut(String, Result<Spirv<'static>>)) {
+        self.find(Scope::Loadable, &mut |name, found| visit(name, found.map(|module| module.spirv)));
+    }
+
     /// A source that failed for a passing reason can be searched again.
-    fn find(&mut self, scope: Scope, visit: &mut dyn FnMut(String, Result<Spirv<'static>>)) {
-        let mut report = |place: &str, found: Result<Vec<u8>>| {
+    fn find(&mut self, scope: Scope, visit: &mut dyn FnMut(String, Result<Shipped>)) {
+        let mut report = |place: &str, found: Result<Module>| {
             let name = format!("{}{place}", self.name);
-            let scanned = found.and_then(|bytes| Spirv::parse(bytes).map_err(refused));
+            let scanned = found
+                .and_then(|Module { bytes, sycl }| Shipped::new(Spirv::parse(bytes).map_err(refused)?, sycl));
             let scanned = scanned.map_err(|error| error.about(&name));
             visit(name, scanned);
         };
@@ -143,11 +149,11 @@ impl Source {
         };
         let read = match &mut self.bytes {
             Bytes::Scanned(modules) => {
-                return modules.drain(..).for_each(|(name, module)| visit(name, Ok(module)));
+                return modules.drain(..).for_each(|(name, module)| visit(name, Ok(module.into())));
             }
             Bytes::Memory(bytes) if looks_like_a_path(bytes) => Err(path_given_as_bytes(bytes)),
             Bytes::Memory(bytes) | Bytes::Copied(bytes) if spirv::has_magic(bytes) => {
-                return report("", Ok(std::mem::take(bytes)));
+                return report("", Ok(Module { bytes: std::mem::take(bytes), sycl: None }));
             }
             Bytes::Memory(bytes) | Bytes::Copied(bytes) => return search(&bytes.as_slice()),
             Bytes::Deferred(read) => read(),
@@ -171,7 +177,7 @@ impl Source {
     fn take_modules(&mut self) -> Result<Vec<NamedModule>> {
         let mut modules: Vec<NamedModule> = Vec::new();
         let (mut damage, mut foreign): (Option<Error>, Option<Error>) = (None, None);
-        self.find(Scope::Loadable, &mut |name, found| match found {
+        self.find_loadable(&mut |name, found| match found {
             Ok(module) => modules.push((name, module)),
             Err(error) if error.holds_no_spirv() => foreign = foreign.take().or(Some(error)),
             Err(error) => damage = damage.take().or(Some(error)),
@@ -211,7 +217,7 @@ impl Source {
             Err(error) => return vec![Err(error)],
         };
         let mut found: Vec<Result<NamedModule>> = Vec::new();
-        self.find(Scope::Loadable, &mut |name, module| found.push(module.map(|module| (name, module))));
+        self.find_loadable(&mut |name, module| found.push(module.map(|module| (name, module))));
         let part = |(name, module): NamedModule| Self {
             bytes: Bytes::Scanned(vec![(name.clone(), module)]),
             name,
@@ -285,7 +291,7 @@ fn not_read(cause: &io::Error) -> Error {
     }
 }
 
-fn refused(error: ScanError) -> Error {
+pub(super) fn refused(error: ScanError) -> Error {
     match error {
         ScanError::NotOpenCl(_) => Error::no_spirv(ErrorKind::InvalidImage, error),
         _ => Error::new(ErrorKind::InvalidImage, error),

@@ -6,7 +6,6 @@ const RESERVED_PREFIXES: &[&str] = &[
     "llvm.",
     "llvm_",
     "__builtin_",
-    "__devicelib_",
     "__imf_",
     "__read_pipe",
     "__write_pipe",

@@ -12,7 +12,7 @@ Exit status:
   0  every module passed the checks asked for
   1  a module failed: malformed, rejected, kernels missing, or the driver died on it
   2  bad usage, or a path that cannot be read or holds no OpenCL SPIR-V
-  3  the check could not be made: no OpenCL, no device that takes SPIR-V, or --strict and unchecked code";
+  3  the check could not be made: no OpenCL, no device that takes SPIR-V, no compiler, or --strict and unchecked code";
 
 /// Builds SPIR-V on OpenCL drivers, and proves that every kernel exists
 #[derive(Parser)]
@@ -113,9 +113,15 @@ pub struct VerifyArgs {
     /// Use no driver: predict which kernels would be missing
     #[arg(long = "static", conflicts_with_all = ["device", "per_kernel"])]
     pub without_driver: bool,
-    /// Use no driver: check for the device of this profile, which is a file or a built-in name
+    /// Use no driver: check for the device of this profile: a built-in name, an export, or the output of clinfo --json
     #[arg(long, value_name = "PROFILE", conflicts_with_all = ["device", "per_kernel"])]
     pub target: Vec<PathBuf>,
+    /// Use no device: build with a GPU's own compiler, such as intel:dg2 or mesa:mali-g52
+    #[arg(long, value_name = "TARGET", conflicts_with_all = ["device", "per_kernel", "target", "without_driver"])]
+    pub compile_for: Vec<String>,
+    /// Do not fail a kernel that the loader leaves out because the device lacks doubles or the like
+    #[arg(long)]
+    pub optional_kernels: bool,
     /// Build only on devices with this index or part of a name [default: all that take SPIR-V]
     #[arg(long, value_name = "SEL")]
     pub device: Vec<String>,
@@ -161,6 +167,9 @@ pub struct VerifyArgs {
     /// Also write a JUnit XML report
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Show only the counts, and the causes of failures
+    #[arg(long, short, conflicts_with = "verbose")]
+    pub quiet: bool,
     /// Show whole names and logs, and the files that were skipped
     #[arg(long, short)]
     pub verbose: bool,

@@ -36,8 +36,8 @@ fn export(client: &Client, devices: &[DeviceReport], path: &Path) -> Result<(), 
             choices(devices)
         )));
     };
-    let old = std::fs::read(path).unwrap_or_default();
-    if !old.is_empty() && Profile::parse(&String::from_utf8_lossy(&old)).is_err() {
+    let old = crate::inputs::read_text(path).unwrap_or_default();
+    if !old.is_empty() && Profile::parse(&old).is_err() {
         return Err(bad("this is no profile, and would be replaced; give another name".to_owned()));
     }
     let profile = client.profile(device.index).map_err(|why| Fatal(Status::Unable, why))?;
@@ -65,9 +65,10 @@ pub fn run(args: &DevicesArgs, out: &mut Output) -> Result<Status, Fatal> {
         export(&client, &devices, path)?;
     }
     let unloadable = client.unloadable_drivers();
+    let compilers = if args.device.is_none() { crate::compilers::find_all() } else { Vec::new() };
     if json {
         out.json(
-            &json!({ "schema": SCHEMA, "devices": devices, "unable": trouble, "unloadable": unloadable }),
+            &json!({ "schema": SCHEMA, "devices": devices, "unable": trouble, "unloadable": unloadable, "compilers": compilers }),
         );
     }
     // If no device is usable, the error at the end names these drivers instead.
@@ -91,6 +92,13 @@ pub fn run(args: &DevicesArgs, out: &mut Output) -> Result<Status, Fatal> {
                 out.list(label, list);
             }
         }
+    }
+    for found in compilers.iter().filter(|_| !json) {
+        out.line(format_args!(
+            "{STRONG}{}{STRONG:#} (a compiler that needs no GPU)",
+            escape(&found.compiler)
+        ));
+        out.list("verify --compile-for", &found.targets);
     }
     Ok(trouble.map_or(Status::Passed, |why| {
         output::error(&why);

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use spvload::unstable::program::Shipped;
 use spvload::unstable::text::{escape, hex};
 
 use crate::args::ExtractArgs;
@@ -18,13 +19,15 @@ pub fn run(args: &ExtractArgs, out: &mut Output) -> Result<Status, Fatal> {
     })?;
     let mut status = Status::Passed;
     let left = inputs::for_each_module(&args.inputs.paths, &mut |source, found| {
-        let outcome = found.map_err(|error| (Status::Failed, summary_of(&error))).and_then(|module| {
-            let path = args.out.join(file_name(&source, &format!("{}.spv", hex(&module.sha256()[..6]))));
-            write(&args.out, &path, module.bytes()).map_err(|cause| {
-                (Status::BadInput, format!("{} cannot be written: {cause}", path.display()))
-            })?;
-            Ok(path)
-        });
+        let outcome = found.map_err(|error| (Status::Failed, summary_of(&error))).and_then(
+            |Shipped { spirv: module, .. }| {
+                let path = args.out.join(file_name(&source, &format!("{}.spv", hex(&module.sha256()[..6]))));
+                write(&args.out, &path, module.bytes()).map_err(|cause| {
+                    (Status::BadInput, format!("{} cannot be written: {cause}", path.display()))
+                })?;
+                Ok(path)
+            },
+        );
         match outcome {
             Ok(path) => out.line(format_args!("{} → {}", escape(&source), escape(&path.to_string_lossy()))),
             Err((failure, message)) => {

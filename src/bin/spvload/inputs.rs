@@ -6,9 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use spvload::spirv::Spirv;
-use spvload::unstable::program::OpenClC;
 use spvload::unstable::program::recording::{Recorded, file as recording, file::Contents};
+use spvload::unstable::program::{OpenClC, Shipped};
 use spvload::unstable::{is_unchecked, survey};
 use spvload::{Error, ErrorKind, Source};
 
@@ -72,8 +71,13 @@ impl Leftovers {
     }
 }
 
+/// Reads a file that people edit. A byte order mark says how it is encoded.
+pub fn read_text(path: &Path) -> std::io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
+}
+
 /// A module, or the error from reading one.
-pub type Found = spvload::Result<Spirv<'static>>;
+pub type Found = spvload::Result<Shipped>;
 
 /// Visits each module, for `inspect`, `extract` and `--link`. They do not care whether a file lacks
 /// kernels that its host code registers.
@@ -84,7 +88,7 @@ pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) 
         }
     });
     left.builds.retain(|(source, build)| {
-        build.linked().transpose().map(|found| visit(source.clone(), found)).is_none()
+        build.linked().transpose().map(|found| visit(source.clone(), found.map(Shipped::from))).is_none()
     });
     left
 }

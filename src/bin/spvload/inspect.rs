@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use spvload::spirv::{Argument, Import, KernelInfo, Spirv};
+use spvload::spirv::{Argument, Import, KernelInfo};
 use spvload::unstable::driver_arguments;
-use spvload::unstable::program::Prepared;
+use spvload::unstable::program::{Prepared, Shipped};
 use spvload::unstable::text::{display_name, escape, hex};
 use spvload::{Passing, Source};
 
@@ -76,7 +76,7 @@ impl ArgumentFacts {
 struct ImportFacts {
     symbol: String,
     variable: bool,
-    /// "driver", "spvload", or null where nothing is known to supply it.
+    /// "driver", "spvload", "SYCL", or null where nothing is known to supply it.
     supplied_by: Option<&'static str>,
     kernels: Vec<String>,
     /// Whether the list of kernels is incomplete.
@@ -122,14 +122,19 @@ pub fn run(args: &InspectArgs, out: &mut Output) -> Status {
     status
 }
 
-fn facts(source: String, module: &Spirv<'_>, disassemble: bool) -> ModuleFacts {
+fn facts(source: String, shipped: &Shipped, disassemble: bool) -> ModuleFacts {
+    let module = &shipped.spirv;
+    let exported: Vec<String> = shipped.libraries.iter().flat_map(|(_, library)| library.exports()).collect();
+    let is_from_sycl =
+        |symbol: &str| shipped.requirements.is_supplied(symbol) || exported.iter().any(|name| name == symbol);
     let import = |import: &Import| ImportFacts {
         symbol: import.symbol().to_owned(),
         variable: import.is_variable(),
         supplied_by: import
             .is_built_in()
             .then_some("driver")
-            .or(spvload::is_supplied(import.symbol()).then_some("spvload")),
+            .or(spvload::is_supplied(import.symbol()).then_some("spvload"))
+            .or(is_from_sycl(import.symbol()).then_some("SYCL")),
         kernels: import.chains().iter().map(|chain| chain.kernel().to_owned()).collect(),
         cut: import.is_cut(),
     };

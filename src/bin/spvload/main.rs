@@ -3,6 +3,7 @@
 
 mod args;
 mod cache;
+mod compilers;
 mod devices;
 mod extract;
 mod inputs;

@@ -2,6 +2,7 @@
 //! a driver.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::time::Duration;
@@ -15,7 +16,6 @@ use spvload::unstable::program::worker::{
     self, Death, Flags, Host, Job, Patience, Progress, Reply, Stage, Trouble, Workers,
 };
 use spvload::unstable::program::{Caching, MemoryOwner, Profile};
-use spvload::unstable::text::display_name;
 use spvload::unstable::{driver_device, kernels_left_out, open_device, pipeline};
 use spvload::{BuildMode, Device, Error, ErrorKind, Feature, Loader, LoaderBuilder, Module, Quirk, Source};
 
@@ -70,6 +70,12 @@ pub struct Client {
 impl Client {
     pub fn new(flags: Flags, timeout: Duration) -> Self {
         Self { flags, workers: Workers::new(worker::this_program(), Host::Command, timeout) }
+    }
+
+    /// Its workers get these variables.
+    pub fn with_environment(mut self, environment: Vec<(String, OsString)>) -> Self {
+        self.workers.environment = environment;
+        self
     }
 
     pub fn devices(&self, selectors: &[String]) -> Result<Vec<DeviceReport>, String> {
@@ -195,14 +201,20 @@ impl Server {
                 .iter()
                 .map(|device| json!(describe(device, &selectors)))
                 .collect(),
-            Job::Verify { device, names, verbose } => {
+            Job::Verify { device, names, optional_kernels, verbose } => {
                 let sources = modules
                     .iter()
                     .zip(names)
                     .map(|(bytes, name)| Source::bytes(bytes.as_slice()).named(name));
                 let (source, loader) =
                     (sources.reduce(Source::link).unwrap_or_else(|| Source::bytes([])), self.loader(flags)?);
-                json!(verify(loader, &loader.register(source), device_at(loader, device)?, verbose))
+                json!(verify(
+                    loader,
+                    &loader.register(source),
+                    device_at(loader, device)?,
+                    optional_kernels,
+                    verbose
+                ))
             }
             Job::Replay { device, mut build, scratch, verbose } => {
                 build.files = build
@@ -247,7 +259,7 @@ fn describe(device: &Device, selectors: &[String]) -> DeviceReport {
     }
 }
 
-fn verify(loader: &Loader, module: &Module, device: &Device, verbose: bool) -> Build {
+fn verify(loader: &Loader, module: &Module, device: &Device, optional_kernels: bool, verbose: bool) -> Build {
     let before = loader.counters();
     let mut outcome = module.warm(device);
     // A second attempt tells a driver that ran short once from a module that never fits.
@@ -265,15 +277,7 @@ fn verify(loader: &Loader, module: &Module, device: &Device, verbose: bool) -> B
         let passed = (after.builds - before.builds).saturating_sub(after.failures - before.failures);
         build.stored = cache != CacheUse::Off && after.disk_stores - before.disk_stores >= passed;
         build.log = String::from_utf8_lossy(&module.log(device).unwrap_or_default()).into_owned();
-        for (kernel, error) in kernels_left_out(module, device).unwrap_or_default() {
-            (build.status, build.error) = (Verdict::Failed, Some(error.kind().to_string()));
-            build.explanation.push(format!(
-                "{}: {}",
-                display_name(&kernel, verbose),
-                error.explanation(verbose).concat()
-            ));
-            build.missing.push(kernel);
-        }
+        build.leave_out(kernels_left_out(module, device).unwrap_or_default(), optional_kernels, verbose);
         return build;
     };
     let is_failure = first.kind() == ErrorKind::SharedObjectInitFailed;
@@ -293,11 +297,7 @@ fn verify(loader: &Loader, module: &Module, device: &Device, verbose: bool) -> B
         .chain(&others)
         .filter(|error| error.diagnosis().is_none_or(|found| seen.insert(found)))
     {
-        build.explanation.extend(error.explanation(verbose));
-        if let Some(diagnosis) = error.diagnosis() {
-            build.missing.extend_from_slice(diagnosis.missing());
-            build.log.push_str(&String::from_utf8_lossy(diagnosis.log()));
-        }
+        build.add_error(error, verbose);
     }
     build
 }
@@ -327,11 +327,8 @@ fn replay(loader: &Loader, recorded: &Recorded, device: &Device, scratch: &Path,
         Err(error) => {
             let is_failure = error.kind() == ErrorKind::SharedObjectInitFailed;
             build.status = if is_failure { Verdict::Failed } else { Verdict::Unchecked };
-            (build.error, build.explanation) = (Some(error.kind().to_string()), error.explanation(verbose));
-            if let Some(diagnosis) = error.diagnosis() {
-                (build.missing, build.log) =
-                    (diagnosis.missing().to_vec(), String::from_utf8_lossy(diagnosis.log()).into_owned());
-            }
+            build.error = Some(error.kind().to_string());
+            build.add_error(&error, verbose);
             // The usual advice is for SPIR-V.
             if is_failure && !recorded.units().is_empty() {
                 build.explanation.retain(|line| !line.starts_with("help: "));

@@ -1,7 +1,10 @@
 //! A device's abilities as a small text, so that modules can be checked for a device that is not there.
 
+mod clinfo;
+mod ocloc;
 mod prediction;
 
+pub use ocloc::Ocloc;
 pub use prediction::Lack;
 
 use opencl3::device::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
@@ -18,6 +21,10 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("mali-g610", include_str!("built_in/mali-g610.txt")),
     ("panfrost-g52", include_str!("built_in/panfrost-g52.txt")),
     ("panfrost-g610", include_str!("built_in/panfrost-g610.txt")),
+    ("intel-tgllp", include_str!("built_in/intel-tgllp.txt")),
+    ("intel-dg2", include_str!("built_in/intel-dg2.txt")),
+    ("intel-bmg", include_str!("built_in/intel-bmg.txt")),
+    ("intel-pvc", include_str!("built_in/intel-pvc.txt")),
     ("intel-alder-lake-n", include_str!("built_in/intel-alder-lake-n.txt")),
 ];
 
@@ -94,15 +101,15 @@ impl Profile {
         (device.local_memory, device.argument_bytes) = (u64::MAX, usize::MAX);
         let mut profile = Self { device, is_measured: true, unknown: ABILITIES.to_vec() };
 
-        let mut given: Vec<(&str, &str)> = Vec::new();
+        let mut given: Vec<(String, &str)> = Vec::new();
         for (line, number) in edited_lines(text, FORMAT, "spvload devices --export")? {
             let mistake = |why: &str| format!("line {number} cannot be read: {why}");
             let (key, value) = line.split_once('=').ok_or_else(|| mistake("write it as KEY = VALUE"))?;
-            let (key, value) = (key.trim(), value.trim());
+            let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
             if given.iter().any(|(earlier, _)| *earlier == key) {
                 return Err(mistake(&format!("{key:?} is given twice")));
             }
-            profile.set(key, value).map_err(|why| mistake(&why))?;
+            profile.set(&key, value).map_err(|why| mistake(&why))?;
             profile.unknown.retain(|&unknown| unknown != key || value.ends_with(OPEN_END));
             given.push((key, value));
         }
@@ -132,7 +139,9 @@ impl Profile {
             "platform" => device.platform = value.to_owned(),
             "vendor" => device.vendor = value.to_owned(),
             "opencl" => device.version = version().map(|_| format!("OpenCL {value}"))?,
-            "spirv" => device.spirv = if value == "none" { None } else { Some(version()?) },
+            "spirv" => {
+                device.spirv = if value.eq_ignore_ascii_case("none") { None } else { Some(version()?) }
+            }
             "address bits" if matches!(value, "32" | "64") => device.address_bits = number(value)?,
             "address bits" => return Err("give 32 or 64".to_owned()),
             "doubles" | "halves" | "64-bit atomics" => _ = yes_or_no(value)?,
@@ -142,8 +151,10 @@ impl Profile {
             "subgroup sizes" => device.subgroup_sizes = words(value).map(number).collect::<Result<_, _>>()?,
             "local memory" => device.local_memory = number(value)?,
             "argument bytes" => device.argument_bytes = number(value)?,
-            "extensions" => device.extensions = words(value).collect::<Vec<&str>>().join(" "),
-            "spirv extensions" => device.spirv_extensions = Some(words(value).map(str::to_owned).collect()),
+            "extensions" => {
+                device.extensions = words(value).collect::<Vec<&str>>().join(" ").to_ascii_lowercase()
+            }
+            "spirv extensions" => device.spirv_extensions = Some(words(value).map(spirv_extension).collect()),
             _ => {
                 return Err(format!("{key:?} is no key; spvload devices --export writes all that there are"));
             }
@@ -154,6 +165,13 @@ impl Profile {
 
 fn words(list: &str) -> impl Iterator<Item = &str> {
     list.split([' ', '\t', ',']).filter(|word| !word.is_empty())
+}
+
+/// In any case of letters, to its own: `SPV_KHR_expect_assume`.
+fn spirv_extension(typed: &str) -> String {
+    let end_of_vendor = typed.match_indices('_').nth(1).map_or(0, |(at, _)| at);
+    let (vendor, name) = typed.split_at(end_of_vendor);
+    vendor.to_ascii_uppercase() + &name.to_ascii_lowercase()
 }
 
 fn number<T: std::str::FromStr>(text: &str) -> Result<T, String> {

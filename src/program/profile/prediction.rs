@@ -21,6 +21,9 @@ pub struct Lack {
     pub kernels: Vec<String>,
     /// Whether the module fails by it. Otherwise the driver is known to build it anyway.
     pub fatal: bool,
+    /// Whether the loader leaves these kernels out, so that the module's others still run.
+    #[serde(skip)]
+    pub is_left_out: bool,
 }
 
 impl Profile {
@@ -35,7 +38,7 @@ impl Profile {
         let adapted = &plan.code(planner)?.adapted;
         settings.quirks.check(adapted, &device)?;
 
-        let mut lacks: BTreeMap<(bool, String), Vec<String>> = BTreeMap::new();
+        let mut lacks: BTreeMap<(bool, String, bool), Vec<String>> = BTreeMap::new();
         let kernels = prepared.spirv.kernels().iter().zip(needs::of_kernels(adapted));
         let local_memory = adapted.local_memory_above(device.local_memory);
         for (index, (kernel, needs)) in kernels.enumerate() {
@@ -65,9 +68,16 @@ impl Profile {
                     format!("room for {bytes} bytes of arguments (it has {})", device.argument_bytes),
                 ));
             }
-            found.into_iter().for_each(|lack| lacks.entry(lack).or_default().push(kernel.name().to_owned()));
+            let is_left_out = plan.outline.left_out.contains_key(&index);
+            for (fatal, what) in found {
+                lacks.entry((fatal, what, is_left_out)).or_default().push(kernel.name().to_owned());
+            }
         }
-        Ok(lacks.into_iter().rev().map(|((fatal, what), kernels)| Lack { what, kernels, fatal }).collect())
+        Ok(lacks
+            .into_iter()
+            .rev()
+            .map(|((fatal, what, is_left_out), kernels)| Lack { what, kernels, fatal, is_left_out })
+            .collect())
     }
 
     fn can_tell(&self, need: &Need) -> bool {

@@ -62,6 +62,10 @@ pub(super) fn is_intel_cpu(device: &DeviceInfo) -> bool {
     device.platform == "Intel(R) OpenCL"
 }
 
+pub(in crate::program) fn is_intel_gpu(device: &DeviceInfo) -> bool {
+    device.platform.contains("Intel") && device.platform.contains("Graphics")
+}
+
 /// Intel's drivers and PoCL turn SPIR-V back into LLVM's form, and forgive what that takes.
 /// Any other driver is assumed to want what the specification says.
 pub(in crate::program) fn is_strict(device: &DeviceInfo) -> bool {

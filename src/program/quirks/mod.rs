@@ -6,6 +6,6 @@ mod quirk;
 mod table;
 
 pub use choice::{QuirkChoice, rewrite_alone};
-pub(super) use drivers::{facts_of, is_rusticl, is_strict};
+pub(super) use drivers::{facts_of, is_intel_gpu, is_rusticl, is_strict};
 pub(super) use quirk::Policy;
 pub use quirk::Quirk;

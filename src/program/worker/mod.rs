@@ -10,6 +10,7 @@ mod serve;
 mod wire;
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -61,6 +62,8 @@ pub struct Workers {
     host: Host,
     /// How long one build may take.
     pub timeout: Option<Duration>,
+    /// Variables that the workers get beside the host's.
+    pub environment: Vec<(String, OsString)>,
     idle: Mutex<Vec<Worker>>,
     relayed: Mutex<HashSet<String>>,
 }
@@ -72,7 +75,14 @@ impl Workers {
     /// A timeout of zero is no limit.
     pub fn new(command: PathBuf, host: Host, timeout: Duration) -> Self {
         let timeout = if timeout.is_zero() { None } else { Some(timeout) };
-        Self { command, host, timeout, idle: Mutex::default(), relayed: Mutex::default() }
+        Self {
+            command,
+            host,
+            timeout,
+            environment: Vec::new(),
+            idle: Mutex::default(),
+            relayed: Mutex::default(),
+        }
     }
 
     /// Sends a request with its byte strings, and gives the answer with its own.
@@ -107,7 +117,7 @@ impl Workers {
             match idle {
                 Some(worker) if worker.is_usable() => return Ok(worker),
                 Some(_) => log::debug!("an idle worker has gone"),
-                None => return Worker::start(&self.command, self.host),
+                None => return Worker::start(&self.command, self.host, &self.environment),
             }
         }
     }

@@ -64,7 +64,7 @@ fn adopts_orphans() -> bool {
 }
 
 impl Worker {
-    pub fn start(program: &Path, host: Host) -> io::Result<Self> {
+    pub fn start(program: &Path, host: Host, environment: &[(String, OsString)]) -> io::Result<Self> {
         let (socket, their_socket) = UnixStream::pair()?;
         let (output_pipe, their_output) = io::pipe()?;
         let (status_pipe, their_status) = io::pipe()?;
@@ -72,6 +72,7 @@ impl Worker {
         let mut command = Command::new(program);
         command
             .args(stage.arguments())
+            .envs(environment.iter().cloned())
             .env(IN_WORKER, "1")
             .stdin(OwnedFd::from(their_socket))
             .stdout(their_status)

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::program::recording::Recorded;
 
-pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 5");
+pub(super) const GREETING: &str = concat!("spvload worker ", env!("CARGO_PKG_VERSION"), ", protocol 6");
 
 /// All that a worker can be asked to do. A request's head is its [`Flags`] and one of these.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +33,7 @@ pub enum Job {
     Verify {
         device: usize,
         names: Vec<String>,
+        optional_kernels: bool,
         verbose: bool,
     },
     /// The build's files follow, in the order of its [`names`](Recorded::names).

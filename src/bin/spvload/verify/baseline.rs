@@ -25,10 +25,9 @@ fn bad(path: &Path, why: impl std::fmt::Display) -> Fatal {
 }
 
 pub fn read(path: &Path) -> Result<Baseline, Fatal> {
-    let bytes = std::fs::read(path).map_err(|cause| {
+    let text = crate::inputs::read_text(path).map_err(|cause| {
         bad(path, format!("the baseline cannot be read: {cause}; make one with --write-baseline"))
     })?;
-    let text = String::from_utf8_lossy(&bytes);
     let lines = edited_lines(&text, FORMAT, "--write-baseline").map_err(|why| bad(path, why))?;
     let parse = |(line, number): (&str, usize)| match serde_json::from_str(line) {
         Ok((kernel, cause)) => Ok(Failure { kernel, cause }),
@@ -63,7 +62,7 @@ pub fn apply(baseline: &Baseline, report: &mut Report) {
     for module in &mut report.modules {
         let Some(failures) = failures_of(module) else { continue };
         module.known = failures.is_subset(baseline);
-        gone.retain(|failure| !failures.contains(failure));
+        failures.iter().for_each(|failure| _ = gone.remove(failure));
     }
     // If nothing was built, a known failure on a driver could not have appeared, so none counts as
     // gone.

@@ -10,22 +10,24 @@ use spvload::BuildMode;
 use spvload::spirv::Spirv;
 use spvload::unstable::program::recording::Recorded;
 use spvload::unstable::program::worker::{self, Death, Progress};
-use spvload::unstable::program::{SLICES_FOR_WORKERS, gains_from_parts, is_worth_cutting};
+use spvload::unstable::program::{
+    Ocloc, Requirements, SLICES_FOR_WORKERS, gains_from_parts, is_worth_cutting,
+};
 use spvload::unstable::text::escape;
-use spvload::{Error, ErrorKind};
+use spvload::unstable::{pipeline, prepared};
+use spvload::{Error, ErrorKind, Loader, Source};
 
+use super::builders::{Builder, Means};
 use super::report::{Build, CacheUse, Verdict};
 use super::survey::Library;
 use crate::args::VerifyArgs;
-use crate::worker::{Client, DeviceReport};
+use crate::worker::Client;
 
 pub struct Pool<'a> {
     pub args: &'a VerifyArgs,
-    pub client: &'a Client,
-    pub devices: &'a [DeviceReport],
+    pub loader: &'a Loader,
+    pub builders: &'a [Builder],
     pub libraries: &'a [Library],
-    pub has_cache: bool,
-    pub mode: BuildMode,
     pub jobs: usize,
     /// Ordinary builds share this lock. A module that is built on all cores holds it alone.
     pub cores: RwLock<()>,
@@ -35,7 +37,7 @@ struct Job<'a> {
     index: usize,
     source: String,
     work: Arc<Work>,
-    device: &'a DeviceReport,
+    builder: &'a Builder,
     /// Under `auto`, it may be built in parts only if this is set.
     is_most_of_the_work: bool,
 }
@@ -59,7 +61,7 @@ impl<'a> Heaviest<'a> {
     fn add(&mut self, job: Job<'a>, jobs: usize) -> Vec<Job<'a>> {
         self.bytes_found += job.bytes();
         let is_light = |job: &mut Job<'_>| job.bytes() * jobs <= self.bytes_found;
-        let may_gain = !job.device.quirks.iter().any(|name| name == "late-compiler")
+        let may_gain = job.builder.may_gain_from_parts()
             && job.work.module.as_ref().is_some_and(|module| gains_from_parts(module, jobs));
         let mut ready: Vec<Job<'a>> = Vec::new();
         if may_gain {
@@ -72,11 +74,13 @@ impl<'a> Heaviest<'a> {
     }
 }
 
-/// It has at least one of the two.
+/// It has a module, a recorded build, or both.
+#[derive(Default)]
 pub struct Work {
     pub module: Option<Spirv<'static>>,
     /// How a program built it.
     pub recorded: Option<Recorded>,
+    pub requirements: Requirements,
 }
 
 type Submit<'a> = &'a mut dyn FnMut(usize, String, Work);
@@ -84,7 +88,7 @@ type Submit<'a> = &'a mut dyn FnMut(usize, String, Work);
 impl Pool<'_> {
     /// Runs `find`, which submits numbered modules, and returns its result with all their builds.
     pub fn run<T>(&self, find: impl FnOnce(Submit<'_>) -> T) -> (T, Vec<(usize, Build)>) {
-        if self.devices.is_empty() {
+        if self.builders.is_empty() {
             return (find(&mut |_, _, _| {}), Vec::new());
         }
         let jobs = self.jobs;
@@ -101,11 +105,7 @@ impl Pool<'_> {
             let (mut threads, mut heaviest) = (Vec::new(), Heaviest::default());
             let found = find(&mut |index, source, work| {
                 let (is_spirv, work) = (work.module.is_some(), Arc::new(work));
-                for device in self
-                    .devices
-                    .iter()
-                    .filter(|device| !is_spirv || device.takes_spirv || !device.matches.is_empty())
-                {
+                for builder in self.builders.iter().filter(|builder| !is_spirv || builder.wants_spirv()) {
                     if threads.len() < jobs {
                         threads.push(scope.spawn(move || self.work(receiver, progress)));
                     }
@@ -114,11 +114,14 @@ impl Pool<'_> {
                         index,
                         source: source.clone(),
                         work: work.clone(),
-                        device,
+                        builder,
                         is_most_of_the_work: false,
                     };
-                    let ready =
-                        if self.mode == BuildMode::Auto { heaviest.add(job, jobs) } else { vec![job] };
+                    let ready = if self.loader.build_mode() == BuildMode::Auto {
+                        heaviest.add(job, jobs)
+                    } else {
+                        vec![job]
+                    };
                     ready.into_iter().for_each(|job| _ = sender.send(job));
                 }
             });
@@ -158,7 +161,7 @@ impl Pool<'_> {
     }
 
     fn takes_all_cores(&self, module: &Spirv<'_>) -> bool {
-        match self.mode {
+        match self.loader.build_mode() {
             BuildMode::Parallel => is_worth_cutting(module),
             BuildMode::Kernel => module.kernels().len() >= SLICES_FOR_WORKERS,
             _ => false,
@@ -167,11 +170,13 @@ impl Pool<'_> {
 
     fn ask(
         &self,
-        Job { source, work, device, is_most_of_the_work, .. }: &Job<'_>,
+        (client, device): (&Client, usize),
+        Job { source, work, is_most_of_the_work, .. }: &Job<'_>,
         progress: Progress<'_>,
     ) -> Result<Result<Build, String>, Death> {
-        let (device, verbose) = (device.index, self.args.verbose);
-        let jobs = (self.mode == BuildMode::Auto && !is_most_of_the_work).then_some(NonZeroUsize::MIN);
+        let (optional_kernels, verbose) = (self.args.optional_kernels, self.args.verbose);
+        let jobs = (self.loader.build_mode() == BuildMode::Auto && !is_most_of_the_work)
+            .then_some(NonZeroUsize::MIN);
         if let Some(build) = &work.recorded {
             let scratch = match tempfile::tempdir() {
                 Ok(scratch) => scratch,
@@ -186,18 +191,64 @@ impl Pool<'_> {
                 scratch: scratch.path().to_owned(),
                 verbose,
             };
-            return self.client.verify(request, jobs, &files, progress);
+            return client.verify(request, jobs, &files, progress);
         }
         let libraries = self.libraries.iter().map(|(name, library)| (name.clone(), library.bytes()));
         let (names, modules): (Vec<String>, Vec<&[u8]>) =
             work.module.iter().map(|module| (source.clone(), module.bytes())).chain(libraries).unzip();
-        self.client.verify(worker::Job::Verify { device, names, verbose }, jobs, &modules, progress)
+        client.verify(
+            worker::Job::Verify { device, names, optional_kernels, verbose },
+            jobs,
+            &modules,
+            progress,
+        )
     }
 
     fn build(&self, job: &Job<'_>, progress: Progress<'_>) -> Build {
-        let cache = if self.has_cache { CacheUse::Miss } else { CacheUse::Off };
-        let blank = Build::new(job.device.index, &job.device.name, cache);
-        match self.ask(job, progress) {
+        let Builder { index, name, compiler, means, .. } = job.builder;
+        let lacking = job.builder.lacks(&job.work.requirements);
+        let build = match means {
+            _ if !lacking.is_empty() => Build::not_loaded(*index, name, lacking),
+            Means::Driver(client, device) => self.on_driver((client, device.index), job, progress),
+            Means::Ocloc(ocloc, device) => self.with_ocloc(ocloc, device, job),
+        };
+        Build { index: *index, name: name.clone(), compiler: compiler.clone(), ..build }
+    }
+
+    fn with_ocloc(&self, ocloc: &Ocloc, device: &str, job: &Job<'_>) -> Build {
+        let (mut build, args) = (Build::new(job.builder.index, &job.builder.name, CacheUse::Off), self.args);
+        let compile = || {
+            let (Some(module), Some(profile)) = (&job.work.module, job.builder.profile()) else {
+                return Err(Error::new(
+                    ErrorKind::NotSupported,
+                    "it is OpenCL C, which only a device or one of Mesa's compilers checks",
+                ));
+            };
+            let libraries =
+                self.libraries.iter().map(|(name, library)| Source::bytes(library.bytes()).named(name));
+            let module = self.loader.load(libraries.fold(Source::bytes(module.bytes()), Source::link))?;
+            let timeout = Some(args.timeout).filter(|limit| !limit.is_zero());
+            ocloc.verify((device, profile), prepared(&module)?, &pipeline(self.loader).settings, timeout)
+        };
+        match compile() {
+            Ok((log, left_out)) => {
+                build.log = String::from_utf8_lossy(&log).into_owned();
+                build.leave_out(left_out, args.optional_kernels, args.verbose);
+            }
+            Err(error) => {
+                let is_ours = matches!(error.kind(), ErrorKind::NotInitialized | ErrorKind::NotSupported);
+                build.status = if is_ours { Verdict::Unchecked } else { Verdict::Failed };
+                build.error = Some(error.kind().to_string());
+                build.add_error(&error, args.verbose);
+            }
+        }
+        build
+    }
+
+    fn on_driver(&self, driver: (&Client, usize), job: &Job<'_>, progress: Progress<'_>) -> Build {
+        let cache = if self.loader.cache().is_some() { CacheUse::Miss } else { CacheUse::Off };
+        let blank = Build::new(job.builder.index, &job.builder.name, cache);
+        match self.ask(driver, job, progress) {
             Ok(Ok(build)) => build,
             Ok(Err(why)) => Build {
                 status: Verdict::Unchecked,

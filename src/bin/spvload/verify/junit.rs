@@ -33,6 +33,9 @@ fn cases(report: &Report) -> Vec<Case<'_>> {
         for build in &module.devices {
             let element = if build.status == Verdict::Failed { failure } else { "error" };
             let trouble = build.error.as_deref().map(|error| (element, error, &build.explanation[..]));
+            let optional =
+                ("skipped", "it is not loaded on this device, which lacks", &build.not_loaded_without[..]);
+            let trouble = if build.is_loaded() { trouble } else { Some(optional) };
             cases.push(Case { class: &build.name, name: &module.source, seconds: build.seconds, trouble });
         }
     }

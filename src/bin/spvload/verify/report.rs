@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use spvload::Error;
 use spvload::unstable::program::Lack;
+use spvload::unstable::text::display_name;
 
 use super::baseline::Failure;
 use crate::Status;
@@ -44,7 +46,11 @@ pub struct ModuleReport {
     pub source: String,
     /// Null for a damaged module.
     pub sha256: Option<String>,
+    /// Unless something will show them, a module that has passed keeps only their number.
     pub kernels: Vec<String>,
+    /// How many kernels the table shows.
+    #[serde(skip)]
+    pub kernel_count: usize,
     pub status: Verdict,
     /// Whether the module failed, and the baseline lists all its failures.
     pub known: bool,
@@ -85,6 +91,12 @@ pub struct Build {
     /// The device is a profile, and nothing was built.
     pub predicted: bool,
     pub lacks: Vec<Lack>,
+    /// What the device lacks, if for that reason the program's runtime never loads the module there.
+    pub not_loaded_without: Vec<String>,
+    /// The kernels that `--optional-kernels` excuses.
+    pub optional: Vec<String>,
+    /// For `--compile-for`: the compiler and its version.
+    pub compiler: Option<String>,
     /// A worker finds these for OpenCL C. They then move to the module's report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<String>,
@@ -106,8 +118,55 @@ impl Build {
             stored: false,
             predicted: false,
             lacks: Vec::new(),
+            not_loaded_without: Vec::new(),
+            optional: Vec::new(),
+            compiler: None,
             kernels: Vec::new(),
         }
+    }
+
+    pub fn not_loaded(index: usize, name: &str, without: Vec<String>) -> Self {
+        Self {
+            status: Verdict::Unchecked,
+            not_loaded_without: without,
+            ..Self::new(index, name, CacheUse::Off)
+        }
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.not_loaded_without.is_empty()
+    }
+
+    /// Notes the kernels that the loader left out. Each fails the build, unless they are optional.
+    pub fn leave_out(&mut self, kernels: Vec<(String, Error)>, are_optional: bool, verbose: bool) {
+        for (kernel, error) in kernels {
+            if are_optional {
+                self.optional.push(kernel);
+                continue;
+            }
+            (self.status, self.error) = (Verdict::Failed, Some(error.kind().to_string()));
+            self.explanation.push(format!(
+                "{}: {}",
+                display_name(&kernel, verbose),
+                error.explanation(verbose).concat()
+            ));
+            self.missing.push(kernel);
+        }
+    }
+
+    pub fn add_error(&mut self, error: &Error, verbose: bool) {
+        self.explanation.extend(error.explanation(verbose));
+        if let Some(diagnosis) = error.diagnosis() {
+            self.missing.extend_from_slice(diagnosis.missing());
+            self.log.push_str(&String::from_utf8_lossy(diagnosis.log()));
+        }
+    }
+}
+
+impl ModuleReport {
+    /// Whether the program's runtime would load it on none of the devices.
+    pub fn is_optional(&self) -> bool {
+        !self.devices.is_empty() && !self.devices.iter().any(Build::is_loaded)
     }
 }
 
@@ -119,7 +178,7 @@ impl Report {
         {
             Status::Failed
         } else if self.unable.is_some()
-            || builds.any(|build| build.status == Verdict::Unchecked && !build.predicted)
+            || builds.any(|build| build.status == Verdict::Unchecked && !build.predicted && build.is_loaded())
         {
             Status::Unable
         } else {

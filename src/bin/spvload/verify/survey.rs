@@ -5,11 +5,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use spvload::spirv::{Import, Spirv};
+use spvload::unstable::program::Requirements;
 use spvload::unstable::text::{display_name, escape, hex, is_mangling_of};
 use spvload::unstable::unresolved_where;
 use spvload::{Error, ErrorKind, Loader, Source};
 use wildmatch::WildMatch;
 
+use super::builds::Work;
 use super::report::{Build, ModuleReport, Unresolved, Verdict};
 use super::targets::{self, Target};
 use crate::args::VerifyArgs;
@@ -42,7 +44,7 @@ impl<'a> Survey<'a> {
     pub fn new(args: &'a VerifyArgs, loader: &'a Loader) -> Result<Self, Fatal> {
         let (mut libraries, mut damage): (Vec<Library>, Option<Fatal>) = (Vec::new(), None);
         let left = inputs::for_each_module(&args.link, &mut |source, found| match found {
-            Ok(library) => libraries.push((source, Arc::new(library))),
+            Ok(library) => libraries.push((source, Arc::new(library.spirv))),
             Err(error) => {
                 damage = Some(Fatal(Status::Failed, format!("--link {source}: {}", summary_of(&error))))
             }
@@ -72,20 +74,38 @@ impl<'a> Survey<'a> {
     }
 
     /// Records a module, and gives it back with its number if it is fit to be built.
-    pub fn add(&mut self, source: String, found: Found) -> Option<(usize, Spirv<'static>)> {
+    pub fn add(&mut self, source: String, found: Found) -> Option<(usize, Work)> {
         let index = self.modules.len();
         let mut report = blank_report(source);
-        report.sha256 = found.as_ref().ok().filter(|_| self.args.json).map(|module| hex(module.sha256()));
-        let (imports, module) = match found.and_then(|module| Ok((self.scan(&module, &mut report)?, module)))
-        {
-            Ok((imports, module)) => (imports, Some((index, module))),
+        report.sha256 =
+            found.as_ref().ok().filter(|_| self.args.json).map(|module| hex(module.spirv.sha256()));
+        let scanned = found.and_then(|shipped| {
+            let (requirements, module) = (shipped.requirements.clone(), shipped.linked()?);
+            Ok((
+                self.scan(&module, &requirements, &mut report)?,
+                Work { module: Some(module), recorded: None, requirements },
+            ))
+        });
+        let (imports, work) = match scanned {
+            Ok((imports, work)) => (imports, Some((index, work))),
             Err(error) => {
                 fail(&mut report, error.kind(), error.explanation(self.args.verbose));
                 (Vec::new(), None)
             }
         };
+        report.kernel_count = self.count_shown(&report.kernels);
+        // Template names run to kilobytes, and a package may have tens of thousands of modules.
+        let has_passed =
+            imports.is_empty() && report.devices.iter().all(|build| build.status != Verdict::Failed);
+        if has_passed && !self.args.uses_driver() && !self.args.json && self.args.expect.is_empty() {
+            report.kernels = Vec::new();
+        }
         self.modules.push((report, imports));
-        module
+        work
+    }
+
+    fn count_shown(&self, kernels: &[String]) -> usize {
+        kernels.iter().filter(|name| self.args.verbose || !spvload::is_helper_kernel(name)).count()
     }
 
     /// Records a program of OpenCL C, of which nothing is known until it is built, and gives its number.
@@ -95,14 +115,21 @@ impl<'a> Survey<'a> {
     }
 
     /// Notes the kernels and exports, and returns the imports that nothing supplies.
-    fn scan(&mut self, module: &Spirv<'_>, report: &mut ModuleReport) -> Result<Vec<Import>, Error> {
+    fn scan(
+        &mut self,
+        module: &Spirv<'_>,
+        requirements: &Requirements,
+        report: &mut ModuleReport,
+    ) -> Result<Vec<Import>, Error> {
         let names =
             |module: &Spirv<'_>| module.kernels().iter().map(|kernel| kernel.name().to_owned()).collect();
         report.kernels = names(module);
         for name in module.exports() {
             self.exporters.entry(self.hasher.hash_one(name.as_str())).or_default().push(self.modules.len());
         }
-        let is_missing = |symbol: &str| !spvload::is_supplied(symbol) && !self.is_allowed(symbol);
+        let is_missing = |symbol: &str| {
+            !spvload::is_supplied(symbol) && !requirements.is_supplied(symbol) && !self.is_allowed(symbol)
+        };
         if self.libraries.is_empty() && self.targets.is_empty() {
             return Ok(unresolved_where(module, is_missing));
         }
@@ -111,7 +138,12 @@ impl<'a> Survey<'a> {
         let linked = self.loader.load(libraries.fold(Source::bytes(module.bytes()), Source::link))?;
         report.kernels = names(linked.spirv()?);
         for (index, target) in self.targets.iter().enumerate() {
-            let build = target.predict(index, self.loader, &linked, self.args.verbose);
+            let lacking = requirements.unmet_by(&target.profile.device);
+            let build = if lacking.is_empty() {
+                target.predict(index, self.loader, &linked, self.args)
+            } else {
+                Build { predicted: true, ..Build::not_loaded(index, &target.profile.device.name, lacking) }
+            };
             let forgiven = build.lacks.iter().filter(|lack| !lack.fatal);
             report.warnings.extend(forgiven.map(|lack| {
                 format!(
@@ -139,9 +171,10 @@ impl<'a> Survey<'a> {
     pub fn conclude(mut self, mut builds: Vec<(usize, Build)>) -> (Vec<ModuleReport>, Vec<String>) {
         builds.sort_by_key(|(module, build)| (*module, build.index));
         for (module, mut build) in builds {
-            let (report, kernels) = (&mut self.modules[module].0, std::mem::take(&mut build.kernels));
+            let kernels = std::mem::take(&mut build.kernels);
+            let (count, report) = (self.count_shown(&kernels), &mut self.modules[module].0);
             if report.kernels.is_empty() {
-                report.kernels = kernels;
+                (report.kernels, report.kernel_count) = (kernels, count);
             }
             report.devices.push(build);
         }
@@ -149,7 +182,9 @@ impl<'a> Survey<'a> {
         let mut reports: Vec<ModuleReport> = Vec::new();
         for (mut report, imports) in std::mem::take(&mut self.modules) {
             report.unresolved = imports.iter().map(|import| self.describe(import, &sources)).collect();
-            judge(&mut report, &imports, self.args.verbose);
+            if !report.is_optional() {
+                judge(&mut report, &imports, self.args.verbose);
+            }
             reports.push(report);
         }
         let present: HashSet<&String> = reports
@@ -205,6 +240,7 @@ fn blank_report(source: String) -> ModuleReport {
         source,
         sha256: None,
         kernels: Vec::new(),
+        kernel_count: 0,
         status: Verdict::Unchecked,
         known: false,
         error: None,

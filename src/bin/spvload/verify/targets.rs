@@ -8,9 +8,11 @@ use spvload::unstable::{pipeline, prepared};
 use spvload::{ErrorKind, Loader, Module};
 
 use super::report::{Build, CacheUse, Verdict};
-use crate::inputs::Remark;
+use crate::args::VerifyArgs;
+use crate::inputs::{Remark, read_text};
 use crate::{Fatal, Status};
 
+const OPTIONAL_HINT: &str = "; if the program never launches them there, pass --optional-kernels";
 const MOST_KERNELS: usize = 4;
 
 pub struct Target {
@@ -20,27 +22,35 @@ pub struct Target {
 }
 
 pub fn read_all(targets: &[PathBuf]) -> Result<Vec<Target>, Fatal> {
-    targets.iter().map(|target| Target::read(target)).collect()
+    let mut all: Vec<Target> = Vec::new();
+    for target in targets {
+        let given = target.to_string_lossy().into_owned();
+        let profiles =
+            read(target).map_err(|why| Fatal(Status::BadInput, format!("--target {given}: {why}")))?;
+        all.extend(profiles.into_iter().map(|profile| Target { given: given.clone(), profile }));
+    }
+    Ok(all)
+}
+
+fn read(target: &Path) -> Result<Vec<Profile>, String> {
+    let text = match Profile::built_in_text(&target.to_string_lossy()) {
+        Some(text) => text.to_owned(),
+        None => read_text(target).map_err(|cause| {
+            let names: Vec<&str> = Profile::built_in_names().collect();
+            format!(
+                "{cause}; give a file from spvload devices --export or clinfo --json, or one of {}",
+                names.join(", ")
+            )
+        })?,
+    };
+    if text.trim_start().starts_with('{') {
+        Profile::from_clinfo(&text)
+    } else {
+        Ok(vec![Profile::parse(&text)?])
+    }
 }
 
 impl Target {
-    fn read(target: &Path) -> Result<Self, Fatal> {
-        let given = target.to_string_lossy().into_owned();
-        let bad = |why: String| Fatal(Status::BadInput, format!("--target {given}: {why}"));
-        let text = match Profile::built_in_text(&given) {
-            Some(text) => text.to_owned(),
-            None => String::from_utf8_lossy(&std::fs::read(target).map_err(|cause| {
-                let names: Vec<&str> = Profile::built_in_names().collect();
-                bad(format!(
-                    "{cause}; give a file from spvload devices --export, or one of {}",
-                    names.join(", ")
-                ))
-            })?)
-            .into_owned(),
-        };
-        Ok(Self { profile: Profile::parse(&text).map_err(bad)?, given })
-    }
-
     /// Notes on what this profile cannot check, and on whether it was measured.
     pub fn notes(&self) -> Vec<Remark> {
         let Profile { is_measured, unknown, .. } = &self.profile;
@@ -51,7 +61,8 @@ impl Target {
         unmeasured.into_iter().chain(unchecked).map(|message| Remark::new(&self.given, message)).collect()
     }
 
-    pub fn predict(&self, index: usize, loader: &Loader, module: &Module, verbose: bool) -> Build {
+    pub fn predict(&self, index: usize, loader: &Loader, module: &Module, args: &VerifyArgs) -> Build {
+        let verbose = args.verbose;
         let mut build = Build::new(index, &self.profile.device.name, CacheUse::Off);
         (build.status, build.predicted) = (Verdict::Unchecked, true);
         let outcome = prepared(module)
@@ -63,6 +74,11 @@ impl Target {
                 build.explanation = error.explanation(verbose);
             }
         }
+        for lack in build.lacks.extract_if(.., |lack| lack.is_left_out && args.optional_kernels) {
+            build.optional.extend(lack.kernels);
+        }
+        build.optional.sort();
+        build.optional.dedup();
         for lack in build.lacks.iter().filter(|lack| lack.fatal) {
             (build.status, build.error) = (Verdict::Failed, Some(ErrorKind::NotSupported.to_string()));
             build.explanation.push(format!("the device lacks {}", describe(lack, verbose)));
@@ -71,9 +87,10 @@ impl Target {
         build.missing.sort();
         build.missing.dedup();
         if !build.missing.is_empty() {
-            build.explanation.push(
-                "help: compile these kernels without that, or leave them out for this device".to_owned(),
-            );
+            let or_else = if build.lacks.iter().any(|lack| lack.is_left_out) { OPTIONAL_HINT } else { "" };
+            build.explanation.push(format!(
+                "help: compile these kernels without that, or leave them out for this device{or_else}"
+            ));
         }
         build
     }
