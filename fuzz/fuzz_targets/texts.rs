@@ -1,9 +1,6 @@
 #![no_main]
 
-use spvload::unstable::program::Profile;
-
-#[path = "../../src/program/opencl_c/directives.rs"]
-mod directives;
+use spvload::unstable::program::{OpenClC, Profile, Reading};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
@@ -15,8 +12,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let lines = spvload::unstable::text::edited_lines(&text, "spvload baseline", "");
     assert!(lines.into_iter().flatten().all(|(line, number)| !line.is_empty() && number > 1));
 
-    if let Ok(spliced) = directives::splice(bytes) {
-        assert!(directives::includes(&spliced).into_iter().flatten().all(|name| !name.contains(&b'\n')));
-        let _ = directives::check_macros([&spliced[..]].into_iter());
-    }
+    let _ = Profile::from_clinfo(&text);
+
+    let source = OpenClC { text: bytes.to_vec(), headers: Vec::new(), options: None };
+    let _ = Reading::of(&source, b"", false);
 });

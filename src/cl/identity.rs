@@ -5,7 +5,7 @@
 //! whatever the host program loaded, so that it is the same in every program and on identical nodes.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -105,7 +105,9 @@ const SAMPLES: u64 = 16;
 const SAMPLE_SIZE: u64 = 1024;
 
 pub(crate) fn driver_identity(device: &Device) -> io::Result<[u8; 32]> {
-    let maps = std::fs::read("/proc/self/maps")?;
+    // The file reports no size, and small reads of it are slow.
+    let mut maps: Vec<u8> = Vec::with_capacity(64 << 10);
+    File::open("/proc/self/maps")?.read_to_end(&mut maps)?;
     let mappings: Vec<Mapping<'_>> = maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect();
     let holding = |address: usize| mappings.iter().find(|mapping| mapping.range.contains(&address));
     let root = code_addresses(device)

@@ -25,7 +25,8 @@ pub(super) struct Memory<'a> {
 impl<'a> Memory<'a> {
     /// For a 64-bit, little-endian file.
     pub fn read(file: Window<'a>, sections: &'a [Section], is_position_independent: bool) -> Result<Self> {
-        let (mut tables, mut relocations): (Vec<(u64, Vec<u8>)>, Vec<(u64, u64)>) = Default::default();
+        let mut tables: Vec<(u64, Vec<u8>)> = Vec::new();
+        let mut relocations: Vec<(u64, u64)> = Vec::new();
         for section in sections.iter().filter(|section| section.address != 0) {
             let may_have_pointers =
                 section.is_writable || !is_position_independent && section.name.starts_with(b".rodata");

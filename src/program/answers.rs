@@ -98,9 +98,15 @@ impl Answers {
 
     /// The answers and the binary.
     pub fn unpack(payload: &[u8]) -> Option<(Self, &[u8])> {
+        let (json, binary) = Self::split(payload)?;
+        Some((serde_json::from_slice(json).ok()?, binary))
+    }
+
+    /// The answers as JSON, and the binary.
+    pub(super) fn split(payload: &[u8]) -> Option<(&[u8], &[u8])> {
         let rest = payload.strip_prefix(FORMAT)?;
-        let end = rest.iter().position(|&byte| byte == b'\n')?;
-        Some((serde_json::from_slice(&rest[..end]).ok()?, &rest[end + 1..]))
+        let end = memchr::memchr(b'\n', rest)?;
+        Some((&rest[..end], &rest[end + 1..]))
     }
 }
 

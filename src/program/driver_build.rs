@@ -29,8 +29,13 @@ pub(super) fn from_payload(
     payload: &[u8],
     spirv: Option<&Signature>,
     options: &CStr,
+    needs_answers: bool,
 ) -> Result<Verified> {
-    let (answers, binary) = Answers::unpack(payload).unzip();
+    let (answers, binary) = if needs_answers {
+        Answers::unpack(payload).unzip()
+    } else {
+        (None, Answers::split(payload).map(|(_, binary)| binary))
+    };
     let created = cl::Program::from_binary(context, binary.unwrap_or(payload));
     let mut verified = finish(created, options, |program| match (spirv, &answers) {
         (Some(spirv), _) => verify(program, spirv),

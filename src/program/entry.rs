@@ -114,7 +114,13 @@ impl Entry<'_> {
     }
 
     pub fn program_from(&self, payload: &[u8]) -> Result<Verified> {
-        let program = driver_build::from_payload(&self.target.context, payload, self.spirv(), self.options)?;
+        let program = driver_build::from_payload(
+            &self.target.context,
+            payload,
+            self.spirv(),
+            self.options,
+            self.has_answers(),
+        )?;
         match self.content {
             Content::OpenClC { kernels, .. } => check_declared(program, kernels),
             Content::Spirv { .. } => Ok(program),

@@ -39,7 +39,7 @@ pub(super) fn blame(
     diagnosis.is_slice = kernels.len() < whole.kernels().len();
     diagnosis.unresolved = unresolved;
     if diagnosis.cause != Cause::Refused {
-        let unmet = needs::of_module(built).into_iter().filter(|need| !need.is_met_by(device));
+        let unmet = needs::of_module(built, device).into_iter().filter(|need| !need.is_met_by(device));
         diagnosis.lacking = unmet.map(|need| format!("{need}, which the device lacks")).collect();
     }
 }

@@ -6,6 +6,7 @@ use std::fmt;
 use rspirv::spirv::Capability;
 
 use super::outline::Unsupported;
+use super::quirks::is_intel_gpu;
 use crate::cl::{DeviceInfo, Feature};
 use crate::spirv::Spirv;
 use crate::spirv::analysis::usage::Usage;
@@ -42,6 +43,9 @@ const HINTS: &[&str] = &[
     "SPV_INTEL_memory_access_aliasing",
 ];
 
+/// Only Intel's GPUs have it. Its kernels ask for subgroups of 1.
+pub(super) const EXPLICIT_SIMD: &str = "SPV_INTEL_vector_compute";
+
 #[derive(PartialEq)]
 pub(super) enum Need {
     /// With its name in OpenCL.
@@ -56,6 +60,7 @@ impl Need {
         match self {
             Self::Feature(feature, _) => device.supports(*feature),
             Self::Extension(extension, _) => device.has(extension),
+            Self::SpirvExtension(name) if name == EXPLICIT_SIMD => is_intel_gpu(device),
             Self::SpirvExtension(name) => {
                 device.spirv_extensions.as_ref().is_none_or(|known| known.contains(name))
             }
@@ -82,14 +87,14 @@ impl fmt::Display for Need {
     }
 }
 
-pub(super) fn of_module(module: &Spirv<'_>) -> Vec<Need> {
-    of_code(module, &module.usage(), module.nodes().iter().any(|node| node.uses_subgroups))
+pub(super) fn of_module(module: &Spirv<'_>, device: &DeviceInfo) -> Vec<Need> {
+    of_code(module, device, &module.usage(), module.nodes().iter().any(|node| node.uses_subgroups))
 }
 
-pub(super) fn of_kernels(module: &Spirv<'_>) -> Vec<Vec<Need>> {
+pub(super) fn of_kernels(module: &Spirv<'_>, device: &DeviceInfo) -> Vec<Vec<Need>> {
     let kernels =
         module.usage_by_kernel().into_iter().zip(module.kernels_reaching(|node| node.uses_subgroups));
-    kernels.map(|(usage, uses_subgroups)| of_code(module, &usage, uses_subgroups)).collect()
+    kernels.map(|(usage, uses_subgroups)| of_code(module, device, &usage, uses_subgroups)).collect()
 }
 
 /// The kernels that use a feature which the device does not have, each with those features.
@@ -113,16 +118,18 @@ pub(super) fn unsupported_kernels(module: &Spirv<'_>, device: &DeviceInfo) -> Ha
         let needs: Vec<String> = needs.iter().map(Need::to_string).collect();
         (!needs.is_empty()).then_some((kernel, Unsupported { needs, has_doubles }))
     };
-    of_kernels(module).into_iter().enumerate().filter_map(lacking).collect()
+    of_kernels(module, device).into_iter().enumerate().filter_map(lacking).collect()
 }
 
-fn of_code(module: &Spirv<'_>, usage: &Usage, uses_subgroups: bool) -> Vec<Need> {
+fn of_code(module: &Spirv<'_>, device: &DeviceInfo, usage: &Usage, uses_subgroups: bool) -> Vec<Need> {
     let declares = |capability: Capability| usage.capabilities.contains(&(capability as u32));
     let mut needs: Vec<Need> = Vec::new();
     for &(capability, feature, name) in FEATURES {
         let is_needed = match capability {
             // The translator declares only Float16Buffer even for code that computes with halves.
             Capability::Float16 => declares(capability) || usage.computes_with_halves,
+            // Its compiler takes a pointer to doubles, as long as none is loaded.
+            Capability::Float64 if is_intel_gpu(device) => usage.has_double_values,
             Capability::Int64Atomics => usage.has_64_bit_atomics,
             Capability::GroupNonUniform => uses_subgroups,
             _ => declares(capability),

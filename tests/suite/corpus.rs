@@ -126,6 +126,38 @@ fn verify_agrees_with_plain_opencl_also_with_every_quirk() {
 
 #[test]
 #[ignore = "needs SPVLOAD_CORPUS"]
+fn intel_s_profiles_agree_with_its_compiler_and_pass_nothing_that_loses_a_kernel() {
+    let rows = table("expected.tsv");
+    let paths: Vec<PathBuf> = rows
+        .iter()
+        .filter(|row| read(&row["path"]).is_ok() && row["path"] != SLOW)
+        .map(|row| corpus(&row["path"]))
+        .collect();
+    let sandbox = Sandbox::new("none");
+    let modules = |way: &str| {
+        sandbox.spvload(&format!("verify --json {way}")).args(&paths).exits(1).json()["modules"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    for device in ["dg2", "bmg"] {
+        let (built, predicted) =
+            (modules(&format!("--compile-for intel:{device}")), modules(&format!("--target intel-{device}")));
+        let pairs = built.iter().zip(&predicted);
+        let differing: Vec<&Value> = pairs
+            .filter(|(built, predicted)| (built["status"] == "failed") != (predicted["status"] == "failed"))
+            .map(|(built, _)| built)
+            .collect();
+        assert!(differing.len() * 20 <= paths.len(), "{differing:?}");
+        assert!(
+            differing.iter().all(|built| !built.to_string().contains("reported success")),
+            "{differing:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs SPVLOAD_CORPUS"]
 fn on_rusticl_most_modules_verify_and_none_kills_the_driver() {
     let mut paths: Vec<PathBuf> = table("expected.tsv")
         .iter()

@@ -64,6 +64,95 @@ fn a_broken_module_is_found_in_every_kind_of_package() {
 }
 
 #[test]
+fn rpm_cpio_bzip2_and_lz4_are_opened() {
+    let sandbox = made(
+        r#"mkdir -p tree/lib; cp broken.spv tree/lib; ln tree/lib/broken.spv tree/lib/twin.spv
+        tar -C tree -cjf release/a.tar.bz2 lib/broken.spv; zip -qZ bzip2 release/b.zip broken.spv
+        (cd tree; find . | sort | cpio -o -H newc >../release/c.cpio)
+        (head -c 500 broken.spv | lz4; tail -c +501 broken.spv | lz4) >release/d.lz4
+        printf 'Name: e\nVersion: 1\nRelease: 1\nSummary: e\nLicense: MIT\nBuildArch: noarch\n%%description\n%%install\ncp %s %%{buildroot}\n%%files\n/broken.spv\n' $PWD/broken.spv >e.spec
+        for payload in gzdio xzdio zstdio; do
+            rpmbuild --quiet -bb -D "_topdir $PWD/rpm" -D "_binary_payload w3.$payload" e.spec; mv rpm/RPMS/*/*.rpm release/e-$payload.rpm
+        done"#,
+    );
+    let report = sandbox.spvload("verify --static --strict --json release").exits(1).json();
+    let expected = "a.tar.bz2!lib/broken.spv b.zip!broken.spv c.cpio!lib/twin.spv d.lz4
+        e-gzdio.rpm!broken.spv e-xzdio.rpm!broken.spv e-zstdio.rpm!broken.spv";
+    assert_eq!(
+        failed(&report),
+        expected.split_whitespace().map(|name| format!("release/{name}")).collect::<Vec<_>>()
+    );
+    assert_eq!(sources(&report["skipped"], |remark| remark["unchecked"] == true), [""; 0]);
+    for name in ["a.tar.bz2", "c.cpio", "d.lz4", "e-xzdio.rpm"] {
+        let whole = std::fs::read(sandbox.path(format!("release/{name}"))).unwrap();
+        sandbox.write("cut", &whole[..whole.len() / 2]);
+        let ran = sandbox.spvload("verify --static cut").exits(1);
+        assert!(!ran.stdout.contains("nothing defines"), "{name}: {}", ran.stdout);
+    }
+}
+
+#[test]
+fn what_is_known_by_its_magic_and_not_opened_is_named() {
+    let sandbox = made("cp basic.spv release");
+    let padded = |head: &[u8], rest: &[u8]| [head, &[0; 300], rest].concat();
+    for (name, content) in [
+        ("a.7z", padded(b"7z\xBC\xAF\x27\x1C", b"")),
+        ("b.squashfs", padded(b"hsqs", b"")),
+        ("c.AppImage", padded(b"\x7fELF\x02\x01\x01\0AI\x02", b"")),
+        ("d.dll", padded(b"MZ", b".tgtimg")),
+        ("e.dylib", padded(b"\xCF\xFA\xED\xFE", b"__hip_fatbin")),
+        ("plain.exe", padded(b"MZ", b"")),
+    ] {
+        sandbox.write(format!("release/{name}"), content);
+    }
+    sandbox
+        .spvload("verify --static --strict release")
+        .exits(3)
+        .says("5 files not checked")
+        .says("--appimage-extract");
+    sandbox.write("f.dll", padded(b"MZ", &bytes("broken")));
+    sandbox.spvload("verify --static f.dll").exits(1).says("f.dll@0x12e").says("damp(float)");
+}
+
+#[test]
+fn a_large_run_leads_with_its_counts_and_groups_its_failures() {
+    let sandbox = made(
+        "for at in $(seq 200); do cp broken.spv release/a$at.spv; cp basic.spv release/b$at.spv; done; cp imports.spv release",
+    );
+    let report = sandbox
+        .spvload("verify --static release")
+        .exits(1)
+        .says("200 modules: nothing defines damp(float)")
+        .says("and 196 more")
+        .stdout;
+    assert!(
+        report.starts_with("401 modules: 200 passed the static check, 201 failed\n")
+            && report.lines().count() < 30,
+        "{report}"
+    );
+    assert_has(&report, "k_bad → advance(float) → damp(float)");
+    assert!(sandbox.spvload("verify --static --verbose release").exits(1).stdout.lines().count() > 401);
+    assert_eq!(
+        sandbox.spvload("verify --target mali-g52 --quiet basic.spv").exits(0).stdout,
+        "1 module: 1 passed the static check\n"
+    );
+}
+
+#[test]
+#[ignore = "needs clang 19"]
+fn each_image_of_an_offload_binary_is_accounted_for() {
+    let sandbox = made(
+        "clang-19 -c -target spir64 -emit-llvm basic.cl -o k.bc; zstd -q broken.spv
+        image() { echo --image=file=$1,triple=$2,kind=openmp; }
+        clang-offload-packager-19 -o release/all $(image basic.spv spirv64) $(image k.bc spirv64) $(image broken.spv.zst spir64) $(image k.bc nvptx64)",
+    );
+    let report = sandbox.spvload("verify --static --json release").exits(1).json();
+    assert_eq!((report["modules"].as_array().unwrap().len(), failed(&report).len()), (2, 1));
+    assert_eq!(sources(&report["skipped"], |remark| remark["unchecked"] == true).len(), 1);
+    assert_has(&report["skipped"], "openmp-nvptx64");
+}
+
+#[test]
 #[ignore = "needs clang 19"]
 fn a_broken_module_is_found_in_an_openmp_offload_object() {
     let sandbox = made(

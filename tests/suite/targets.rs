@@ -96,3 +96,77 @@ fn an_exported_profile_can_be_edited_by_hand() {
         sandbox.spvload("devices --export device").exits(2).says("would be replaced");
     }
 }
+
+#[test]
+fn a_profile_or_a_baseline_is_read_however_it_was_typed_and_saved() {
+    let sandbox = Sandbox::new("none");
+    sandbox.write("k.spv", bytes("targets/needs"));
+    let capitals = "EXTENSIONS = CL_KHR_FP64 CL_KHR_FP16 CL_KHR_INT64_BASE_ATOMICS CL_KHR_SUBGROUP_SHUFFLE";
+    checked(&sandbox, capitals, "k.spv", 0);
+    let needed = spvload::spirv::Spirv::parse(bytes("printing")).unwrap().extensions().join(" ");
+    checked(&sandbox, &format!("spirv extensions = {}", needed.to_uppercase()), "--quirks=none @printing", 0);
+
+    let utf_16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+    for (flag, text, status, said) in [
+        ("--target", "spvload profile 1\nname = Test\naddress bits = 32\n", 1, "the device is 32-bit"),
+        ("--static --baseline", "spvload baseline 1\n[\"k_bad\",\"unresolved _Z4dampf\"]\n", 0, "1 known"),
+    ] {
+        for saved in [utf_16(&format!("\u{FEFF}{text}")), text.replace('\n', "\r").into_bytes()] {
+            sandbox.write("file", saved);
+            sandbox.spvload(&format!("verify {flag} file @broken")).exits(status).says(said);
+        }
+        sandbox.write("file", utf_16(text));
+        sandbox
+            .spvload(&format!("verify {flag} file @broken"))
+            .exits(2)
+            .says("UTF-16 without a byte order mark");
+    }
+}
+
+#[test]
+fn the_output_of_clinfo_predicts_as_an_exported_profile_does() {
+    for sandbox in Sandbox::each() {
+        sandbox.write("k.spv", bytes("targets/needs"));
+        sandbox.write("clinfo.json", sandbox.command("clinfo").arg("--json").exits(0).stdout);
+        sandbox.spvload("devices --device 0 --export device").exits(0);
+        let report = sandbox
+            .spvload("verify --json --target clinfo.json --target device k.spv @basic32")
+            .exits(1)
+            .json();
+        for devices in report["modules"].as_array().unwrap().iter().map(|module| &module["devices"]) {
+            for field in ["name", "status", "missing", "explanation"] {
+                assert_eq!(devices[0][field], devices[1][field], "{}", sandbox.driver);
+            }
+        }
+        sandbox.write("clinfo.json", "{ \"platforms\" : [] }");
+        sandbox.spvload("verify --target clinfo.json k.spv").exits(2).says("lists no device");
+    }
+}
+
+#[test]
+fn mali_s_profiles_check_extensions_and_only_intel_s_gpus_take_explicit_simd() {
+    let sandbox = Sandbox::new("none");
+    let module = |declared: &str| {
+        let kernel = "OpEntryPoint Kernel %k \"k\" %void = OpTypeVoid %signature = OpTypeFunction %void %float = OpTypeFloat 32
+            %uint = OpTypeInt 32 0 %zero = OpConstant %uint 0 %k = OpFunction %void None %signature %start = OpLabel
+            %moved = OpSubgroupShuffleINTEL %uint %zero %zero OpReturn OpFunctionEnd";
+        crate::support::compile::assembly(
+            &format!("OpCapability SubgroupShuffleINTEL {declared} OpExtension \"SPV_INTEL_subgroups\""),
+            kernel,
+        )
+    };
+    sandbox.write("shuffles.spv", module(""));
+    for mali in ["mali-g52", "mali-g610"] {
+        sandbox.spvload(&format!("verify --target {mali} shuffles.spv")).exits(1).says("cl_intel_subgroups");
+    }
+    sandbox.write(
+        "simd.spv",
+        module("OpCapability VectorComputeINTEL OpExtension \"SPV_INTEL_vector_compute\""),
+    );
+    sandbox.spvload("verify --target intel-tgllp shuffles.spv simd.spv").exits(0);
+    checked(&sandbox, "platform = Portable Computing Language", "shuffles.spv", 0);
+    assert_has(
+        checked(&sandbox, "platform = Portable Computing Language", "simd.spv", 1),
+        "SPV_INTEL_vector_compute",
+    );
+}

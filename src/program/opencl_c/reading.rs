@@ -47,7 +47,7 @@ fn as_given(options: Option<&CStr>) -> &[u8] {
 impl Reading {
     /// `added` are the options that the driver adds to every build. `may_be_stale` says that the
     /// driver has a cache of its own which may not notice a change to a header.
-    pub(in crate::program) fn of(program: &OpenClC, added: &[u8], may_be_stale: bool) -> Self {
+    pub fn of(program: &OpenClC, added: &[u8], may_be_stale: bool) -> Self {
         let mut sources = Sources::default();
         let reading = Self::try_of(program, added, may_be_stale, &mut sources);
         let reading = reading.unwrap_or_else(|why| Self {

@@ -30,6 +30,12 @@ pub struct Ocloc {
     pub version: String,
 }
 
+pub struct Compiled {
+    pub log: Vec<u8>,
+    /// The kernels that need what the device lacks, each with its error.
+    pub left_out: Vec<(String, Error)>,
+}
+
 /// One run of the compiler, in a folder of its own, since it writes files for every command.
 struct Run {
     folder: tempfile::TempDir,
@@ -94,8 +100,14 @@ impl Ocloc {
 
     /// What the compiler says of a device, which is named as for its `-device`.
     pub fn profile(&self, device: &str) -> Result<Profile, String> {
-        let extensions = query(&self.path, &["query", "CL_DEVICE_EXTENSIONS", "-device", device])
-            .map_err(|_| format!("ocloc {} does not know that device; try tgllp, dg2, bmg or pvc, or see ocloc compile --help", self.version))?;
+        // For an unknown device it prints an error, and reports success.
+        let answer = query(&self.path, &["query", "CL_DEVICE_EXTENSIONS", "-device", device]);
+        let Some(extensions) = answer.ok().filter(|text| text.starts_with("cl_")) else {
+            let version = &self.version;
+            return Err(format!(
+                "ocloc {version} does not know that device; try tgllp, dg2, bmg or pvc, or see ocloc compile --help"
+            ));
+        };
         // It does not give these two. They changed with Ponte Vecchio and Xe2, which brought this extension.
         let (sizes, local_memory) = if extensions.contains("cl_intel_subgroup_2d_block_io") {
             ("16 32", 128 << 10)
@@ -110,15 +122,14 @@ impl Ocloc {
         ))
     }
 
-    /// Builds a module after the device's quirks, and checks the output. Gives the compiler's log,
-    /// and the kernels that were left out of the build, each with its error.
+    /// Builds a module after the device's quirks, and checks the output.
     pub fn verify(
         &self,
         (device, profile): (&str, &Profile),
         prepared: &Arc<Prepared>,
         settings: &Settings,
         timeout: Option<Duration>,
-    ) -> Result<(Vec<u8>, Vec<(String, Error)>)> {
+    ) -> Result<Compiled> {
         let planner = Planner { prepared, device: &profile.device, settings };
         let plan = planner.plan(Cut::Whole)?;
         let built = &plan.code(planner)?.adapted;
@@ -130,7 +141,7 @@ impl Ocloc {
         let log = outcome.map_err(|error| {
             error.amend(|found| explain::blame(found, &prepared.spirv, built, &kernels, &profile.device))
         })?;
-        Ok((log, plan.left_out().collect()))
+        Ok(Compiled { log, left_out: plan.left_out().collect() })
     }
 
     fn compile(
@@ -199,10 +210,10 @@ fn check(binary: &[u8], module: &Spirv<'_>) -> Result<Option<Diagnosis>> {
         // The driver refuses the binary for any such symbol, even one that no kernel is seen to reach.
         let is_broken = broken.contains(&name) || broken.is_empty() && !undefined.is_empty();
         match made.get(name) {
-            Some(&found) if found == declared && !is_broken => continue,
-            Some(&found) if found != declared => {
+            Some(&Some(found)) if found != declared => {
                 diagnosis.miscounted.push((name.to_owned(), declared, found))
             }
+            Some(_) if !is_broken => continue,
             _ => {}
         }
         diagnosis.missing.push(name.to_owned());
@@ -215,16 +226,21 @@ fn check(binary: &[u8], module: &Spirv<'_>) -> Result<Option<Diagnosis>> {
 }
 
 /// Reads the YAML that the compiler writes, which lists each kernel, and then each one's arguments.
-fn argument_counts(description: &str) -> HashMap<&str, usize> {
-    let (mut counts, mut part, mut kernel): (HashMap<&str, usize>, &str, &str) = Default::default();
+/// It does not list the arguments of a kernel with explicit SIMD.
+fn argument_counts(description: &str) -> HashMap<&str, Option<usize>> {
+    let (mut counts, mut part, mut kernel): (HashMap<&str, Option<usize>>, &str, &str) = Default::default();
     for line in description.lines() {
         if !line.starts_with(' ') {
             part = line;
         } else if let Some(name) = line.strip_prefix("  - name:") {
             kernel = name.trim().trim_matches(['\'', '"']);
-            counts.extend((part == "kernels:").then_some((kernel, 0)));
+            match part {
+                "kernels:" => _ = counts.insert(kernel, None),
+                "kernels_misc_info:" => _ = counts.entry(kernel).and_modify(|count| *count = Some(0)),
+                _ => {}
+            }
         } else if part == "kernels_misc_info:" && line.trim_start().starts_with("- index:") {
-            counts.entry(kernel).and_modify(|count| *count += 1);
+            counts.entry(kernel).and_modify(|count| *count = count.map(|so_far| so_far + 1));
         }
     }
     counts

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Profile;
 use crate::cl::DeviceInfo;
 use crate::error::Result;
-use crate::program::needs::{self, Need};
+use crate::program::needs::{self, EXPLICIT_SIMD, Need};
 use crate::program::outline::Cut;
 use crate::program::plan::{Plan, Planner};
 use crate::program::{Prepared, Settings, quirks};
@@ -39,7 +39,7 @@ impl Profile {
         settings.quirks.check(adapted, &device)?;
 
         let mut lacks: BTreeMap<(bool, String, bool), Vec<String>> = BTreeMap::new();
-        let kernels = prepared.spirv.kernels().iter().zip(needs::of_kernels(adapted));
+        let kernels = prepared.spirv.kernels().iter().zip(needs::of_kernels(adapted, &device));
         let local_memory = adapted.local_memory_above(device.local_memory);
         for (index, (kernel, needs)) in kernels.enumerate() {
             let unmet = needs.into_iter().filter(|need| !need.is_met_by(&device) && self.can_tell(need));
@@ -87,6 +87,8 @@ impl Profile {
 
 fn is_forgiven(need: &Need, device: &DeviceInfo) -> bool {
     match need {
+        // PoCL reports success for such a kernel, and leaves it out.
+        Need::SpirvExtension(name) if name == EXPLICIT_SIMD => false,
         // Drivers that turn SPIR-V back into LLVM's form take more of these than they list.
         Need::Version(..) | Need::SpirvExtension(_) => !quirks::is_strict(device),
         // Rusticl builds all that Mesa has code for, and the quirks refuse the rest.
@@ -103,6 +105,7 @@ fn lacking_subgroup_size(
     let wanted = plan.prepared.spirv.kernels()[kernel].subgroup_size()? as usize;
     if device.subgroup_sizes.is_empty()
         || device.subgroup_sizes.contains(&wanted)
+        || wanted == 1 && adapted.has_extension(EXPLICIT_SIMD)
         || matches!(plan.outline.local_warps.get(&kernel), Some(Ok(())))
     {
         return None;

@@ -1,6 +1,6 @@
 //! Tells drivers apart, and says what they take.
 
-use crate::cl::DeviceInfo;
+use crate::cl::{DeviceInfo, Feature};
 use crate::spirv::Spirv;
 use crate::spirv::passes::pass::Facts;
 
@@ -28,14 +28,19 @@ fn is_arm(device: &DeviceInfo) -> bool {
 }
 
 /// Mesa's driver for Mali, used directly or through Vulkan.
-pub(super) fn is_panfrost(device: &DeviceInfo) -> bool {
+fn is_panfrost(device: &DeviceInfo) -> bool {
     is_mali(device) && is_rusticl(device)
 }
 
-/// Whether a feature that the device does not report is really missing. Intel's drivers, PoCL and
-/// Mesa's other back ends build and run much that they do not report.
+pub(super) fn crashes_on_doubles(device: &DeviceInfo) -> bool {
+    let is_freedreno = is_rusticl(device) && device.vendor == "Qualcomm";
+    (is_panfrost(device) || is_freedreno) && !device.supports(Feature::Doubles)
+}
+
+/// Whether a feature that the device does not report is really missing. Intel's CPU runtime,
+/// PoCL and Mesa's other back ends build and run much that they do not report.
 pub(super) fn lacks_what_it_says(device: &DeviceInfo) -> bool {
-    is_panfrost(device) || is_strict(device) && !is_rusticl(device)
+    is_panfrost(device) || is_intel_gpu(device) || is_strict(device) && !is_rusticl(device)
 }
 
 /// Whether HIP's warp functions can be left to the driver's subgroups.

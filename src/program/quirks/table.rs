@@ -117,8 +117,8 @@ pub(super) static QUIRKS: &[Quirk] = &[
         }),
     },
     Quirk {
-        name: "panfrost-doubles",
-        drivers: Drivers("Panfrost", |device| is_panfrost(device) && !device.supports(Feature::Doubles)),
+        name: "mesa-doubles",
+        drivers: Drivers("Mesa for Mali and Adreno", crashes_on_doubles),
         reason: "its compiler crashes on doubles",
         rewrite: REFUSED,
         effect: Effect::RefuseModule(|module, _| {
@@ -127,7 +127,10 @@ pub(super) static QUIRKS: &[Quirk] = &[
     },
     Quirk {
         name: "unsupported-kernels",
-        drivers: Drivers("Panfrost, and all but Intel's, PoCL and Mesa's", lacks_what_it_says),
+        drivers: Drivers(
+            "all but Intel's CPU runtime, PoCL, and Mesa for other GPUs than Mali",
+            lacks_what_it_says,
+        ),
         reason: "one kernel that needs doubles, halves, 64-bit atomics or subgroups would fail its whole module",
         rewrite: "nothing in the others: a kernel that needs what the device lacks is left out, and refused at launch",
         effect: Effect::Policy(Policy::LeaveOutUnsupported),

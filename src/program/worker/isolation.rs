@@ -125,7 +125,13 @@ impl Builder {
         let program = driver_build::from_spirv(&context, &spirv, &job.options)?;
         let payload = program.payload(job.with_answers).map_err(|error| refused(error, Vec::new()))?;
         if job.tries_binary {
-            driver_build::from_payload(&context, &payload, Some(&Signature::of(&spirv)), &job.options)?;
+            driver_build::from_payload(
+                &context,
+                &payload,
+                Some(&Signature::of(&spirv)),
+                &job.options,
+                job.with_answers,
+            )?;
         }
         Ok(payload)
     }

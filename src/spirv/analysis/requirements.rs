@@ -48,6 +48,7 @@ const BY_TYPE: &[Capability] = &[
 
 /// What some code calls for: a bit for each of the capabilities above, and then these.
 pub type Marks = u64;
+pub const DOUBLE_VALUES: Marks = 1 << 59;
 const NO_WRAP: Marks = 1 << 60;
 const LINK_ONCE: Marks = 1 << 61;
 pub const COMPUTES_WITH_HALVES: Marks = 1 << 62;

@@ -2,7 +2,9 @@
 
 use rspirv::spirv::{Capability, Op};
 
-use super::requirements::{ATOMICS_64, COMPUTES_WITH_HALVES, Marks, marks_of, may_need_64_bit_atomics};
+use super::requirements::{
+    ATOMICS_64, COMPUTES_WITH_HALVES, DOUBLE_VALUES, Marks, marks_of, may_need_64_bit_atomics,
+};
 use super::uses::Uses;
 use crate::spirv::ir::Field::{Callee, Element, Target, Value, Width};
 use crate::spirv::ir::{Draft, Inst, function_id};
@@ -13,6 +15,7 @@ pub(crate) struct Usage {
     pub capabilities: Vec<u32>,
     pub extensions: Vec<String>,
     pub computes_with_halves: bool,
+    pub has_double_values: bool,
     pub has_64_bit_atomics: bool,
 }
 
@@ -32,6 +35,7 @@ impl Spirv<'_> {
             capabilities: self.index.capabilities.clone(),
             extensions: self.extensions().to_vec(),
             computes_with_halves: marks & COMPUTES_WITH_HALVES != 0,
+            has_double_values: marks & DOUBLE_VALUES != 0,
             has_64_bit_atomics: self.declares(Capability::Int64Atomics),
         }
     }
@@ -57,6 +61,7 @@ impl Draft {
             capabilities,
             extensions: extensions.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect(),
             computes_with_halves: marks & COMPUTES_WITH_HALVES != 0,
+            has_double_values: marks & DOUBLE_VALUES != 0,
             has_64_bit_atomics: marks & ATOMICS_64 != 0,
         }
     }
@@ -75,7 +80,7 @@ impl Draft {
     }
 
     fn own_marks(&self) -> HashMap<u32, Marks> {
-        let (mut halves, mut wide): (HashSet<u32>, HashSet<u32>) = Default::default();
+        let [mut halves, mut doubles, mut wide]: [HashSet<u32>; 3] = Default::default();
         let mut marks: HashMap<u32, Marks> = HashMap::default();
         for (owner, inst) in self.by_owner() {
             let has_type_in = |types: &HashSet<u32>| inst.ty.is_some_and(|ty| types.contains(&ty));
@@ -83,6 +88,9 @@ impl Draft {
             match inst.op() {
                 Op::TypeFloat if inst.get(Width) == 16 => halves.extend(inst.id),
                 Op::TypeVector if halves.contains(&inst.get(Element)) => halves.extend(inst.id),
+                Op::TypeFloat if inst.get(Width) == 64 => doubles.extend(inst.id),
+                Op::TypeVector if doubles.contains(&inst.get(Element)) => doubles.extend(inst.id),
+                _ if has_type_in(&doubles) => own |= DOUBLE_VALUES,
                 Op::TypeInt if inst.get(Width) == 64 => wide.extend(inst.id),
                 Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FConvert | Op::ExtInst
                     if has_type_in(&halves) =>

@@ -231,9 +231,9 @@ impl Pool<'_> {
             ocloc.verify((device, profile), prepared(&module)?, &pipeline(self.loader).settings, timeout)
         };
         match compile() {
-            Ok((log, left_out)) => {
-                build.log = String::from_utf8_lossy(&log).into_owned();
-                build.leave_out(left_out, args.optional_kernels, args.verbose);
+            Ok(compiled) => {
+                build.log = String::from_utf8_lossy(&compiled.log).into_owned();
+                build.leave_out(compiled.left_out, args.optional_kernels, args.verbose);
             }
             Err(error) => {
                 let is_ours = matches!(error.kind(), ErrorKind::NotInitialized | ErrorKind::NotSupported);
@@ -254,6 +254,12 @@ impl Pool<'_> {
                 status: Verdict::Unchecked,
                 error: Some(ErrorKind::NotInitialized.to_string()),
                 explanation: vec![escape(&why).into_owned()],
+                ..blank
+            },
+            Err(death) if job.builder.compiler.is_some() && String::from_utf8_lossy(&death.output).contains("export failed") => Build {
+                status: Verdict::Unchecked,
+                error: Some(ErrorKind::NotSupported.to_string()),
+                explanation: vec!["the stand-in for this GPU cannot take a module's constant data; check it on the device".to_owned()],
                 ..blank
             },
             Err(death) => {
