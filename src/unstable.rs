@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 pub use crate::loader::driver_argument::of_prepared as driver_arguments;
 pub use crate::loader::environment::log_level;
 pub use crate::loader::report::{Outcome, ProgramReport, RECORDING_FILE, REPORT_FILE, Report};
+pub use crate::loader::self_test::self_test;
 use crate::loader::{Device, Loader, LoaderBuilder, Module};
 
 pub mod cache {

@@ -8,6 +8,16 @@ export SPVLOAD_DRIVERS_DIR=$drivers
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
+# shows "TEXT|TEXT..." COMMAND...: runs a command, and looks for each text in what it prints.
+shows() {
+    local output text texts
+    output=$("${@:2}" 2>&1) || true
+    IFS='|' read -ra texts <<<"$1"
+    for text in "${texts[@]}"; do
+        [[ $output == *"$text"* ]] || die "${*:2} did not print \"$text\", but:"$'\n'"$output"
+    done
+}
+
 # Installs Debian packages as root, and names the missing ones otherwise.
 need_packages() {
     local package missing=()
@@ -155,11 +165,15 @@ install_panfrost() {
     write_icd panfrost libRusticlOpenCL.so.1
 }
 
+install_rust_for_arm() {
+    need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    need_conda rust-arm64 rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
+}
+
 # Cross-builds the workspace for aarch64, and sets $arm to the folder that has the result.
 build_for_arm() {
     local triple=aarch64-unknown-linux-gnu
-    need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-    need_conda rust-arm64 rust=1.94 "rust-std-$triple=1.94"
+    install_rust_for_arm
     # Without any optimisation, large modules take minutes under emulation.
     PATH=$drivers/rust-arm64/bin:$PATH CARGO_TARGET_DIR=$target/arm64 CARGO_PROFILE_DEV_OPT_LEVEL=1 \
         CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \

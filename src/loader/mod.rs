@@ -11,6 +11,7 @@ mod launch_config;
 mod module;
 mod registry;
 pub(crate) mod report;
+pub(crate) mod self_test;
 
 use std::fmt;
 use std::path::Path;

@@ -19,6 +19,7 @@ mod conventions;
 mod corpus;
 mod differential;
 mod docs;
+mod doctor;
 mod drivers;
 mod embedding;
 mod failures;

@@ -68,6 +68,13 @@ pub enum Command {
     Extract(ExtractArgs),
     /// List the OpenCL devices
     Devices(DevicesArgs),
+    /// Check that OpenCL, the layer, the cache and the compilers work here
+    #[command(after_help = "The exit status is 1 if a check failed, and otherwise 0.")]
+    Doctor {
+        /// Write one JSON document, for a bug report
+        #[arg(long)]
+        json: bool,
+    },
     /// Look at the cache, or clean it
     Cache {
         action: CacheAction,
@@ -83,6 +90,9 @@ pub enum Command {
     },
     /// Write a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder, for scripts/install
+    #[command(hide = true)]
+    ManualPages { folder: PathBuf },
     #[command(hide = true)]
     Worker { stage: Option<String> },
 }

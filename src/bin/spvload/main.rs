@@ -5,6 +5,7 @@ mod args;
 mod cache;
 mod compilers;
 mod devices;
+mod doctor;
 mod extract;
 mod inputs;
 mod inspect;
@@ -56,12 +57,17 @@ impl From<spvload::Error> for Fatal {
 }
 
 fn run(command: Command, out: &mut Output) -> Result<Status, Fatal> {
-    output::start_logging()?;
+    match output::start_logging() {
+        // It reports bad settings among its checks.
+        Err(_) if matches!(command, Command::Doctor { .. }) => {}
+        outcome => outcome?,
+    }
     match command {
         Command::Verify(args) => verify::run(&args, out),
         Command::Inspect(args) => Ok(inspect::run(&args, out)),
         Command::Extract(args) => extract::run(&args, out),
         Command::Devices(args) => devices::run(&args, out),
+        Command::Doctor { json } => Ok(doctor::run(json, out)),
         Command::Cache { action, json } => cache::run(action, json, out),
         Command::Quirks { json } => Ok(quirks::run(json, out)),
         Command::Completions { shell } => {
@@ -70,6 +76,12 @@ fn run(command: Command, out: &mut Output) -> Result<Status, Fatal> {
             out.line(String::from_utf8_lossy(&script));
             Ok(Status::Passed)
         }
+        Command::ManualPages { folder } => match clap_mangen::generate_to(Cli::command(), &folder) {
+            Ok(()) => Ok(Status::Passed),
+            Err(cause) => {
+                Err(Fatal(Status::BadInput, format!("{} cannot be written: {cause}", folder.display())))
+            }
+        },
         Command::Worker { stage } => worker::serve(stage.as_deref()),
     }
 }

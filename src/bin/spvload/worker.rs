@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -56,6 +56,8 @@ pub struct DeviceReport {
     pub takes_spirv: bool,
     pub spirv: Option<String>,
     pub features: Vec<String>,
+    /// What `hipMalloc` and the default allocator use.
+    pub memory: String,
     pub quirks: Vec<String>,
     /// Which of the request's selectors it matches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -69,7 +71,16 @@ pub struct Client {
 
 impl Client {
     pub fn new(flags: Flags, timeout: Duration) -> Self {
-        Self { flags, workers: Workers::new(worker::this_program(), Host::Command, timeout) }
+        Self::of_command(worker::this_program(), flags, timeout)
+    }
+
+    pub fn of_command(command: PathBuf, flags: Flags, timeout: Duration) -> Self {
+        Self { flags, workers: Workers::new(command, Host::Command, timeout) }
+    }
+
+    /// Fails unless the command starts, and is a worker of this release.
+    pub fn greet(&self) -> Result<(), String> {
+        self.workers.start_one().map_err(|cause| cause.to_string())
     }
 
     /// Its workers get these variables.
@@ -96,6 +107,16 @@ impl Client {
     pub fn profile(&self, device: usize) -> Result<String, String> {
         let answer = self.ask(Job::Profile { device }, self.workers.timeout);
         answer.unwrap_or_else(|death| Err(format!("the driver {}", death.how)))
+    }
+
+    pub fn library(&self) -> Option<String> {
+        self.ask(Job::Library, self.workers.timeout).ok()?.ok()?
+    }
+
+    /// Gives whether the test module is in the cache afterwards.
+    pub fn self_test(&self, device: usize) -> Result<bool, String> {
+        self.ask(Job::SelfTest { device }, self.workers.timeout)
+            .unwrap_or_else(|death| Err(summary_of(&death.into())))
     }
 
     pub fn unloadable_drivers(&self) -> Vec<Unloadable> {
@@ -192,6 +213,17 @@ impl Server {
         let answer = match job {
             Job::Build(job) => return Ok(self.builder.answer(&job, &modules.concat())),
             Job::UnloadableDrivers => json!(unloadable_drivers()),
+            Job::Library => {
+                let _ = self.loader(flags)?.devices();
+                json!(opencl_library())
+            }
+            Job::SelfTest { device } => {
+                let loader = self.loader(flags)?;
+                let cached = || loader.counters().disk_hits + loader.counters().disk_stores;
+                let before = cached();
+                spvload::unstable::self_test(loader, device_at(loader, device)?)?;
+                json!(cached() > before)
+            }
             Job::Profile { device } => {
                 json!(Profile::text_of(&driver_device(device_at(self.loader(flags)?, device)?).info))
             }
@@ -231,8 +263,32 @@ impl Server {
     }
 }
 
+/// The OpenCL library that this process has loaded. A driver's may be among its files too, so an ICD loader comes first.
+fn opencl_library() -> Option<String> {
+    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+    let files = || maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    let named = |start: &&str| {
+        files().find(|file| file.rsplit('/').next().is_some_and(|name| name.starts_with(start)))
+    };
+    ["libOpenCL", "libmali", "libGLES_mali", "libPVROCL"].iter().find_map(named).map(str::to_owned)
+}
+
 fn device_at(loader: &Loader, index: usize) -> spvload::Result<&Device> {
     loader.devices()?.get(index).ok_or_else(|| Error::new(ErrorKind::NoDevice, "the device has gone away"))
+}
+
+fn memory_of(device: &Device) -> &'static str {
+    if device.has(Feature::SystemSvm) {
+        "system SVM"
+    } else if device.has(Feature::FineGrainedSvm) {
+        "fine-grained SVM"
+    } else if device.has(Feature::Svm) {
+        "coarse-grained SVM"
+    } else if driver_device(device).info.has("cl_ext_buffer_device_address") {
+        "buffers with device addresses"
+    } else {
+        "plain buffers"
+    }
 }
 
 fn describe(device: &Device, selectors: &[String]) -> DeviceReport {
@@ -250,6 +306,7 @@ fn describe(device: &Device, selectors: &[String]) -> DeviceReport {
             .filter(|&&feature| device.has(feature))
             .map(Feature::to_string)
             .collect(),
+        memory: memory_of(device).to_owned(),
         quirks: Quirk::all()
             .iter()
             .filter(|quirk| quirk.is_default_for(device))

@@ -30,6 +30,7 @@ use crate::sync::lock;
 use process::Worker;
 
 /// A variable that is set in workers, so that a layer which they inherit stays out of the way.
+/// An empty value lets it act.
 pub const IN_WORKER: &str = "SPVLOAD_IN_WORKER";
 
 /// Whose workers they are.
@@ -103,6 +104,11 @@ impl Workers {
             log::log!(log::Level::iter().nth(level.saturating_sub(1)).unwrap_or(log::Level::Trace), "{text}");
         }
         Ok((outcome, blobs))
+    }
+
+    /// Starts one, and ends it again.
+    pub fn start_one(&self) -> io::Result<()> {
+        self.take().map(drop)
     }
 
     /// Ends the idle ones, which each hold a compiler's memory.

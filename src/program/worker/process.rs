@@ -72,8 +72,8 @@ impl Worker {
         let mut command = Command::new(program);
         command
             .args(stage.arguments())
-            .envs(environment.iter().cloned())
             .env(IN_WORKER, "1")
+            .envs(environment.iter().cloned())
             .stdin(OwnedFd::from(their_socket))
             .stdout(their_status)
             .stderr(their_output);

@@ -26,6 +26,11 @@ pub enum Job {
         selectors: Vec<String>,
     },
     UnloadableDrivers,
+    /// The file of the OpenCL library.
+    Library,
+    SelfTest {
+        device: usize,
+    },
     Profile {
         device: usize,
     },

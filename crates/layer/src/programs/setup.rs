@@ -17,7 +17,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn pipeline() -> Option<&'static Arc<Pipeline>> {
     static PIPELINE: OnceLock<Option<Arc<Pipeline>>> = OnceLock::new();
     let start = || {
-        if std::env::var_os(IN_WORKER).is_some() {
+        if std::env::var_os(IN_WORKER).is_some_and(|value| !value.is_empty()) {
             return None;
         }
         spvload_ffi::logging::start();

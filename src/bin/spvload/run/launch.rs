@@ -35,12 +35,12 @@ pub fn become_program(args: &RunArgs, parent: i32) -> Stop {
     (status, format!("{} cannot be started: {cause}", name_of(args)))
 }
 
-fn find_layer() -> Result<PathBuf, String> {
+pub fn find_layer() -> Result<PathBuf, String> {
     let command = env::current_exe().unwrap_or_default();
     let places = [command.with_file_name("../lib").join(LAYER), command.with_file_name(LAYER)];
     let Some(layer) = places.iter().find_map(|path| path.canonicalize().ok()) else {
         return Err(format!(
-            "{LAYER} is not in the lib folder beside this command; install both with scripts/install"
+            "{LAYER} is not in the lib folder beside this command; install both, from a package or with scripts/install"
         ));
     };
     if holds(&layer, b':') {

@@ -7,6 +7,8 @@ mod launch;
 mod outcome;
 mod signals;
 
+pub use launch::find_layer;
+
 use std::env;
 use std::ffi::OsString;
 use std::fs::File;
