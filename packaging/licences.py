@@ -7,9 +7,9 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 LICENCE_FILES = ("licen", "copying", "notice", "unlicense", "copyright")
-# For a crate that names this licence, and ships no text.
 APACHE = Path("/usr/share/common-licenses/Apache-2.0")
 
 
@@ -17,12 +17,22 @@ def cargo(*arguments: str) -> str:
     return subprocess.check_output(["cargo", *arguments, "--locked"], text=True)
 
 
-def texts_of(name: str, licence: str, folder: Path) -> list[str]:
-    files = (file for file in sorted(folder.iterdir()) if file.is_file())
+def texts_of(crate: dict[str, Any]) -> list[str]:
+    files = sorted(Path(crate["manifest_path"]).parent.iterdir())
     found = [file for file in files if file.name.lower().startswith(LICENCE_FILES)]
-    if not found and "Apache-2.0" not in licence:
-        sys.exit(f"{name} ships no text for its licence, {licence}; add one here")
-    return [file.read_text(errors="replace") for file in found or [APACHE]]
+    texts = [file.read_text(errors="replace") for file in found if file.is_file()]
+    return texts or [standard_text(crate)]
+
+
+def standard_text(crate: dict[str, Any]) -> str:
+    """For a crate that names its licence, and ships no text."""
+    if "Apache-2.0" in crate["license"]:
+        return APACHE.read_text()
+    if crate["license"] != "MIT":
+        sys.exit(f"{crate['name']} ships no text for {crate['license']}; add one here")
+    holders = ", ".join(crate["authors"]) or f"the authors of {crate['name']}"
+    ours = Path("LICENSE").read_text()
+    return f"Copyright (c) {holders}\n\n{ours[ours.index('Permission is') :]}"
 
 
 def main(target: str) -> None:
@@ -36,8 +46,7 @@ def main(target: str) -> None:
     for crate in json.loads(metadata)["packages"]:
         if crate["source"] and (crate["name"], f"v{crate['version']}") in linked:
             name = f"{crate['name']} {crate['version']} ({crate['license']})"
-            folder = Path(crate["manifest_path"]).parent
-            for text in texts_of(name, crate["license"], folder):
+            for text in texts_of(crate):
                 users.setdefault(text.strip(), []).append(name)
     for text, names in users.items():
         print("=" * 80, *names, "", text, "", sep="\n")

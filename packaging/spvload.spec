@@ -10,7 +10,7 @@ Recommends: ocl-icd
 # The files are ready as they are, and may be for another architecture.
 %global __os_install_post %{nil}
 %global _build_id_links none
-%global _binary_payload w6.xzdio
+%global _binary_payload w3.xzdio
 
 %description
 spvload builds SPIR-V and OpenCL C, proves that every kernel exists, and caches

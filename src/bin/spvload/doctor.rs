@@ -115,7 +115,11 @@ fn check_opencl(loader: &Loader, note: &mut dyn FnMut(&str, Finding)) -> Vec<Dev
         Err(why) => {
             note(
                 "OpenCL",
-                from_error(Verdict::Failed, &why, "install an ICD loader, such as ocl-icd, and a driver"),
+                trouble(
+                    Verdict::Failed,
+                    why,
+                    "install an ICD loader and a driver, or correct the variables that choose them; clinfo should list a device",
+                ),
             );
             return Vec::new();
         }
@@ -173,7 +177,9 @@ fn check_opencl(loader: &Loader, note: &mut dyn FnMut(&str, Finding)) -> Vec<Dev
 fn is_layer_reached_by(variable: &str, layer: &Path) -> std::io::Result<bool> {
     let reports = tempfile::NamedTempFile::new()?;
     let mut environment: BTreeMap<&str, OsString> =
-        [IN_WORKER, "OPENCL_LAYERS", "LD_PRELOAD"].map(|name| (name, OsString::new())).into();
+        [IN_WORKER, "OPENCL_LAYERS", "LD_PRELOAD", "SPVLOAD_CACHE_DIR"]
+            .map(|name| (name, OsString::new()))
+            .into();
     environment.extend([(variable, layer.into()), (REPORT_FILE, reports.path().into())]);
     let environment = environment.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     let client =
