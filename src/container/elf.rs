@@ -184,6 +184,11 @@ fn search_without_sections(search: &mut Search<'_>, file: Window<'_>) -> Result<
     }
     if from == 0 && search.scope == Scope::Shipped {
         embedded::search(search, file, 0)?;
+        if embedded::holds(file, &[b"__sycl_register_lib"])? {
+            return Err(Problem::Unchecked(
+                "it has no section table, so its compressed SYCL images are not found; check it before that is removed",
+            ));
+        }
     }
     Ok(())
 }

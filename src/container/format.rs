@@ -52,6 +52,8 @@ const MAGICS: &[(usize, &[u8], Format)] = &[
     (0, b"\x1F\x8B\x08", Format::Package(Package::Gzip)),
     (0, b"\xFD7zXZ\0", Format::Package(Package::Xz)),
     (0, ZSTD_MAGIC, Format::Package(Package::Zstd)),
+    // pzstd starts with a frame that decoders skip.
+    (0, b"\x50\x2A\x4D\x18", Format::Package(Package::Zstd)),
     (257, b"ustar", Format::Package(Package::Tar)),
     (0, b"\x04\x22\x4D\x18", Format::Package(Package::Lz4)),
     (0, b"\xED\xAB\xEE\xDB", Format::Package(Package::Rpm)),
@@ -81,7 +83,6 @@ const MAGICS: &[(usize, &[u8], Format)] = &[
     (0, b"xar!", Format::Closed("this is a macOS package, which is not opened; unpack it")),
     (0, b"LZIP\x01", Format::Closed("it is compressed with lzip, which is not read; decompress it")),
     (0, b"\x89LZO\0", Format::Closed("it is compressed with lzop, which is not read; decompress it")),
-    (0, b"\x5D\0\0\x80\0", Format::Closed("it is compressed with lzma, which is not read; decompress it")),
     (0, b"\x1F\x9D\x90", Format::Closed("it is compressed with compress, which is not read; decompress it")),
     (
         0,
@@ -100,6 +101,8 @@ impl Format {
             Some(Self::Bitcode)
         } else if has(0, b"\x7fELF") && (has(8, b"AI\x01") || has(8, b"AI\x02")) {
             Some(Self::Closed("this is an AppImage, which is not opened; unpack it with --appimage-extract"))
+        } else if has(0, b"\x5D\0\0") && (has(3, b"\x80\0") || has(5, &[0xFF; 8])) {
+            Some(Self::Closed("it is compressed with lzma, which is not read; decompress it"))
         } else {
             MAGICS.iter().find(|(offset, magic, _)| has(*offset, magic)).map(|&(.., format)| format)
         }

@@ -26,8 +26,12 @@ pub(super) fn unpack(code: Window<'_>, budget: &mut u64) -> Result<(Vec<u8>, u64
         |error: &dyn std::fmt::Display| damaged(format!("its image cannot be decompressed ({error})"));
     let (mut stream, mut bytes) = (BufReader::new(code.reader()), Vec::<u8>::new());
     let decoder = StreamingDecoder::new(&mut stream).map_err(|error| broken(&error))?;
-    decoder.take(MAX_MODULE_SIZE.min(*budget) + 1).read_to_end(&mut bytes).map_err(|error| broken(&error))?;
-    *budget = budget.checked_sub(bytes.len() as u64).ok_or(OVER_BUDGET)?;
+    let outcome = decoder.take(MAX_MODULE_SIZE.min(*budget) + 1).read_to_end(&mut bytes);
+    *budget = budget.saturating_sub(bytes.len() as u64);
+    outcome.map_err(|error| broken(&error))?;
+    if *budget == 0 {
+        return Err(OVER_BUDGET);
+    }
     if bytes.len() as u64 > MAX_MODULE_SIZE {
         return Err(MODULE_TOO_LARGE);
     }

@@ -3,13 +3,18 @@
 //! The file may be inside a compressed package, where each step back decompresses it again. So
 //! tables are read whole, and what they point to is fetched in the order of the file.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use super::elf::Section;
 use super::window::{Window, little_endian};
-use super::{Problem, Result};
+use super::{Problem, Result, damaged};
 
 const LARGEST_TABLE: u64 = 256 << 20;
+/// No program is loaded this high, and below it no sum of an address and a size overflows.
+const HIGHEST_ADDRESS: u64 = 1 << 62;
+/// In bytes of names and elements that are handed out. Damaged tables could give the same ones without end.
+const MOST_WORK: usize = 512 << 20;
 const RELOCATION_SIZE: usize = 24;
 
 pub(super) struct Memory<'a> {
@@ -20,6 +25,7 @@ pub(super) struct Memory<'a> {
     /// Where the dynamic linker writes a pointer into the file itself, and that pointer. It is sorted.
     relocations: Vec<(u64, u64)>,
     texts: HashMap<u64, String>,
+    work: Cell<usize>,
 }
 
 impl<'a> Memory<'a> {
@@ -28,6 +34,9 @@ impl<'a> Memory<'a> {
         let mut tables: Vec<(u64, Vec<u8>)> = Vec::new();
         let mut relocations: Vec<(u64, u64)> = Vec::new();
         for section in sections.iter().filter(|section| section.address != 0) {
+            if section.address > HIGHEST_ADDRESS {
+                return Err(damaged("a section of the ELF file has an impossible address"));
+            }
             let may_have_pointers =
                 section.is_writable || !is_position_independent && section.name.starts_with(b".rodata");
             if !may_have_pointers && !section.is_relocations {
@@ -50,7 +59,22 @@ impl<'a> Memory<'a> {
             }
         }
         relocations.sort_unstable();
-        Ok(Self { file, sections, tables, relocations, texts: HashMap::new() })
+        Ok(Self { file, sections, tables, relocations, texts: HashMap::new(), work: Cell::new(0) })
+    }
+
+    /// Counts some work, and says whether it is still within the limit.
+    fn may_do(&self, bytes: usize) -> bool {
+        self.work.set(self.work.get().saturating_add(bytes));
+        self.work.get() <= MOST_WORK
+    }
+
+    /// Past the limit, arrays and texts are empty. This then fails.
+    pub fn check_limit(&self) -> Result<()> {
+        if self.may_do(0) {
+            Ok(())
+        } else {
+            Err(Problem::OverLimit("its tables of SYCL images give over 512 MiB of names; split it"))
+        }
     }
 
     /// A number in one of the tables, or 0 outside them.
@@ -74,7 +98,12 @@ impl<'a> Memory<'a> {
         let (start, end) = (self.pointer(address), self.pointer(address + 8));
         let is_in_a_table =
             |(from, table): &(u64, Vec<u8>)| *from <= start && end <= from.saturating_add(table.len() as u64);
-        (start..if self.tables.iter().any(is_in_a_table) { end } else { start }).step_by(element_size)
+        (start..if self.tables.iter().any(is_in_a_table) && self.may_do(end.saturating_sub(start) as usize) {
+            end
+        } else {
+            start
+        })
+            .step_by(element_size)
     }
 
     /// The file from this address to the end of its section.
@@ -93,12 +122,15 @@ impl<'a> Memory<'a> {
         addresses.sort_unstable();
         addresses.dedup();
         for address in addresses {
-            self.texts.insert(address, self.at(address).text()?);
+            let text = self.at(address).text()?;
+            self.may_do(text.len());
+            self.check_limit()?;
+            self.texts.insert(address, text);
         }
         Ok(())
     }
 
     pub fn text(&self, address: u64) -> &str {
-        self.texts.get(&address).map_or("", String::as_str)
+        self.texts.get(&address).filter(|text| self.may_do(text.len())).map_or("", String::as_str)
     }
 }

@@ -7,6 +7,8 @@ use super::{Problem, Result, Search, damaged, image};
 pub(super) const MAGIC: &[u8] = b"\x10\xFF\x10\xAD";
 const ENTRY_SIZE: u64 = 40;
 const MOST_ENTRIES: u64 = 4096;
+const MOST_STRINGS: u64 = 64;
+const LONGEST_TARGET: u64 = 256;
 
 /// Reads the offload binaries that follow one another in `run`, which starts at `base` in its file.
 pub(super) fn search(search: &mut Search<'_>, run: Window<'_>, base: u64) -> Result<()> {
@@ -32,9 +34,14 @@ pub(super) fn search(search: &mut Search<'_>, run: Window<'_>, base: u64) -> Res
             return Err(damaged(format!("the offload binary claims {count} entries")));
         }
         let entries = binary.part(binary.number(16, 8)?, count * ENTRY_SIZE)?;
+        let mut image_bytes: u64 = 0;
         for entry in (0..count).map(|index| entries.from(index * ENTRY_SIZE)) {
             let (target, offset) = (target_of(binary, entry, pair_size)?, entry.number(24, 8)?);
             let code = binary.part(offset, entry.number(32, 8)?)?;
+            image_bytes += code.length;
+            if image_bytes > size {
+                return Err(damaged("the images of the offload binary overlap"));
+            }
             if target.starts_with("spir") && !target.contains("-amd-") {
                 image::report(search, code, base + start + offset, None);
             } else {
@@ -60,9 +67,10 @@ fn language_of(entry: Window<'_>) -> Result<&'static str> {
 
 fn target_of(binary: Window<'_>, entry: Window<'_>, pair_size: u64) -> Result<String> {
     let (pairs, count) = (binary.from(entry.number(8, 8)?), entry.number(16, 8)?);
-    for pair in (0..count.min(MOST_ENTRIES)).map(|index| pairs.from(index * pair_size)) {
-        if binary.from(pair.number(0, 8)?).text()? == "triple" {
-            return binary.from(pair.number(8, 8)?).text();
+    for pair in (0..count.min(MOST_STRINGS)).map(|index| pairs.from(index * pair_size)) {
+        if binary.from(pair.number(0, 8)?).head(7)? == b"triple\0" {
+            let value = binary.from(pair.number(8, 8)?);
+            return value.part(0, value.length.min(LONGEST_TARGET))?.text();
         }
     }
     Err(damaged("an entry of the offload binary names no target"))

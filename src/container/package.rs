@@ -17,7 +17,12 @@ pub(super) fn search(search: &mut Search<'_>, file: Window<'_>, kind: Package, d
     match kind {
         Package::Zip => search_zip(search, file, depth),
         Package::Tar => search_tar(search, file, depth),
-        Package::Rpm => search.file(rpm::payload(file)?, depth),
+        Package::Rpm => search.file(rpm::payload(file)?, depth).map_err(|problem| match problem {
+            Problem::Foreign(_) => {
+                Problem::Unchecked("its payload is in a form that is not read; unpack it with rpm2archive")
+            }
+            other => other,
+        }),
         Package::Cpio => rpm::search_cpio(search, file, depth),
         Package::Bzip2 => search_compressed(search, file, Codec::Bzip2, depth),
         Package::Lz4 => search_compressed(search, file, Codec::Lz4, depth),

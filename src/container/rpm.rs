@@ -38,6 +38,9 @@ pub(super) fn search_cpio(search: &mut Search<'_>, file: Window<'_>, depth: usiz
         let (mode, size, name_size) = (field(1)?, field(6)?, field(11)?);
         let name = file.part(start + CPIO_HEADER_SIZE, name_size)?.text()?;
         if name == "TRAILER!!!" {
+            // Another archive may follow, as in an initramfs.
+            let next = file.skip_zeros(start + CPIO_HEADER_SIZE + name_size)?;
+            next.into_iter().for_each(|next| search.member("", |search| search.file(file.from(next), depth)));
             return Ok(());
         }
         let content = (start + CPIO_HEADER_SIZE + name_size).next_multiple_of(4);

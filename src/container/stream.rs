@@ -121,7 +121,7 @@ fn decoder<'a>(source: Window<'a>, codec: Codec) -> Box<dyn Read + 'a> {
     }
 }
 
-/// The decoder reads nothing at the end of each frame, even if another follows.
+/// The decoder reports the end of its input at the end of each frame, even if another follows.
 struct Lz4Frames<R: Read>(lz4_flex::frame::FrameDecoder<R>);
 
 impl<R: BufRead> Read for Lz4Frames<R> {

@@ -1,12 +1,12 @@
 //! SYCL's images. They lie one after another in a section, each plain or compressed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::elf::Section;
 use super::format::ZSTD_MAGIC;
 use super::sycl_index::Descriptor;
 use super::window::Window;
-use super::{MAX_MODULE_SIZE, Problem, Result, Search, image};
+use super::{MAX_MODULE_SIZE, MAX_UNPACKED, Problem, Result, Search, damaged, image};
 use crate::spirv::Spirv;
 
 /// The images that export functions are held while the others are read.
@@ -27,6 +27,8 @@ struct Exporters<'a> {
     by_symbol: HashMap<&'a str, u64>,
     /// By address, each as it is in the file.
     images: HashMap<u64, (&'a Descriptor, Vec<u8>)>,
+    /// How much more may be unpacked. An image is unpacked again for each that links to it.
+    budget: u64,
 }
 
 impl<'a> Exporters<'a> {
@@ -52,25 +54,33 @@ impl<'a> Exporters<'a> {
                 }
             }
         }
-        Ok(Self { by_symbol, images })
+        Ok(Self { by_symbol, images, budget: MAX_UNPACKED })
     }
 
     /// An image that is damaged is left out here. It fails under its own name.
-    fn needed_by(&self, start: u64, descriptor: &Descriptor, budget: &mut u64) -> Vec<Vec<u8>> {
-        let (mut taken, mut libraries): (Vec<u64>, Vec<Vec<u8>>) = (vec![start], Vec::new());
+    fn needed_by(&mut self, start: u64, descriptor: &Descriptor) -> Result<Vec<Vec<u8>>> {
+        let (mut taken, mut libraries): (HashSet<u64>, Vec<Vec<u8>>) = ([start].into(), Vec::new());
         let mut wanted: Vec<&String> = descriptor.imports.iter().collect();
+        let budget_before = self.budget;
         while let Some(symbol) = wanted.pop() {
             let Some(exporter) =
-                self.by_symbol.get(symbol.as_str()).filter(|exporter| !taken.contains(exporter))
+                self.by_symbol.get(symbol.as_str()).filter(|&&exporter| taken.insert(exporter))
             else {
                 continue;
             };
             let (library, bytes) = &self.images[exporter];
-            taken.push(*exporter);
             wanted.extend(&library.imports);
-            libraries.extend(image::unpack(Window::whole(&bytes.as_slice()), budget).map(|(bytes, _)| bytes));
+            self.budget = self.budget.saturating_sub(bytes.len() as u64);
+            libraries.extend(
+                image::unpack(Window::whole(&bytes.as_slice()), &mut self.budget).map(|(bytes, _)| bytes),
+            );
+            if self.budget == 0 || budget_before - self.budget > MOST_LIBRARY_BYTES {
+                return Err(Problem::OverLimit(
+                    "the SYCL images that it links to are too large; split the file",
+                ));
+            }
         }
-        libraries
+        Ok(libraries)
     }
 }
 
@@ -81,42 +91,54 @@ pub(super) fn search(
     section: &Section,
     descriptors: &BTreeMap<u64, Descriptor>,
 ) -> Result<()> {
-    let exporters = Exporters::read(code, section.address, descriptors)?;
-    let mut next = code.skip_zeros(0)?;
-    while let Some(start) = next {
-        let (rest, offset, address) =
-            (code.from(start), section.offset + start, section.address.wrapping_add(start));
-        let following =
-            descriptors.range(address.saturating_add(1)..).next().map(|(following, _)| following - address);
+    let mut exporters = Exporters::read(code, section.address, descriptors)?;
+    let starts: Vec<u64> =
+        descriptors.keys().map(|address| address - section.address).chain([code.length]).collect();
+    search_undescribed(search, code.part(0, starts[0])?, section.offset)?;
+    for ((&address, descriptor), bounds) in descriptors.iter().zip(starts.windows(2)) {
         // An image ends where the next one starts, at the latest.
-        let room = rest.part(0, following.unwrap_or(rest.length))?;
-        let length = match descriptors.get(&address) {
-            Some(descriptor) => {
-                let sycl = Sycl {
-                    entries: descriptor.entries.clone(),
-                    aspects: descriptor.aspects.clone(),
-                    subgroup_size: descriptor.subgroup_size,
-                    wants_library_files: descriptor.wants_library_files,
-                    libraries: exporters.needed_by(address, descriptor, &mut search.budget),
-                };
-                image::report(search, room.part(0, descriptor.size.min(room.length))?, offset, Some(sycl))
-            }
-            None if room.head(4)? == ZSTD_MAGIC || is_one_empty_module(room) => {
-                image::report(search, room, offset, None)
-            }
-            None => {
-                if let Err(problem) = image::search_unknown(search, room, offset) {
-                    search.report_offset(offset, Err(problem));
-                }
-                None
-            }
+        let (room, offset) = (code.part(bounds[0], bounds[1] - bounds[0])?, section.offset + bounds[0]);
+        let image = room.part(0, descriptor.size.min(room.length))?;
+        let libraries = match image.skip_zeros(0)? {
+            None => Err(damaged("its image is blank")),
+            Some(_) => exporters.needed_by(address, descriptor),
         };
-        next = code.skip_zeros(start + length.unwrap_or(room.length))?;
+        let sycl = libraries.map(|libraries| Sycl {
+            entries: descriptor.entries.clone(),
+            aspects: descriptor.aspects.clone(),
+            subgroup_size: descriptor.subgroup_size,
+            wants_library_files: descriptor.wants_library_files,
+            libraries,
+        });
+        match sycl {
+            Err(problem) => search.report_offset(offset, Err(problem)),
+            Ok(sycl) => {
+                if let Some(length) = image::report(search, image, offset, Some(sycl)) {
+                    search_undescribed(search, room.from(length), offset + length)?;
+                }
+            }
+        }
     }
     Ok(())
 }
 
-/// The compiler leaves one for a file without kernels. A search by content would not find it.
+/// `code` is at this offset in its file. In a linked file it is mostly only padding.
+fn search_undescribed(search: &mut Search<'_>, code: Window<'_>, offset: u64) -> Result<()> {
+    let mut next = code.skip_zeros(0)?;
+    while let Some(start) = next {
+        let rest = code.from(start);
+        if rest.head(4)? != ZSTD_MAGIC && !is_one_empty_module(rest) {
+            let outcome = image::search_unknown(search, rest, offset + start);
+            outcome.unwrap_or_else(|problem| search.report_offset(offset + start, Err(problem)));
+            break;
+        }
+        let Some(length) = image::report(search, rest, offset + start, None) else { break };
+        next = code.skip_zeros(start + length)?;
+    }
+    Ok(())
+}
+
+/// The compiler leaves an empty module for a source file without kernels. A search by content would not find it.
 fn is_one_empty_module(code: Window<'_>) -> bool {
     const LARGEST: u64 = 1024;
     code.length <= LARGEST

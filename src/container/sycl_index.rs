@@ -38,7 +38,8 @@ pub(super) fn read(
     mut memory: Memory<'_>,
     images: &std::ops::Range<u64>,
 ) -> Result<BTreeMap<u64, Descriptor>> {
-    // Each is where a descriptor has its image's start. Its end, its entries and its sets follow.
+    // A descriptor is known by the address of its pointer to the image. Pointers to the image's end, and
+    // to the start and end of its entries and of its sets, follow that one.
     let mut found: Vec<u64> = Vec::new();
     for (start, table) in &memory.tables {
         for address in (start.next_multiple_of(8)..start.saturating_add(table.len() as u64)).step_by(8) {
@@ -85,7 +86,7 @@ fn describe(memory: &Memory<'_>, image: u64) -> Result<Descriptor> {
     let names = |set: &str| {
         properties(memory, image, set).into_iter().map(|property| name_of(property).to_owned()).collect()
     };
-    // It is a number's value, or the length of a list of bytes.
+    // This field has a number's value, or the length of a list of bytes.
     let value_of = |property: u64| memory.number(property + 24, 8);
     let has_value =
         |set: &str| properties(memory, image, set).into_iter().any(|property| value_of(property) != 0);
@@ -115,5 +116,5 @@ fn describe(memory: &Memory<'_>, image: u64) -> Result<Descriptor> {
             _ => {}
         }
     }
-    Ok(descriptor)
+    memory.check_limit().map(|()| descriptor)
 }

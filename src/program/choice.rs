@@ -12,9 +12,10 @@ use super::settings::BuildMode;
 use super::target::Target;
 use crate::error::Result;
 use crate::spirv::Spirv;
+use crate::spirv::conventions::Exposure;
 use crate::text::{display_name, escape};
 
-/// `auto` describes its parts for every caller, so that those which `verify` stores serve the layer too.
+/// These keep the names and types of their kernels' arguments, so those that `verify` stores serve the layer too.
 const AUTO_PARTS: Cut = Cut::Parts { are_described: true };
 
 /// What the caller does with the programs.
@@ -85,11 +86,13 @@ impl Pipeline {
 /// Takes whichever the disk cache has. If it has neither, only `auto` may build parts.
 fn whole_or_parts(planner: Planner<'_>, usage: Use, make: impl Fn(Plan) -> Programs) -> Result<Programs> {
     let mut recalled = [Cut::Whole, AUTO_PARTS].into_iter().filter_map(|cut| planner.recall(cut).map(&make));
-    if let Some(stored) = recalled.find(Programs::is_stored) {
+    if let Some(stored) =
+        recalled.find(|found| found.is_stored() && !(found.is_in_parts() && must_be_whole(&found.plan)))
+    {
         return Ok(stored);
     }
     let whole = make(planner.plan(Cut::Whole)?);
-    if !planner.may_be_in_parts() || whole.is_stored() || asks_for_debug_info(&whole.plan) {
+    if !planner.may_be_in_parts() || whole.is_stored() || must_be_whole(&whole.plan) {
         return Ok(whole);
     }
     let Some(parts) = planner.plan(AUTO_PARTS).ok().map(make).filter(Programs::is_in_parts) else {
@@ -105,7 +108,17 @@ fn whole_or_parts(planner: Planner<'_>, usage: Use, make: impl Fn(Plan) -> Progr
     Ok(if is_chosen { parts } else { whole })
 }
 
-/// Parts have none.
-fn asks_for_debug_info(plan: &Plan) -> bool {
-    plan.options.split_whitespace().any(|option| option == "-g")
+/// Whether the host could tell parts from the whole.
+fn must_be_whole(plan: &Plan) -> bool {
+    let Prepared { spirv, caller, conventions, .. } = &*plan.prepared;
+    let has_variables_at_stake = match caller {
+        // A `cl_program` that the host borrows would have copies of its own, unless they are in a table.
+        Caller::Loader => matches!(conventions.exposure, Exposure::None) && spirv.has_state(),
+        // The host may ask for one by name that no kernel uses, and so no part has.
+        Caller::Unchanged => {
+            spirv.extensions().iter().any(|name| name.starts_with("SPV_INTEL_global_variable"))
+        }
+    };
+    // Parts have no debug information.
+    has_variables_at_stake || plan.options.split_whitespace().any(|option| option == "-g")
 }

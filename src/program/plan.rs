@@ -144,7 +144,7 @@ impl Planner<'_> {
             prepared: prepared.clone(),
             outline,
             addressing: self.addressing(),
-            // With buffer addresses, to declare the arenas costs a tenth of each launch.
+            // Without SVM a launch must name the arenas to the driver, which costs a tenth of its time. These are spared that.
             kept_to_arguments: if settings.memory == MemoryOwner::Hip && !device.has_svm() {
                 prepared.spirv.kernels_kept_to_arguments()
             } else {

@@ -45,7 +45,7 @@ pub struct Programs {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Made {
     InParts,
-    /// There was no worker.
+    /// There was no worker, or `auto` gave the parts up.
     Whole,
 }
 
@@ -220,7 +220,7 @@ impl Programs {
             return self.get(Piece::Whole, purpose, Builder::Here).map(drop);
         }
         if self.is_in_parts() {
-            // Workers have stored the parts.
+            // The verdict has built every part.
             return Ok(());
         }
         if purpose == Purpose::WarmUp && count >= SLICES_FOR_WORKERS {
@@ -264,10 +264,18 @@ impl Programs {
         if !self.is_in_parts() {
             return Ok(Made::InParts);
         }
+        let settings = &self.pipeline.settings;
+        let was_asked_for = settings.mode == Some(BuildMode::Parallel);
+        let may_give_up = |error: &Error| {
+            if lacks_worker(error) {
+                return !settings.isolate;
+            }
+            // Unless an import explains it, the cutting or the worker may be what failed.
+            !was_asked_for && error.diagnosis().is_none_or(|found| found.unresolved.is_empty())
+        };
         let build = || match self.in_workers(|outcome| outcome) {
             Ok(()) => Ok(Made::InParts),
-            Err(error) if lacks_worker(&error) && !self.pipeline.settings.isolate => {
-                let was_asked_for = self.pipeline.settings.mode == Some(BuildMode::Parallel);
+            Err(error) if may_give_up(&error) => {
                 let level = if was_asked_for { log::Level::Warn } else { log::Level::Info };
                 log::log!(
                     level,
@@ -409,9 +417,7 @@ impl Programs {
             }
             settings.quirks.check(spirv, self.target.info())?;
             self.pipeline.count(&entry, || match stop {
-                Some(stop) => {
-                    entry.program_from(&settings.workers.build(&entry, spirv, settings.isolate, stop)?)
-                }
+                Some(stop) => entry.program_from(&settings.workers.build(&entry, spirv, settings, stop)?),
                 None => driver_build::from_spirv(&self.target.context, spirv, options),
             })
         })

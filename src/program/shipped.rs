@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 
+use rspirv::spirv::Capability;
+
+use super::needs::EXPLICIT_SIMD;
 use super::prepared;
 use super::quirks;
 use super::source::{NamedModule, refused};
@@ -10,9 +13,10 @@ use crate::container::Sycl;
 use crate::error::{Cause, Diagnosis, Error, Result};
 use crate::spirv::Spirv;
 
-/// SYCL's numbers for the aspects that a device of ours can be asked about.
-const ASPECTS: &[(u32, Feature)] = &[(5, Feature::Halves), (6, Feature::Doubles), (27, Feature::Atomics64)];
-const ESIMD: u32 = 49;
+/// SYCL's numbers for two of its aspects. The numbers of later ones differ between its releases.
+const HALVES: u32 = 5;
+const DOUBLES: u32 = 6;
+const ATOMICS_64: [u32; 2] = [27, 28];
 const OF_DEVICE_LIBRARY: &str = "__devicelib_";
 
 pub struct Shipped {
@@ -27,7 +31,8 @@ pub struct Shipped {
 /// What SYCL's runtime checks before it loads an image. Other modules have none.
 #[derive(Clone, Default)]
 pub struct Requirements {
-    aspects: Vec<u32>,
+    features: Vec<Feature>,
+    has_explicit_simd: bool,
     subgroup_size: Option<u32>,
     wants_library_files: bool,
 }
@@ -43,16 +48,31 @@ impl Shipped {
         let Some(Sycl { entries, aspects, subgroup_size, wants_library_files, libraries }) = sycl else {
             return Ok(spirv.into());
         };
+        let features = [
+            (Feature::Halves, aspects.contains(&HALVES)),
+            (Feature::Doubles, aspects.contains(&DOUBLES)),
+            (
+                Feature::Atomics64,
+                ATOMICS_64.iter().any(|aspect| aspects.contains(aspect))
+                    && spirv.declares(Capability::Int64Atomics),
+            ),
+        ];
+        let has_explicit_simd = spirv.has_extension(EXPLICIT_SIMD);
+        let requirements = Requirements {
+            features: features
+                .into_iter()
+                .filter_map(|(feature, is_required)| is_required.then_some(feature))
+                .collect(),
+            has_explicit_simd,
+            // Explicit SIMD asks for subgroups of 1, which no device lists.
+            subgroup_size: subgroup_size.filter(|_| !has_explicit_simd),
+            wants_library_files,
+        };
         let named = |bytes: Vec<u8>| {
             Ok(("another of its file's images".to_owned(), Spirv::parse(bytes).map_err(refused)?))
         };
         let libraries = libraries.into_iter().map(named).collect::<Result<_>>()?;
-        Ok(Self {
-            spirv,
-            libraries,
-            requirements: Requirements { aspects, subgroup_size, wants_library_files },
-            entries,
-        })
+        Ok(Self { spirv, libraries, requirements, entries })
     }
 
     /// The module as its runtime hands it to a driver. Fails if it lacks a kernel that the host code asks for.
@@ -75,7 +95,7 @@ impl Shipped {
 
 impl Requirements {
     pub fn is_empty(&self) -> bool {
-        self.aspects.is_empty() && self.subgroup_size.is_none()
+        self.features.is_empty() && !self.has_explicit_simd && self.subgroup_size.is_none()
     }
 
     /// Whether the runtime defines this import, from files of its own.
@@ -85,16 +105,12 @@ impl Requirements {
 
     /// What keeps the runtime from loading the image on this device.
     pub fn unmet_by(&self, device: &DeviceInfo) -> Vec<String> {
-        let lacking = ASPECTS
-            .iter()
-            .filter(|(aspect, feature)| self.aspects.contains(aspect) && !device.supports(*feature));
-        let mut unmet: Vec<String> = lacking.map(|(_, feature)| feature.to_string()).collect();
-        // ESIMD asks for subgroups of 1, which no device lists.
-        let is_esimd = self.aspects.contains(&ESIMD) || self.subgroup_size == Some(1);
-        if is_esimd && !quirks::is_intel_gpu(device) {
+        let lacking = self.features.iter().filter(|&&feature| !device.supports(feature));
+        let mut unmet: Vec<String> = lacking.map(Feature::to_string).collect();
+        if self.has_explicit_simd && !quirks::is_intel_gpu(device) {
             unmet.push("Intel's explicit SIMD".to_owned());
         }
-        if let Some(size) = self.subgroup_size.filter(|_| !is_esimd) {
+        if let Some(size) = self.subgroup_size {
             let sizes = &device.subgroup_sizes;
             if !device.subgroups || !sizes.is_empty() && !sizes.contains(&(size as usize)) {
                 unmet.push(format!("subgroups of {size}"));

@@ -374,6 +374,8 @@ fn on_intel_run_builds_parts_unless_the_program_may_ask_for_the_binary() {
     assert_eq!(entries_after("run -- host build large.spv", " 1 build,"), 1);
     let counted = format!("run -- {} large.spv", counting.display());
     assert!(entries_after(&counted, " 0 cache hits") > 4);
+    ran(&sandbox, "run --record app.tar -- host build large.spv");
+    assert_eq!(entries_after("\"$SPVLOAD\" verify app.tar && run -- host build large.spv", " 0 builds"), 1);
     // The parts that `verify` stores serve the layer.
     assert!(entries_after(&format!("\"$SPVLOAD\" verify large.spv && {counted}"), " 0 builds") > 4);
 }

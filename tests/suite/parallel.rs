@@ -138,6 +138,24 @@ fn on_intel_auto_builds_parts_only_where_they_pay_and_takes_what_the_cache_has()
 }
 
 #[test]
+fn on_intel_auto_builds_whole_if_the_driver_cannot_load_the_parts() {
+    on_intel("crash-binary", |rig| {
+        counts(rig, auto(4), large(7));
+        assert_eq!(layer::count("clCreateProgramWithIL"), 1);
+    });
+}
+
+#[test]
+fn on_intel_auto_keeps_variables_that_are_not_exposed_in_one_program() {
+    on_intel("", |rig| {
+        let rig = rig.with(auto(4));
+        let stateful = std::fs::read(crate::support::fixture("state")).unwrap();
+        rig.loader.load(Source::bytes(large(7)).link(stateful)).unwrap().build(&rig.device).unwrap();
+        assert_eq!(rig.loader.counters().builds, 1);
+    });
+}
+
+#[test]
 fn auto_builds_whole_where_each_part_would_compile_the_same_large_function() {
     let module = |control: &str| {
         let each = |count: usize, text: &dyn Fn(usize) -> String| (0..count).map(text).collect::<String>();

@@ -111,16 +111,17 @@ fn every_image_is_found_whether_plain_compressed_or_empty() {
 #[test]
 fn a_damaged_image_or_a_missing_kernel_fails_and_hides_no_other() {
     let sandbox = with_modules("none");
-    sandbox.shell("head -c 200 broken.spv.zst >cut.zst").exits(0);
+    sandbox.shell("head -c 200 broken.spv.zst >cut.zst; head -c 200 /dev/zero >blank").exits(0);
     for version in [2, 3] {
         let images = [
             Image { file: "cut.zst", ..Image::default() },
             Image { file: "basic.spv", entries: &["fill", "lost"], ..Image::default() },
             Image { file: "basic.spv", entries: &["fill", "saxpy"], ..Image::default() },
+            Image { file: "blank", ..Image::default() },
         ];
         link(&sandbox, &images, version, "-shared");
         let report = sandbox.spvload("verify --static --json k.so").exits(1).json();
-        assert_eq!(statuses(&report), ["failed", "failed", "unchecked"]);
+        assert_eq!(statuses(&report), ["failed", "failed", "unchecked", "failed"]);
         assert_has(&report["modules"][0]["explanation"], "cannot be decompressed");
         assert_has(&report["modules"][1]["explanation"], "lost is missing");
     }
@@ -169,8 +170,37 @@ fn an_image_that_the_runtime_would_not_load_is_optional() {
     sandbox.spvload("verify --target mali-g52 k.so").exits(1);
 
     // No test driver has explicit SIMD, so a real device skips this one.
-    link(&sandbox, &[Image { file: "broken.spv", aspects: &[49], ..Image::default() }], 3, "-shared");
+    sandbox.write("simd.spv", assembly("OpExtension \"SPV_INTEL_vector_compute\"", ""));
+    link(&sandbox, &[Image { file: "simd.spv", ..Image::default() }], 3, "-shared");
     sandbox.spvload("verify --junit report.xml k.so").exits(0).says("1 optional");
     assert_has(std::fs::read_to_string(sandbox.path("report.xml")).unwrap(), "skipped=\"1\"");
     assert_eq!(sandbox.programs_made(), (0, 0));
+}
+
+#[test]
+fn no_damage_to_the_tables_makes_it_panic_or_hang() {
+    let sandbox = with_modules("none");
+    let user = Image {
+        file: "broken.spv.zst",
+        entries: &["k_ok"],
+        imports: &["_Z4dampf"],
+        aspects: &[6],
+        ..Image::default()
+    };
+    link(
+        &sandbox,
+        &[user, Image { file: "library.spv.zst", exports: &["_Z4dampf"], ..Image::default() }],
+        3,
+        "-shared -s -z noseparate-code -z max-page-size=16",
+    );
+    let sound = std::fs::read(sandbox.path("k.so")).unwrap();
+    for at in (0..sound.len() - 8).step_by(8) {
+        for value in [u64::MAX, u64::MAX - 40, 1 << 61, 0] {
+            let mut damaged = sound.clone();
+            damaged[at..at + 8].copy_from_slice(&value.to_le_bytes());
+            let mut is_reported = false;
+            spvload::unstable::survey(spvload::Source::bytes(damaged), |_, _| is_reported = true);
+            assert!(is_reported);
+        }
+    }
 }

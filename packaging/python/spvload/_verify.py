@@ -72,7 +72,10 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"{len(self.failed)} of {len(self.modules)} modules failed"]
-        for module in self.failed:
+        for module in self.modules:
+            has_error = any(build.error for build in module.devices)
+            if module.known or not (module.status == "failed" or has_error):
+                continue
             lines += [module.source, *(f"  {line}" for line in module.explanation)]
             for build in module.devices:
                 lines += [f"  {build.name}: {line}" for line in build.explanation]
@@ -94,13 +97,13 @@ def verify(
     device: str | Iterable[str] = (),
     expect: str | Iterable[str] = (),
     baseline: _Path | None = None,
-    flags: Iterable[str] = (),
+    flags: str | Iterable[str] = (),
 ) -> Report:
     """Runs `spvload verify`. Each argument is the flag of that name, and `flags` are any others.
 
     A module that fails is in the report. Only a wrong argument or setting raises `Error`.
     """
-    command = [str(installed("bin", "spvload")), "verify", "--json", *flags]
+    command = [str(installed("bin", "spvload")), "verify", "--json", *_texts(flags)]
     command += ["--static"] * static + ["--strict"] * strict
     for flag, values in [
         ("target", target),

@@ -108,7 +108,8 @@ impl Ocloc {
                 "ocloc {version} does not know that device; try tgllp, dg2, bmg or pvc, or see ocloc compile --help"
             ));
         };
-        // It does not give these two. They changed with Ponte Vecchio and Xe2, which brought this extension.
+        // ocloc gives neither the subgroup sizes nor the local memory. Both changed with
+        // Ponte Vecchio and Xe2, which brought this extension.
         let (sizes, local_memory) = if extensions.contains("cl_intel_subgroup_2d_block_io") {
             ("16 32", 128 << 10)
         } else {

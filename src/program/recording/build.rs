@@ -51,6 +51,9 @@ pub struct Recorded {
     pub step: Step,
     /// How long it took, so that the longest can be replayed first.
     pub seconds: f64,
+    /// Whether the program may ask for the binary, so that a replay must not build it in parts.
+    #[serde(default)]
+    pub whole: bool,
     #[serde(skip)]
     pub files: BTreeMap<String, Arc<[u8]>>,
 }
@@ -96,20 +99,25 @@ impl Recorded {
     pub fn of_spirv(modules: &[Arc<Spirv<'static>>], options: &str) -> Self {
         let mut files = BTreeMap::new();
         let modules = modules.iter().map(|module| keep(&mut files, module.bytes(), "spv")).collect();
-        Self { step: Step::Spirv { modules, options: options.to_owned() }, seconds: 0.0, files }
+        Self { step: Step::Spirv { modules, options: options.to_owned() }, seconds: 0.0, whole: false, files }
     }
 
     /// Without a reading, it counts on the headers that are on disk when it is replayed.
     pub fn of_build(source: &OpenClC, reading: Option<&Reading>) -> Self {
         let mut files = BTreeMap::new();
-        Self { step: Step::Build { unit: Unit::new(source, reading, &mut files) }, seconds: 0.0, files }
+        Self {
+            step: Step::Build { unit: Unit::new(source, reading, &mut files) },
+            seconds: 0.0,
+            whole: false,
+            files,
+        }
     }
 
     pub fn of_link(objects: &[(&OpenClC, &Reading)], options: Option<&CStr>) -> Self {
         let mut files = BTreeMap::new();
         let units =
             objects.iter().map(|(source, reading)| Unit::new(source, Some(reading), &mut files)).collect();
-        Self { step: Step::Link { units, options: text_of(options) }, seconds: 0.0, files }
+        Self { step: Step::Link { units, options: text_of(options) }, seconds: 0.0, whole: false, files }
     }
 
     /// SPIR-V has none.

@@ -84,7 +84,7 @@ impl Pipeline {
                         modules: &build.modules()?,
                         options: Some(options),
                         kept: &[],
-                        may_want_binary: || false,
+                        may_want_binary: if build.whole { || true } else { || false },
                     },
                     &mut call,
                 ))

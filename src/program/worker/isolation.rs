@@ -12,6 +12,7 @@ use crate::cl;
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
 use crate::program::driver_build::{self, refused};
 use crate::program::entry::Entry;
+use crate::program::settings::{BuildMode, Settings};
 use crate::program::signature::Signature;
 use crate::program::target::description;
 use crate::spirv::Spirv;
@@ -39,14 +40,14 @@ impl Workers {
         &self,
         entry: &Entry<'_>,
         spirv: &Spirv<'_>,
-        is_isolated: bool,
+        settings: &Settings,
         stop: &AtomicBool,
     ) -> Result<Vec<u8>> {
         let job = BuildJob {
             device: description(entry.target.info()).finish().0,
             options: entry.options.to_owned(),
             with_answers: entry.has_answers(),
-            tries_binary: is_isolated,
+            tries_binary: settings.isolate || settings.mode == Some(BuildMode::Auto),
         };
         let (request, patience) =
             ((Flags::default(), Job::Build(job)), Patience { timeout: self.timeout, stop: Some(stop) });
@@ -57,7 +58,7 @@ impl Workers {
                 return Err(unavailable("its build was given up, since another part failed"));
             }
             Err(Trouble::Unusable(cause)) => {
-                let or_else = if is_isolated { ", or turn SPVLOAD_ISOLATE off" } else { "" };
+                let or_else = if settings.isolate { ", or turn SPVLOAD_ISOLATE off" } else { "" };
                 let advice = format!("install the spvload command of this release on PATH{or_else}");
                 let command = self.command.display();
                 return Err(unavailable(format_args!(

@@ -152,7 +152,7 @@ pub unsafe fn clBuildProgram(
     if let Some((source, reading)) = &opencl_c {
         setup::record(start, || Recorded::of_build(source, Some(reading)));
     } else if let Some((module, _)) = module {
-        setup::record(start, || Recorded::of_spirv(&[module], &call.options().to_string_lossy()));
+        setup::record_spirv(start, &[module], &call.options().to_string_lossy());
     }
     // SAFETY: as above.
     unsafe { call_back(notify, user, front, status) };

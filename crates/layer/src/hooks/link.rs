@@ -217,7 +217,7 @@ pub unsafe fn clLinkProgram(
     };
     let (stage, linked, status) = conclude(answer, call.clone(), own, CL_LINK_PROGRAM_FAILURE, start);
     if let Some(options) = &options {
-        setup::record(start, || Recorded::of_spirv(&modules, options));
+        setup::record_spirv(start, &modules, options);
     } else if readings.len() == inputs.len() {
         setup::record(start, || Recorded::of_link(&readings, call.options.as_deref()));
     }

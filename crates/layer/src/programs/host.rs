@@ -22,7 +22,7 @@ pub fn may_want_binary() -> bool {
     let code = maps.lines().filter(|line| line.contains(" r-xp "));
     let files: BTreeSet<&str> = code.filter_map(|line| Some(&line[line.find('/')?..])).collect();
     let builders: Vec<bool> = files.into_iter().filter_map(|file| keeps_binaries(Path::new(file))).collect();
-    // With none, the host looks OpenCL's functions up by name, and could use any.
+    // If no library imports them, the host looks OpenCL's functions up by name, and could use any.
     let may_want = HAS_ASKED.load(Relaxed) || builders.is_empty() || builders.contains(&true);
     if may_want {
         log::info!(

@@ -3,11 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
+use spvload::spirv::Spirv;
 use spvload::unstable::cache::Provenance;
 use spvload::unstable::program::recording::{Recorded, file::Writer};
 use spvload::unstable::program::worker::IN_WORKER;
-use spvload::unstable::program::{Account, Caching, MemoryOwner, Pipeline};
+use spvload::unstable::program::{Account, Caching, MemoryOwner, Pipeline, is_worth_cutting};
 use spvload::unstable::{self, Outcome, ProgramReport, Report};
+
+use super::host::may_want_binary;
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -49,6 +52,14 @@ pub fn record(start: Instant, build: impl FnOnce() -> Recorded) {
             path.display()
         );
     }
+}
+
+/// [`record`] for SPIR-V.
+pub fn record_spirv(start: Instant, modules: &[Arc<Spirv<'static>>], options: &str) {
+    record(start, || {
+        let whole = modules.iter().any(|module| is_worth_cutting(module)) && may_want_binary();
+        Recorded { whole, ..Recorded::of_spirv(modules, options) }
+    });
 }
 
 /// How a build or a link ended.

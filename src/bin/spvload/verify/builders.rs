@@ -43,7 +43,7 @@ impl Builder {
         profile.map_or_else(Vec::new, |profile| requirements.unmet_by(&profile.device))
     }
 
-    /// A device that takes none gets SPIR-V only if the user has named it.
+    /// A device that takes no SPIR-V is still given it if the user has named it.
     pub fn wants_spirv(&self) -> bool {
         !matches!(&self.means, Means::Driver(_, device) if !device.takes_spirv && device.matches.is_empty())
     }

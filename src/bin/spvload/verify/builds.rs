@@ -38,8 +38,8 @@ struct Job<'a> {
     source: String,
     work: Arc<Work>,
     builder: &'a Builder,
-    /// Under `auto`, it may be built in parts only if this is set.
-    is_most_of_the_work: bool,
+    /// How many cores it gets under `auto`.
+    share: usize,
 }
 
 /// Holds back the builds that would keep one core busy after the others have finished. Those gain by
@@ -62,6 +62,7 @@ impl<'a> Heaviest<'a> {
         self.bytes_found += job.bytes();
         let is_light = |job: &mut Job<'_>| job.bytes() * jobs <= self.bytes_found;
         let may_gain = job.builder.may_gain_from_parts()
+            && job.work.recorded.as_ref().is_none_or(|build| !build.whole)
             && job.work.module.as_ref().is_some_and(|module| gains_from_parts(module, jobs));
         let mut ready: Vec<Job<'a>> = Vec::new();
         if may_gain {
@@ -110,13 +111,7 @@ impl Pool<'_> {
                         threads.push(scope.spawn(move || self.work(receiver, progress)));
                     }
                     progress.inc_length(1);
-                    let job = Job {
-                        index,
-                        source: source.clone(),
-                        work: work.clone(),
-                        builder,
-                        is_most_of_the_work: false,
-                    };
+                    let job = Job { index, source: source.clone(), work: work.clone(), builder, share: 1 };
                     let ready = if self.loader.build_mode() == BuildMode::Auto {
                         heaviest.add(job, jobs)
                     } else {
@@ -125,10 +120,8 @@ impl Pool<'_> {
                     ready.into_iter().for_each(|job| _ = sender.send(job));
                 }
             });
-            heaviest
-                .held
-                .into_iter()
-                .for_each(|job| _ = sender.send(Job { is_most_of_the_work: true, ..job }));
+            let share = jobs / heaviest.held.len().max(1);
+            heaviest.held.into_iter().for_each(|job| _ = sender.send(Job { share, ..job }));
             drop(sender);
             let join = |thread: std::thread::ScopedJoinHandle<'_, _>| {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -171,12 +164,11 @@ impl Pool<'_> {
     fn ask(
         &self,
         (client, device): (&Client, usize),
-        Job { source, work, is_most_of_the_work, .. }: &Job<'_>,
+        Job { source, work, share, .. }: &Job<'_>,
         progress: Progress<'_>,
     ) -> Result<Result<Build, String>, Death> {
         let (optional_kernels, verbose) = (self.args.optional_kernels, self.args.verbose);
-        let jobs = (self.loader.build_mode() == BuildMode::Auto && !is_most_of_the_work)
-            .then_some(NonZeroUsize::MIN);
+        let jobs = NonZeroUsize::new(*share).filter(|_| self.loader.build_mode() == BuildMode::Auto);
         if let Some(build) = &work.recorded {
             let scratch = match tempfile::tempdir() {
                 Ok(scratch) => scratch,
@@ -207,11 +199,21 @@ impl Pool<'_> {
     fn build(&self, job: &Job<'_>, progress: Progress<'_>) -> Build {
         let Builder { index, name, compiler, means, .. } = job.builder;
         let lacking = job.builder.lacks(&job.work.requirements);
-        let build = match means {
+        let mut build = match means {
             _ if !lacking.is_empty() => Build::not_loaded(*index, name, lacking),
             Means::Driver(client, device) => self.on_driver((client, device.index), job, progress),
             Means::Ocloc(ocloc, device) => self.with_ocloc(ocloc, device, job),
         };
+        let needs_runtime = |module: &Spirv<'_>| {
+            module.unresolved().iter().any(|import| job.work.requirements.is_supplied(import.symbol()))
+        };
+        if build.status == Verdict::Failed
+            && self.libraries.is_empty()
+            && job.work.module.as_ref().is_some_and(needs_runtime)
+        {
+            build.status = Verdict::Unchecked;
+            build.explanation = vec!["it needs files of SYCL's device library; give the runtime's libsycl-fallback-*.spv with --link".to_owned()];
+        }
         Build { index: *index, name: name.clone(), compiler: compiler.clone(), ..build }
     }
 
