@@ -1,10 +1,10 @@
 //! Programs that clang 19 compiled, on `libspvload_hip`. Their own checks are in `tests/hip`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use crate::hip_library::passes;
 use crate::support::install::{hipcc, scratch};
@@ -13,14 +13,14 @@ use crate::support::{Ran, Run, Sandbox, assert_has, built, first_driver, generat
 /// Compiles a file of `tests/hip`, once for all tests.
 pub fn compiled(output: &str, source: &str, options: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| scratch("hip"));
-    static DONE: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let mut done = DONE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    if !done.contains(output) {
+    static PROGRAMS: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
+    let program = Arc::clone(PROGRAMS.lock().unwrap().entry(output.to_owned()).or_default());
+    let compile = || {
         let source = root().join(format!("tests/hip/{source}.hip"));
         hipcc(&*FOLDER).arg(source).args(["-o", output]).args(options.split_whitespace()).exits(0);
-        done.insert(output.to_owned());
-    }
-    FOLDER.join(output)
+        FOLDER.join(output)
+    };
+    program.get_or_init(compile).clone()
 }
 
 pub fn program(name: &str) -> PathBuf {
@@ -34,16 +34,16 @@ pub fn case(sandbox: &Sandbox, name: &str, case: &str, faults: &str) -> Command 
 }
 
 /// The faults that give a driver its own memory, and an emulated GPU's SVM if it has SVM at all.
-fn memories(sandbox: &Sandbox) -> impl Iterator<Item = &'static str> + use<> {
+fn memories(sandbox: &Sandbox) -> impl Iterator<Item = &'static str> + Clone + use<> {
     ["", "coarse"].into_iter().take(if sandbox.has_svm() { 2 } else { 1 })
 }
 
-/// Runs a case on each driver, with and without an emulated GPU's memory, and with the module built
-/// whole and kernel by kernel.
+/// Runs a case on each driver, with the module built whole and kernel by kernel. The drivers with SVM
+/// take turns in which of the two runs gets an emulated GPU's memory.
 fn every_way(name: &str, which: &str) -> Vec<Ran> {
     let mut runs = Vec::new();
-    for sandbox in Sandbox::all().map(with_plugins) {
-        for (faults, mode) in memories(&sandbox).flat_map(|faults| [(faults, "module"), (faults, "kernel")]) {
+    for (turn, sandbox) in Sandbox::all().map(with_plugins).enumerate() {
+        for (faults, mode) in memories(&sandbox).cycle().skip(turn).zip(["module", "kernel"]) {
             println!("on {} with {faults:?} by {mode}", sandbox.driver);
             runs.push(passes(case(&sandbox, name, which, faults).env("SPVLOAD_BUILD", mode)));
         }

@@ -78,6 +78,8 @@ fn a_worker_that_is_killed_from_outside_is_tried_again_a_few_times() {
     let trace = std::env::var("SPVLOAD_CACHE_DIR").map(|cache| format!("{cache}-trace")).unwrap_or_default();
     with_worker_faults("hang=k", |rig| {
         unsafe { std::env::set_var("SPVFAULT", format!("hang=k,trace={trace}")) };
+        // Under `nohup` the workers would inherit an ignored SIGHUP.
+        unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
         let build_and_kill = |module: &spvload::Module, signal: i32| {
             let _ = std::fs::remove_file(&trace);
             std::thread::scope(|scope| {

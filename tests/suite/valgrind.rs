@@ -24,6 +24,9 @@ fn the_c_library_is_clean() {
 #[ignore = "needs valgrind, clang 19 and llvm-spirv"]
 fn the_hip_library_is_clean() {
     let sandbox = hip::with_plugins(Sandbox::new("intel"));
-    is_clean(&sandbox, &hip::program("modules"), "everything");
-    is_clean(&sandbox, &hip::program("runtime"), "memory_and_faults");
+    for (program, case) in [("modules", "everything"), ("runtime", "memory_and_faults")] {
+        // The driver's compiler is very slow under valgrind, and the C library's test covers a build.
+        hip::case(&sandbox, program, case, "").exits(0);
+        is_clean(&sandbox, &hip::program(program), case);
+    }
 }
