@@ -8,7 +8,7 @@ use fastrand::Rng;
 use spvload::{Arg, BuildMode, Launch, Loader, LoaderBuilder, Quirk, Source};
 
 use crate::support::compile::{TRANSLATORS, opencl_c};
-use crate::support::{Rig, Run, first_driver, on_each_driver};
+use crate::support::{Rig, Run, on_each_driver};
 
 const KERNELS: usize = 3;
 /// Each kernel runs on one work-item, once with each of these ids.
@@ -221,7 +221,7 @@ fn compare(rig: &Rig, seed: u64, translator: u32, level: &str) {
         ("linked and sliced, under all quirks".into(), sliced().quirks("all"), linked()),
     ];
     // Try each quirk alone too. That is cheap, because one that changes nothing gives a cache hit.
-    if rig.device.matches(&first_driver()) {
+    if rig.is_on_first_driver() {
         let rewrites = Quirk::all().iter().filter(|quirk| !quirk.rewrite().starts_with("nothing"));
         ways.extend(
             rewrites.map(|quirk| (quirk.name().into(), Loader::builder().quirks(quirk.name()), linked())),

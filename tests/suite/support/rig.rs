@@ -122,6 +122,11 @@ impl Rig {
         self.with(Loader::builder())
     }
 
+    /// The device's name does not tell: on an Intel processor, PoCL's has "Intel" in it.
+    pub fn is_on_first_driver(&self) -> bool {
+        std::env::var(CHILD).is_ok_and(|driver| driver == super::first_driver())
+    }
+
     pub fn is_pocl(&self) -> bool {
         self.device.matches("pocl")
     }
