@@ -1,4 +1,4 @@
-// Threads that return, trap or abort while others go on to a barrier.
+// Threads that return, trap, abort or branch while others go on to a barrier.
 #include <cassert>
 
 #include "common.h"
@@ -37,6 +37,27 @@ void returns() {
   EQUAL(fetch(out), 703), EQUAL(fetch(out + 1), 2080);
 }
 
+// One thread prepares, all wait, and then a call takes the value that the branch has tested.
+__device__ __noinline__ int plus(int thread, const int *base) { return *base + thread; }
+__device__ __noinline__ void wait() { __syncthreads(); }
+
+template <bool waits_in_callee> __global__ void prepare_and_call(int *out) {
+  __shared__ int base;
+  int thread = threadIdx.x;
+  if (thread == 0) base = 7;
+  waits_in_callee ? wait() : __syncthreads();
+  out[thread] = plus(thread, &base);
+}
+
+void calls() {
+  for (auto kernel : {prepare_and_call<false>, prepare_and_call<true>}) {
+    int *out = zeros<int>(64);
+    kernel<<<1, 64>>>(out);
+    LAUNCHED;
+    for (int thread = 0; thread < 64; thread++) EQUAL(fetch(out + thread), 7 + thread);
+  }
+}
+
 enum Way { TRAP, ABORT, ASSERT };
 
 __device__ __noinline__ void stop_if(bool is_bad, Way way) {
@@ -64,9 +85,10 @@ void traps() {
   }
 }
 
-void everything() { returns(), traps(); }
+void everything() { returns(), calls(), traps(); }
 
 int main(int, char **arguments) {
   CASE(everything);
+  CASE(calls);
   return 2;
 }

@@ -17,7 +17,7 @@ const BATCH: u64 = 10;
 /// Beside the first few, the default has seeds that once showed a fault.
 fn batches() -> Vec<Range<u64>> {
     let Ok(given) = std::env::var("HIP_SEEDS") else {
-        return vec![0..10, 10..14, 206..208, 405..406, 1141..1142];
+        return vec![0..10, 10..14, 206..208, 405..406, 1104..1105, 1141..1142];
     };
     let (first, end) = given.split_once("..").expect("HIP_SEEDS is a range, such as 0..2000");
     let (first, end): (u64, u64) = (first.parse().unwrap(), end.parse().unwrap());

@@ -42,6 +42,14 @@ fn a_thread_that_returns_or_traps_no_longer_counts() {
 }
 
 #[test]
+#[ignore = "needs clang 19 and llvm-spirv"]
+fn a_barrier_between_a_branch_and_a_call_stays_one_barrier() {
+    let intel = Sandbox::new("intel");
+    passes(&mut case(&intel, "stops", "calls", ""));
+    case(&intel, "stops", "calls", "").env("SPVLOAD_QUIRKS", "-single-barriers").exits(1);
+}
+
+#[test]
 #[ignore = "needs Zink, clang 19 and llvm-spirv"]
 fn odd_widths_shared_cases_and_narrow_atomics_give_the_right_numbers() {
     holds_everywhere("integers");

@@ -238,6 +238,13 @@ fn case_for(pass: &str) -> Case {
             minor_version: 1,
             ..plain
         },
+        "single-barriers" => Case {
+            declarations: "%group = OpConstant %uint 2 %truth = OpTypeBool %takes = OpTypeFunction %uint %uint FUNCTIONS
+                %a = OpFunction %uint None %takes %x = OpFunctionParameter %uint %a0 = OpLabel OpReturnValue %x OpFunctionEnd",
+            body: "%is = OpIEqual %truth %c7 %group %early = OpFunctionCall %uint %a %c7
+                OpControlBarrier %group %group %group %late = OpFunctionCall %uint %a %c7",
+            ..plain
+        },
         "integer-swaps" => Case {
             declarations: "%device = OpConstant %uint 1 %relaxed = OpConstant %uint 0",
             body: "%old = OpAtomicCompareExchange %uint %out %device %relaxed %relaxed %c7 %relaxed",

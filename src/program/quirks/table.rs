@@ -85,6 +85,7 @@ pub(super) static QUIRKS: &[Quirk] = &[
         ),
     ),
     Quirk::pass(early_returns::PASS, ALL),
+    Quirk::pass(single_barriers::PASS, INTEL_CPU),
     Quirk::pass(
         arena_arguments::PASS,
         Drivers("those with neither SVM nor buffer addresses", |device| {

@@ -41,6 +41,7 @@ pub mod repeated_decorations;
 pub mod repeated_names;
 pub mod repeated_parents;
 pub mod sampler_variables;
+pub mod single_barriers;
 pub mod string_variables;
 pub mod subgroup_size;
 pub mod unreached_code;
