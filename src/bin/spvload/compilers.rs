@@ -56,7 +56,8 @@ fn find_library(name: &str) -> Option<PathBuf> {
         ["/usr/local/lib", "/usr/local/lib64", &multiarch, "/usr/lib64", "/usr/lib"].map(PathBuf::from);
     let chosen = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let mut files = std::env::split_paths(&chosen).chain(usual).map(|folder| folder.join(name));
-    files.find(|file| file.is_file()).and_then(|file| std::path::absolute(file).ok())
+    // Opened, because qemu redirects that into the emulated system's folders, and does not redirect `statx`.
+    files.find(|file| std::fs::File::open(file).is_ok()).and_then(|file| std::path::absolute(file).ok())
 }
 
 impl MesaGpu {
