@@ -19,7 +19,7 @@ pub fn clblast(bench: &Bench) -> Result<()> {
         under_layer(&["--record".as_ref(), &recording])
     };
     let (report, mut misses) = (bench.folder.join("report.json"), 0);
-    let [recorded, plain, cold, replayed] = medians(3, |contender| {
+    let [recorded, plain, cold, replayed] = medians(7, |contender| {
         bench.forget()?;
         match contender {
             0 => record(),
