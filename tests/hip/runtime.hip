@@ -134,7 +134,8 @@ void allocations_take_no_descriptors() {
   int before = open_descriptors();
   std::vector<int *> pointers(3000);
   for (int *&pointer : pointers) OK(hipMalloc(&pointer, 100));
-  EQUAL(open_descriptors(), before);
+  // A driver's own threads may have a few files open at either moment.
+  TRUE(open_descriptors() < before + 10);
   for (int *pointer : pointers) OK(hipFree(pointer));
 }
 
