@@ -59,7 +59,7 @@ impl Ready {
             // The driver keeps these buffers for as long as the kernel needs them.
             let mut spills: Vec<Buffer> = Vec::new();
             self.set_arguments(device, object, arguments, dispatch.epoch, &mut spills)?;
-            if self.attributes.follows_pointers {
+            if self.attributes.follows_pointers || object.had_stray_pointer {
                 object.declare_reachable(&device.heap, dispatch.epoch).map_err(Error::at_launch)?;
             }
             let mut enqueue = |after: &[cl_event], with_event: bool| {
@@ -116,6 +116,9 @@ impl Ready {
                 if *bytes == 0 {
                     *bytes = self.empty_local;
                 }
+            }
+            if let Given::Pointer(PointerKind::DeviceAddress, address) = given {
+                object.had_stray_pointer |= device.heap.memory.is_stray(address);
             }
             object
                 .set(context, position, is_number, given, epoch)

@@ -24,6 +24,9 @@ pub(super) struct KernelObject {
     /// The host's epoch and the heap's count of changes when `reachable` was last set.
     reachable_as_of: Option<(u64, u64)>,
     reachable: Vec<u64>,
+    /// Whether it has ever been given a [stray](cl::Memory::is_stray) pointer. From then on its list
+    /// of reachable memory has to be kept up to date.
+    pub had_stray_pointer: bool,
 }
 
 impl KernelObject {
@@ -33,6 +36,7 @@ impl KernelObject {
             held: vec![Held::Unknown; parameters].into(),
             reachable_as_of: None,
             reachable: Vec::new(),
+            had_stray_pointer: false,
         }
     }
 

@@ -59,6 +59,7 @@ void managed_lists() {
   OK(hipFree(head->next)), OK(hipFree(head));
 }
 
+__global__ void add_at(int *cells, long index) { cells[index]++; }
 __global__ void from_integer(uintptr_t address) { ++*(int *)address; }
 
 // With buffer addresses, the driver is told of other memory only for kernels that may reach some.
@@ -69,6 +70,9 @@ void declarations() {
     return launch(), counted("clSetKernelExecInfo") > before;
   };
   TRUE(!declares([&] { distance<<<1, 1>>>(cell, cell, zeros<long>()); }));
+  TRUE(!declares([&] { add_at<<<1, 1>>>(zeros<int>(), 0); }));
+  // A pointer that lies outside its allocation does not tell the driver which one that is.
+  TRUE(declares([&] { add_at<<<1, 1>>>(cell - (1l << 36), 1l << 36); }) && fetch(cell) == 1);
   TRUE(declares([&] { gather<<<1, 1>>>(table, cell); }));
   TRUE(declares([&] { copy_in_pair<<<1, 1>>>({cell, cell}); }));
   TRUE(declares([&] { from_integer<<<1, 1>>>(uintptr_t(cell)); }));

@@ -254,6 +254,10 @@ impl Memory for Arenas {
         }
     }
 
+    fn is_stray(&self, address: u64) -> bool {
+        address != 0 && self.arena_of(address).is_err()
+    }
+
     fn declare(&self, kernel: &mut Kernel, live: &[u64], replaces_some: bool) -> ClResult<()> {
         // One address stands for its whole arena. Those in none are from a host's own allocator.
         let mut arenas: BTreeMap<u64, (u64, Option<Arc<Arena>>)> = BTreeMap::new();

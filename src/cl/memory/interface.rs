@@ -85,6 +85,12 @@ pub trait Memory: Send + Sync {
         Ok(())
     }
 
+    /// Whether a pointer argument leaves the driver unable to tell which buffer the kernel uses, as
+    /// `array - 1` does.
+    fn is_stray(&self, _address: u64) -> bool {
+        false
+    }
+
     /// Tells the driver which allocations a kernel may reach other than through its arguments.
     /// `replaces_some` says that the kernel's last list was not empty.
     fn declare(&self, kernel: &mut Kernel, live: &[u64], replaces_some: bool) -> ClResult<()> {
