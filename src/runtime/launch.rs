@@ -59,7 +59,7 @@ impl Ready {
             // The driver keeps these buffers for as long as the kernel needs them.
             let mut spills: Vec<Buffer> = Vec::new();
             self.set_arguments(device, object, arguments, dispatch.epoch, &mut spills)?;
-            if self.attributes.follows_pointers || object.had_stray_pointer {
+            if self.declares_memory(object) {
                 object.declare_reachable(&device.heap, dispatch.epoch).map_err(Error::at_launch)?;
             }
             let mut enqueue = |after: &[cl_event], with_event: bool| {
@@ -78,6 +78,12 @@ impl Ready {
             verdict.wait()?;
         }
         Ok(event)
+    }
+
+    /// Whether a launch must tell the driver of every live allocation.
+    #[inline]
+    fn declares_memory(&self, object: &KernelObject) -> bool {
+        self.attributes.follows_pointers || object.had_stray_pointer
     }
 
     #[inline]
@@ -117,8 +123,10 @@ impl Ready {
                     *bytes = self.empty_local;
                 }
             }
-            if let Given::Pointer(PointerKind::DeviceAddress, address) = given {
-                object.had_stray_pointer |= device.heap.memory.is_stray(address);
+            if let Given::Pointer(PointerKind::DeviceAddress, address) = given
+                && !self.declares_memory(object)
+            {
+                object.had_stray_pointer = device.heap.memory.is_stray(address);
             }
             object
                 .set(context, position, is_number, given, epoch)
