@@ -2,6 +2,7 @@
 //! because any problem with it counts as a cache miss. `docs/cache.md` describes the files.
 #![forbid(unsafe_code)]
 
+mod buffer;
 mod entry;
 mod folder;
 mod key;

@@ -1,11 +1,12 @@
 //! Reading and writing entries.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::buffer::Buffer;
 use super::entry::{self, HEADER_SIZE, Header, Unusable};
 use super::folder::{self, TEMPORARY_SUFFIX, file_size_limit};
 use super::{Cache, Key};
@@ -21,7 +22,7 @@ pub(crate) struct NewEntry<'a> {
 
 /// A payload, which is left where it was read, behind its header.
 pub(crate) struct Payload {
-    entry: Vec<u8>,
+    entry: Buffer,
     start: usize,
 }
 
@@ -173,14 +174,14 @@ impl NewEntry<'_> {
 /// Reads rather than maps, because a mapped file that shrinks kills the process.
 fn read_entry(file: &File, key: &Key) -> io::Result<Result<Payload, Unusable>> {
     let size = file.metadata()?.len();
-    let mut bytes: Vec<u8> = Vec::with_capacity(HEADER_SIZE);
-    file.take(HEADER_SIZE as u64).read_to_end(&mut bytes)?;
-    match Header::parse(&bytes) {
+    let head = &mut [0; HEADER_SIZE][..size.min(HEADER_SIZE as u64) as usize];
+    file.read_exact_at(head, 0)?;
+    match Header::parse(head) {
         Ok(header) if header.fits(key, size) => {}
         other => return Ok(Err(other.err().unwrap_or(Unusable::Damaged))),
     }
-    bytes.try_reserve_exact(size as usize).map_err(io::Error::other)?;
-    file.take(size).read_to_end(&mut bytes)?;
+    let mut bytes = Buffer::zeroed(size.try_into().map_err(io::Error::other)?)?;
+    file.read_exact_at(&mut bytes, 0)?;
     let length = entry::decode(key, &bytes).map(<[u8]>::len);
     Ok(length.map(|length| Payload { start: bytes.len() - length, entry: bytes }))
 }

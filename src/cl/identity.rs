@@ -115,24 +115,20 @@ pub(crate) fn driver_identity(device: &Device) -> io::Result<[u8; 32]> {
         .find_map(holding)
         .ok_or_else(|| io::Error::other("its library was not found"))?;
 
-    let mut files: Vec<PathBuf> = vec![root.path.to_owned()];
+    let mut loaded: Vec<&Path> = mappings.iter().map(|mapping| mapping.path).collect();
+    loaded.dedup_by_key(|path| path.as_os_str());
+
+    let mut files: Vec<&Path> = vec![root.path];
     let mut hash = Sha256::new();
     let mut next: usize = 0;
     // A library that was replaced after it was loaded is listed as "name (deleted)". Opening that
     // fails, so the new file's identity is never given to the old code.
-    while let Some(path) = files.get(next).cloned() {
+    while let Some(&path) = files.get(next) {
         next += 1;
-        for needed in fingerprint(&File::open(&path)?, &mut hash)? {
+        for needed in fingerprint(&File::open(path)?, &mut hash)? {
             let stem = format!("{}.so", needed.split(".so").next().unwrap_or_default());
-            let loaded =
-                mappings.iter().map(|mapping| mapping.path).find(|path| name_starts_with(path, &[&stem]));
-            files.extend(
-                loaded
-                    .filter(|&path| {
-                        !name_starts_with(path, GENERAL) && !files.iter().any(|known| known == path)
-                    })
-                    .map(Path::to_owned),
-            );
+            let found = loaded.iter().copied().find(|path| name_starts_with(path, &[&stem]));
+            files.extend(found.filter(|path| !name_starts_with(path, GENERAL) && !files.contains(path)));
         }
     }
     let mut later = opened_later(root.path);

@@ -93,8 +93,10 @@ pub(super) struct Setting {
 /// The variables that are set, in the order of their names, and then the files that exist.
 pub(super) fn compiler_settings(device: &DeviceInfo) -> Vec<Setting> {
     let drivers = || DRIVERS.iter().filter(|driver| (driver.is)(device));
-    let is_in = |list: &str, name: &OsString| {
-        list.split_whitespace().any(|start| name.as_bytes().starts_with(start.as_bytes()))
+    let shaping: Vec<&str> = drivers().flat_map(|driver| driver.shaping.split_ascii_whitespace()).collect();
+    let harmless: Vec<&str> = drivers().flat_map(|driver| driver.harmless.split_ascii_whitespace()).collect();
+    let is_in = |starts: &[&str], name: &OsString| {
+        starts.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()))
     };
     // That variable makes the driver read hundreds of others, whose names are in mixed case.
     let has_debug_keys = is_intel_gpu(device) && std::env::var_os("NEOReadDebugKeys").is_some();
@@ -104,12 +106,8 @@ pub(super) fn compiler_settings(device: &DeviceInfo) -> Vec<Setting> {
     };
     let mut settings: Vec<Setting> = Vec::new();
     for (name, value) in std::env::vars_os() {
-        if drivers().any(|driver| is_in(driver.shaping, &name)) || has_debug_keys && is_debug_key(&name) {
-            settings.push(Setting {
-                is_harmless: drivers().any(|driver| is_in(driver.harmless, &name)),
-                name,
-                value,
-            });
+        if is_in(&shaping, &name) || has_debug_keys && is_debug_key(&name) {
+            settings.push(Setting { is_harmless: is_in(&harmless, &name), name, value });
         }
     }
     settings.sort_by(|one, other| one.name.cmp(&other.name));

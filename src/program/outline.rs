@@ -16,7 +16,7 @@ const FORMAT: &[u8] = b"spvload outline 1\n";
 const MOST_INITIAL_BYTES: usize = 64 << 10;
 
 /// How a module is cut into programs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Cut {
     Whole,
     /// One slice for each kernel.

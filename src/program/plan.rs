@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use super::outline::{Cut, Outline, Unsupported};
@@ -126,7 +127,10 @@ impl Planner<'_> {
         let choices = (cut, prepared.caller, exposes_variables, self.addressing(), &settings.quirks);
         let is_worthwhile = cut != Cut::Slices && prepared.spirv.bytes().len() >= WORTH_AN_OUTLINE;
         is_worthwhile.then(|| {
-            Outline::key().field(prepared.spirv.sha256()).field(format!("{device:?}{choices:?}")).finish()
+            // Another release of Rust may hash these differently, which only costs planning again.
+            let mut hash = DefaultHasher::new();
+            (device, choices).hash(&mut hash);
+            Outline::key().field(prepared.spirv.sha256()).field(hash.finish().to_le_bytes()).finish()
         })
     }
 

@@ -12,7 +12,7 @@ use crate::spirv::ir::RewriteError;
 use crate::spirv::tools;
 
 /// Who launches a module's kernels, and so what may be done to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Caller {
     /// Our own runtime, which is told of renamed kernels, hidden arguments and refused kernels.
     Loader,

@@ -56,7 +56,7 @@ pub enum MemoryOwner {
 }
 
 /// How a module's kernels reach memory on a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Addressing {
     Pointers,
     /// There are no pointers, so the module's variables share one buffer.

@@ -18,7 +18,7 @@ impl Quirk {
 }
 
 /// For each quirk, whether the user has forced it on or off.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct QuirkChoice(Vec<Option<bool>>);
 
 impl QuirkChoice {
