@@ -28,7 +28,7 @@ pub mod program {
     pub use crate::program::{Answers, KernelAnswers, Programs, Queries, Reply, Verified};
     // What works without a driver.
     pub use crate::program::{
-        Lack, MemoryOwner, Ocloc, Prepared, Profile, Requirements, Shipped, image_length,
+        Finding, Lack, MemoryOwner, Ocloc, Prepared, Profile, Requirements, Shipped, image_length,
         pass_dynamic_shared_memory, specialise,
     };
     pub use crate::program::{rewrite_alone, slices};
@@ -74,7 +74,7 @@ pub fn is_unchecked(error: &Error) -> bool {
 
 /// [`Source::scan`](crate::Source::scan) for what people ship. It also opens packages, looks
 /// through the data of ELF files, and compares a HIP file's host kernels with its modules.
-pub fn survey(source: crate::program::Source, visit: impl FnMut(String, Result<program::Shipped>)) {
+pub fn survey(source: crate::program::Source, visit: impl FnMut(String, Result<program::Finding>)) {
     source.survey(visit);
 }
 

@@ -14,6 +14,7 @@ pub(super) enum Format {
     /// A program or library for Windows or macOS.
     OtherSystem,
     Archive,
+    Recording,
     Package(Package),
     Bitcode,
     /// It may hold device code, and is not opened. The text says what it is, and the way out.
@@ -54,6 +55,9 @@ const MAGICS: &[(usize, &[u8], Format)] = &[
     (0, ZSTD_MAGIC, Format::Package(Package::Zstd)),
     // pzstd starts with a frame that decoders skip.
     (0, b"\x50\x2A\x4D\x18", Format::Package(Package::Zstd)),
+    // The name and the text of a recording's first member. One is enough, since the other may be damaged.
+    (0, b"spvload-recording\0", Format::Recording),
+    (512, b"spvload recording ", Format::Recording),
     (257, b"ustar", Format::Package(Package::Tar)),
     (0, b"\x04\x22\x4D\x18", Format::Package(Package::Lz4)),
     (0, b"\xED\xAB\xEE\xDB", Format::Package(Package::Rpm)),

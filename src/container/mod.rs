@@ -49,6 +49,7 @@ pub(crate) enum Scope {
     Shipped,
 }
 
+/// It may also be a whole recording of builds, which [`is_recording`] tells.
 pub(crate) struct Module {
     pub bytes: Vec<u8>,
     pub sycl: Option<Sycl>,
@@ -144,6 +145,10 @@ pub(crate) fn is_recognised(head: &[u8]) -> bool {
     Format::of(head).is_some()
 }
 
+pub(crate) fn is_recording(head: &[u8]) -> bool {
+    Format::of(head) == Some(Format::Recording)
+}
+
 struct Search<'a> {
     visit: &'a mut dyn FnMut(String, Result<Module>),
     /// The path of archive members that leads to the file being searched.
@@ -235,7 +240,12 @@ impl<'a> Search<'a> {
     fn file(&mut self, file: Window<'_>, depth: usize) -> Result<()> {
         let head = file.head(4096)?;
         match Format::of(&head) {
-            Some(Format::Module) => self.report_at(self.member.clone(), read_module(file)),
+            Some(Format::Recording) if file.length > MAX_MODULE_SIZE => {
+                return Err(Problem::OverLimit("a recording of over 1 GiB must be a plain file; unpack it"));
+            }
+            Some(Format::Module | Format::Recording) => {
+                self.report_at(self.member.clone(), read_module(file))
+            }
             Some(Format::Bundle) => self.bundles(file)?,
             Some(Format::Elf) => elf::search(self, file)?,
             Some(Format::OffloadBinary) if self.scope == Scope::Shipped => offload::search(self, file, 0)?,

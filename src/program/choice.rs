@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::outline::Cut;
 use super::pipeline::Pipeline;
-use super::plan::{Plan, Planner};
+use super::plan::{Code, Plan, Planner};
 use super::prepared::{Caller, Prepared};
 use super::programs::Programs;
 use super::quirks::Policy;
@@ -16,7 +16,9 @@ use crate::spirv::conventions::Exposure;
 use crate::text::{display_name, escape};
 
 /// These keep the names and types of their kernels' arguments, so those that `verify` stores serve the layer too.
-const AUTO_PARTS: Cut = Cut::Parts { are_described: true };
+const PARTS: Cut = Cut::Parts { are_described: true };
+/// Earlier releases stored these for a loader in the mode `parallel`.
+const BARE_PARTS: Cut = Cut::Parts { are_described: false };
 
 /// What the caller does with the programs.
 #[derive(Clone, Copy)]
@@ -65,7 +67,9 @@ impl Pipeline {
             (Use::OneProgram, _) => fixed(Cut::Whole),
             (_, Some(BuildMode::Kernel)) if is_ours => fixed(Cut::Slices),
             (_, Some(BuildMode::Parallel)) if planner.may_be_in_parts() => {
-                fixed(Cut::Parts { are_described: !is_ours })
+                let parts = fixed(PARTS)?;
+                let bare = (is_ours && !parts.has_stored_part()).then(|| fixed(BARE_PARTS).ok()).flatten();
+                Ok(bare.filter(Programs::has_stored_part).unwrap_or(parts))
             }
             (_, Some(BuildMode::Auto) | None) => whole_or_parts(planner, usage, make),
             _ => fixed(Cut::Whole),
@@ -85,7 +89,7 @@ impl Pipeline {
 
 /// Takes whichever the disk cache has. If it has neither, only `auto` may build parts.
 fn whole_or_parts(planner: Planner<'_>, usage: Use, make: impl Fn(Plan) -> Programs) -> Result<Programs> {
-    let mut recalled = [Cut::Whole, AUTO_PARTS].into_iter().filter_map(|cut| planner.recall(cut).map(&make));
+    let mut recalled = [Cut::Whole, PARTS].into_iter().filter_map(|cut| planner.recall(cut).map(&make));
     if let Some(stored) =
         recalled.find(|found| found.is_stored() && !(found.is_in_parts() && must_be_whole(&found.plan)))
     {
@@ -95,17 +99,25 @@ fn whole_or_parts(planner: Planner<'_>, usage: Use, make: impl Fn(Plan) -> Progr
     if !planner.may_be_in_parts() || whole.is_stored() || must_be_whole(&whole.plan) {
         return Ok(whole);
     }
-    let Some(parts) = planner.plan(AUTO_PARTS).ok().map(make).filter(Programs::is_in_parts) else {
+    let Some(parts) = planner.plan(PARTS).ok().map(make).filter(Programs::is_in_parts) else {
         return Ok(whole);
     };
-    let is_faster = || {
-        let code = parts.plan.code(planner);
-        code.is_ok_and(|code| {
-            code.adapted.gains_from_parts(&parts.plan.outline.parts, planner.settings.jobs())
-        }) && !matches!(usage, Use::MaybeBinary(is_likely) if is_likely())
-    };
-    let is_chosen = planner.settings.mode == Some(BuildMode::Auto) && is_faster() || parts.is_stored();
-    Ok(if is_chosen { parts } else { whole })
+    if parts.is_stored() {
+        return Ok(parts);
+    }
+    let gains =
+        |code: &Code| code.adapted.gains_from_parts(&parts.plan.outline.parts, planner.settings.jobs());
+    if planner.settings.mode != Some(BuildMode::Auto) || !parts.plan.code(planner).is_ok_and(gains) {
+        return Ok(whole);
+    }
+    if matches!(usage, Use::MaybeBinary(is_likely) if is_likely()) {
+        log::info!(
+            "{} is built whole, because the program may ask for its binary; SPVLOAD_BUILD=parallel overrides that",
+            escape(&whole.label)
+        );
+        return Ok(whole);
+    }
+    Ok(parts)
 }
 
 /// Whether the host could tell parts from the whole.

@@ -10,6 +10,19 @@ use crate::spirv::MAX_MODULE_SIZE;
 
 pub(super) struct RegularFile(File, u64);
 
+#[cfg(feature = "recordings")]
+impl RegularFile {
+    /// Its length is the one that it has now.
+    pub fn new(file: File) -> io::Result<Self> {
+        let length = file.metadata()?.len();
+        Ok(Self(file, length))
+    }
+
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+}
+
 impl Input for RegularFile {
     fn length(&self) -> u64 {
         self.1

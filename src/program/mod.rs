@@ -61,7 +61,7 @@ pub use quirks::{Quirk, QuirkChoice, rewrite_alone};
 pub use remembered::Remembered;
 pub use request::{Account, Answer, DriverCall, Input, Objects, Request};
 pub use settings::{BuildMode, MemoryOwner, Settings};
-pub use shipped::{Requirements, Shipped};
+pub use shipped::{Finding, Requirements, Shipped};
 pub use source::{Source, image_length};
 pub use target::Target;
 pub use verify::{Caching, Verified};

@@ -99,11 +99,18 @@ impl Programs {
 
     /// Whether the disk cache has an entry for every part.
     pub(super) fn is_stored(&self) -> bool {
+        (0..self.parts.len()).all(|part| self.is_part_stored(part))
+    }
+
+    pub(super) fn has_stored_part(&self) -> bool {
+        (0..self.parts.len()).any(|part| self.is_part_stored(part))
+    }
+
+    fn is_part_stored(&self, part: usize) -> bool {
         let Ok(options) = CString::new(self.plan.options.as_str()) else { return false };
-        (0..self.parts.len()).map(Piece::Part).all(|piece| {
-            let signature = self.plan.signature(piece, || self.plan.spirv_of(piece, self.planner()));
-            signature.is_ok_and(|signature| self.pipeline.has(&self.entry(&signature, &options, false)))
-        })
+        let piece = Piece::Part(part);
+        let signature = self.plan.signature(piece, || self.plan.spirv_of(piece, self.planner()));
+        signature.is_ok_and(|signature| self.pipeline.has(&self.entry(&signature, &options, false)))
     }
 
     /// The module as the host gave it, with its libraries linked in.

@@ -19,6 +19,13 @@ const DOUBLES: u32 = 6;
 const ATOMICS_64: [u32; 2] = [27, 28];
 const OF_DEVICE_LIBRARY: &str = "__devicelib_";
 
+/// What a search of a file turns up.
+pub enum Finding {
+    Module(Box<Shipped>),
+    /// The bytes of a [recording](super::recording).
+    Recording(Vec<u8>),
+}
+
 pub struct Shipped {
     pub spirv: Spirv<'static>,
     /// The other images of its file that SYCL's runtime links into it.

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::file::{Opened, open, read_stream};
-use super::shipped::Shipped;
+use super::shipped::{Finding, Shipped};
 use crate::container::{self, Input, Module, Problem, Scope};
 use crate::error::{Cause, Diagnosis, Error, ErrorKind, Passing, Result};
 use crate::spirv::{self, MAX_MODULE_SIZE, ScanError, Spirv};
@@ -117,7 +117,7 @@ impl Source {
         self.find_loadable(&mut visit);
     }
 
-    pub(crate) fn survey(mut self, mut visit: impl FnMut(String, Result<Shipped>)) {
+    pub(crate) fn survey(mut self, mut visit: impl FnMut(String, Result<Finding>)) {
         self.find(Scope::Shipped, &mut visit);
     }
 
@@ -130,15 +130,28 @@ impl Source {
     }
 
     fn find_loadable(&mut self, visit: &mut dyn FnMut(String, Result<Spirv<'static>>)) {
-        self.find(Scope::Loadable, &mut |name, found| visit(name, found.map(|module| module.spirv)));
+        self.find(Scope::Loadable, &mut |name, found| {
+            let module = found.and_then(|found| match found {
+                Finding::Module(module) => Ok(module.spirv),
+                Finding::Recording(_) => {
+                    let message = "this is a recording of builds, not a module; give it to spvload verify";
+                    Err(Error::no_spirv(ErrorKind::InvalidImage, message).about(&name))
+                }
+            });
+            visit(name, module);
+        });
     }
 
     /// A source that failed for a passing reason can be searched again.
-    fn find(&mut self, scope: Scope, visit: &mut dyn FnMut(String, Result<Shipped>)) {
+    fn find(&mut self, scope: Scope, visit: &mut dyn FnMut(String, Result<Finding>)) {
         let mut report = |place: &str, found: Result<Module>| {
             let name = format!("{}{place}", self.name);
-            let scanned = found
-                .and_then(|Module { bytes, sycl }| Shipped::new(Spirv::parse(bytes).map_err(refused)?, sycl));
+            let scanned = found.and_then(|Module { bytes, sycl }| {
+                if container::is_recording(&bytes) {
+                    return Ok(Finding::Recording(bytes));
+                }
+                Ok(Finding::Module(Box::new(Shipped::new(Spirv::parse(bytes).map_err(refused)?, sycl)?)))
+            });
             let scanned = scanned.map_err(|error| error.about(&name));
             visit(name, scanned);
         };
@@ -149,7 +162,9 @@ impl Source {
         };
         let read = match &mut self.bytes {
             Bytes::Scanned(modules) => {
-                return modules.drain(..).for_each(|(name, module)| visit(name, Ok(module.into())));
+                return modules
+                    .drain(..)
+                    .for_each(|(name, module)| visit(name, Ok(Finding::Module(Box::new(module.into())))));
             }
             Bytes::Memory(bytes) if looks_like_a_path(bytes) => Err(path_given_as_bytes(bytes)),
             Bytes::Memory(bytes) | Bytes::Copied(bytes) if spirv::has_magic(bytes) => {

@@ -1,4 +1,5 @@
 // An OpenCL host that cannot load a binary. It builds a file of SPIR-V, and counts its kernels.
+// With -DSAVES it also asks for the binary, as an offline compiler would.
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
 
@@ -16,4 +17,8 @@ int main(int count, char **arguments) {
   OK(clBuildProgram(program, 1, &device, NULL, NULL, NULL));
   OK(clGetProgramInfo(program, CL_PROGRAM_NUM_KERNELS, sizeof kernels, &kernels, NULL));
   printf("%zu kernels\n", kernels);
+#ifdef SAVES
+  OK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+  printf("%zu bytes\n", size);
+#endif
 }

@@ -378,6 +378,12 @@ fn on_intel_run_builds_parts_unless_the_program_may_ask_for_the_binary() {
     assert_eq!(entries_after("\"$SPVLOAD\" verify app.tar && run -- host build large.spv", " 0 builds"), 1);
     // The parts that `verify` stores serve the layer.
     assert!(entries_after(&format!("\"$SPVLOAD\" verify large.spv && {counted}"), " 0 builds") > 4);
+    let in_parallel = format!("export SPVLOAD_BUILD=parallel; \"$SPVLOAD\" verify large.spv && {counted}");
+    assert!(entries_after(&in_parallel, " 0 builds") > 4);
+    for level in ["-O0", "-O2"] {
+        let saving = c_program("counting_opencl", &["-DSAVES", level, "-lOpenCL"]);
+        assert_eq!(entries_after(&format!("run -- {} large.spv", saving.display()), " 1 build,"), 1);
+    }
 }
 
 #[test]

@@ -1,7 +1,12 @@
 //! Recording a program's builds, and making them ahead of time with `verify`.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use spvload::spirv::Spirv;
+use spvload::unstable::program::recording::Recorded;
+use spvload::unstable::program::recording::file::{Contents, Writer};
 
 use crate::layer::{ran, same_as_without_layer, shell, with_sources};
 use crate::support::{Run, Sandbox, drivers, files_in, first_driver};
@@ -51,13 +56,79 @@ fn repeats_are_stored_once_and_a_later_run_adds_even_after_one_was_killed() {
     assert!(std::fs::read(sandbox.path("builds.tar")).unwrap() == recording);
     assert_eq!(ran(&sandbox, "tar tf builds.tar").stdout.matches("builds/").count(), 5);
 
-    sandbox.write("builds.tar", &recording[..recording.len() - 600]);
+    // It ends in the last member's padding, content and header, and just before that header.
+    let last = recording.windows(7).rposition(|bytes| bytes == b"builds/").unwrap();
+    for end in [recording.len() - 1, last + 520, last + 100, last] {
+        sandbox.write("builds.tar", &recording[..end]);
+        sandbox.spvload("verify -q --strict builds.tar").exits(3).says("is cut short");
+        sandbox.spvload("inspect builds.tar").exits(0).says("is cut short");
+    }
     sandbox.spvload("verify builds.tar").exits(0).says("4 verified").says("is cut short");
     ran(&sandbox, "run --record builds.tar -- sh -c 'sh work; OPTIONS=-DMORE \"$HOST\" threads kernels.cl'");
     sandbox.spvload("verify builds.tar").exits(0).says("6 verified");
     shell(&sandbox, "run --record work -- true")
         .exits(125)
         .says("work cannot be written: it is no recording");
+}
+
+#[test]
+fn a_later_run_corrects_what_is_known_of_a_build() {
+    let sandbox = with_work(&first_driver());
+    let (path, bytes) = (sandbox.path("builds.tar"), std::fs::read(sandbox.path("kernels.spv")).unwrap());
+    let module = [Arc::new(Spirv::parse(bytes).unwrap())];
+    Writer::prepare(&path).unwrap();
+    let mut sizes = Vec::new();
+    for (seconds, whole) in [(0.01, false), (3.0, false), (3.5, false), (0.01, true), (0.01, false)] {
+        Writer::default().add(&path, Recorded { seconds, whole, ..Recorded::of_spirv(&module, "") }).unwrap();
+        sizes.push(path.metadata().unwrap().len());
+    }
+    let builds = Contents::of_file(&path).unwrap().builds;
+    assert_eq!(builds.iter().map(|build| (build.seconds, build.whole)).collect::<Vec<_>>(), [(3.0, true)]);
+    assert!(sizes[1] == sizes[2] && sizes[3] == sizes[4], "{sizes:?}");
+}
+
+#[test]
+fn a_recording_is_read_compressed_piped_packaged_or_packed_again() {
+    let (sandbox, _) = recorded();
+    ran(
+        &sandbox,
+        "gzip -k builds.tar && tar czf app.tgz builds.tar && mkdir again && tar xf builds.tar -C again",
+    );
+    ran(&sandbox, "tar cf again.tar -C again spvload-recording builds files");
+    for input in ["builds.tar.gz", "- <builds.tar", "app.tgz", "again.tar"] {
+        ran(&sandbox, &format!("rm -rf cache; \"$SPVLOAD\" verify --strict {input}")).says("5 verified");
+        ran(&sandbox, "run -- sh work").says(" 0 builds");
+    }
+    ran(&sandbox, "OPTIONS=-DMORE run --record again.tar -- host threads kernels.cl");
+    sandbox.spvload("verify --strict again.tar").exits(0).says("6 verified");
+    let error = spvload::Loader::new().unwrap().load_file(sandbox.path("builds.tar")).unwrap_err();
+    assert!(error.to_string().contains("this is a recording"), "{error}");
+}
+
+#[test]
+fn a_replay_needs_the_recorded_working_folder_only_for_its_headers() {
+    let sandbox = with_work(&first_driver());
+    // Its header's path is in its key.
+    sandbox.write("far/told.h", "constant char name[] = __FILE__;");
+    sandbox.write("told.cl", "#include <told.h>\nkernel void k(global int *out) { *out = name[0]; }");
+    let work = format!(
+        "OPTIONS=-I{0}/far run --record {0}/told.tar -- host threads {0}/told.cl",
+        sandbox.path("").display()
+    );
+    ran(&sandbox, &format!("mkdir gone && cd gone && {work}"));
+    ran(&sandbox, &format!("rm -r gone cache && \"$SPVLOAD\" verify told.tar && {work}")).says(" 0 builds");
+}
+
+#[test]
+fn what_a_replay_cannot_do_as_it_was_recorded_is_said() {
+    let sandbox = with_work(&first_driver());
+    ran(&sandbox, "OPTIONS=\"-I$(printf '\\377')\" run --record odd.tar -- host threads kernels.cl");
+    sandbox.spvload("verify odd.tar").exits(3).says("was not UTF-8");
+    ran(&sandbox, "run --record mixed.tar -- host linked user.cl helper.spv || true")
+        .says("left out of the recording");
+    ran(&sandbox, "run --record alone.tar -- host build user.spv || true");
+    sandbox.spvload("verify --static --link helper.spv user.spv").exits(0);
+    sandbox.spvload("verify --static --link helper.spv alone.tar").exits(1);
 }
 
 #[test]
@@ -73,6 +144,15 @@ fn the_sound_part_of_a_damaged_recording_is_used() {
             .exits(2)
             .says("4 verified")
             .says("damaged, and only 4 builds could be used");
+        shell(&sandbox, "run --record damaged -- true").exits(125).says("is damaged; delete it");
+    }
+    // The last range is all of the first build, with its files.
+    let first_build = find("files/")..(find("\"whole\":false}") + 14).next_multiple_of(512);
+    for (range, verified) in [(3..4, 5), (515..516, 5), (first_build, 4)] {
+        let mut damaged = recording.clone();
+        damaged[range].fill(0);
+        sandbox.write("damaged", damaged);
+        sandbox.spvload("verify damaged").exits(2).says(&format!("{verified} verified")).says("is damaged");
     }
     let mut newer = recording.clone();
     newer[find("recording 1\n") + 10] = b'2';
@@ -136,6 +216,11 @@ fn what_verify_builds_from_files_hits_under_the_layer() {
         ran(&sandbox, "OPTIONS=-DVALUE=5 run -- host build kernels.cl")
             .says("result 5")
             .says("0 builds, 1 cache hit");
+        sandbox
+            .spvload("verify kernels.cl")
+            .env("SPVLOAD_BUILD_OPTIONS", "-DVALUE=5")
+            .exits(0)
+            .says("(cached)");
         let options = if sandbox.driver == "pocl" { "OPTIONS=-cl-std=CL3.0" } else { "" };
         ran(&sandbox, &format!("{options} run -- host build kernels.spv")).says("0 builds, 1 cache hit");
         same_as_without_layer(&sandbox, options, "build kernels.spv");

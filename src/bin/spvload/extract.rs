@@ -46,6 +46,7 @@ pub fn run(args: &ExtractArgs, out: &mut Output) -> Result<Status, Fatal> {
             out.line(format_args!("{} → {}", escape(source), escape(&path.to_string_lossy())));
         }
     }
+    left.warn_of_unchecked();
     Ok(status.and(left.print_errors()))
 }
 

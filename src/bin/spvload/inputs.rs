@@ -6,8 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use spvload::unstable::program::recording::{Recorded, file as recording, file::Contents};
-use spvload::unstable::program::{OpenClC, Shipped};
+use spvload::unstable::program::recording::{Recorded, file::Contents, file::is_recording};
+use spvload::unstable::program::{Finding, OpenClC, Shipped};
+use spvload::unstable::text::escape;
 use spvload::unstable::{is_unchecked, survey};
 use spvload::{Error, ErrorKind, Source};
 
@@ -55,11 +56,58 @@ pub struct Leftovers {
 }
 
 impl Leftovers {
+    fn add_unreadable(&mut self, name: &str, cause: &std::io::Error) {
+        self.errors.push(Remark::new(name, format!("it cannot be read: {cause}")));
+    }
+
+    fn add_opencl_c(&mut self, path: &Path, options: Option<&str>) {
+        let (name, options) =
+            (path.to_string_lossy(), options.and_then(|options| CString::new(options).ok()));
+        match std::fs::read(path) {
+            Ok(text) => {
+                let source = OpenClC { text, headers: Vec::new(), options };
+                self.builds.push((name.into_owned(), Recorded::of_build(&source, None)));
+            }
+            Err(cause) => self.add_unreadable(&name, &cause),
+        }
+    }
+
+    fn add_recording(&mut self, name: &str, contents: std::io::Result<Contents>) {
+        let Contents { builds, is_damaged, is_cut_short } = match contents {
+            Ok(contents) => contents,
+            Err(cause) => return self.add_unreadable(name, &cause),
+        };
+        if is_damaged {
+            let sound = count(builds.len(), "build");
+            let message = format!(
+                "the recording is damaged, and only {sound} could be used; delete it, and record again"
+            );
+            self.errors.push(Remark::new(name, message));
+        } else if builds.is_empty() {
+            self.errors
+                .push(Remark::new(name, "the recording holds no builds; record a run that makes some"));
+        }
+        if is_cut_short {
+            let message = "the recording is cut short, so builds may be missing; record into it again, or copy it again";
+            self.skipped.push(Remark { unchecked: true, ..Remark::new(name, message) });
+        }
+        self.builds
+            .extend(builds.into_iter().zip(1..).map(|(build, number)| (format!("{name}#{number}"), build)));
+    }
+
     /// Applies `--strict`: code that could not be checked gives the status `Unable`, and is not
     /// counted as bad input.
     pub fn apply_strict(&mut self) -> Status {
         self.errors.retain(|remark| !remark.unchecked);
         if self.skipped.iter().any(|remark| remark.unchecked) { Status::Unable } else { Status::Passed }
+    }
+
+    /// For a command that has no report to name them in.
+    pub fn warn_of_unchecked(&self) {
+        let is_error_too = |remark: &Remark| self.errors.iter().any(|error| error.source == remark.source);
+        for remark in self.skipped.iter().filter(|remark| remark.unchecked && !is_error_too(remark)) {
+            log::warn!("{}", escape(&format!("{}: {}", remark.source, remark.message)));
+        }
     }
 
     /// Prints the errors, and returns their status.
@@ -93,47 +141,14 @@ pub fn for_each_module(paths: &[PathBuf], visit: &mut dyn FnMut(String, Found)) 
     left
 }
 
-/// Whether it is a file that may hold OpenCL C. In a folder, a `.cl` file does not count, since it
-/// may need options that are not known.
-pub fn may_be_source(path: &Path) -> bool {
+/// In a folder, a `.cl` file does not count, since it may need options that are not known.
+fn is_opencl_c(path: &Path) -> bool {
     path.is_file() && path.extension().is_some_and(|extension| extension == "cl")
-        || recording::is_recording(path)
 }
 
-/// Returns how many builds were found.
-fn read_builds(path: &Path, options: Option<&str>, left: &mut Leftovers) -> usize {
-    let (name, before) = (path.to_string_lossy(), left.builds.len());
-    let outcome = if recording::is_recording(path) {
-        recording::read(path).map(|Contents { builds, is_damaged, is_cut_short }| {
-            let remark =
-                "the recording is cut short, so a run was killed as it wrote, or the copy is incomplete";
-            left.notes.extend(is_cut_short.then(|| Remark::new(name.clone(), remark)));
-            left.builds.extend(
-                builds.into_iter().zip(1..).map(|(build, number)| (format!("{name}#{number}"), build)),
-            );
-            match (is_damaged, left.builds.len() - before) {
-                (true, sound) => Some(format!(
-                    "the recording is damaged, and only {} could be used; delete it, and record again",
-                    count(sound, "build")
-                )),
-                (false, 0) => Some("the recording holds no builds; record a run that makes some".to_owned()),
-                _ => None,
-            }
-        })
-    } else {
-        std::fs::read(path).map(|text| {
-            let source = OpenClC {
-                text,
-                headers: Vec::new(),
-                options: options.and_then(|options| CString::new(options).ok()),
-            };
-            left.builds.push((name.to_string(), Recorded::of_build(&source, None)));
-            None
-        })
-    };
-    let message = outcome.unwrap_or_else(|cause| Some(format!("it cannot be read: {cause}")));
-    left.errors.extend(message.map(|message| Remark::new(name, message)));
-    left.builds.len() - before
+/// Whether it is a file that may hold OpenCL C.
+pub fn may_be_source(path: &Path) -> bool {
+    is_opencl_c(path) || is_recording(path)
 }
 
 /// Visits each module, and each file that lacks kernels which its host code registers. `options` are for `.cl` files.
@@ -145,8 +160,10 @@ pub fn for_each_finding(
     let mut left = Leftovers::default();
     for path in paths {
         let skipped_before = left.skipped.len();
-        if may_be_source(path) {
-            read_builds(path, options, &mut left);
+        if is_opencl_c(path) {
+            left.add_opencl_c(path, options);
+        } else if is_recording(path) {
+            left.add_recording(&path.to_string_lossy(), Contents::of_file(path));
         } else if path.as_os_str() == "-" || !path.is_dir() {
             let source = if path.as_os_str() == "-" {
                 Source::stream(std::io::stdin()).named("-")
@@ -176,7 +193,7 @@ pub fn for_each_finding(
     left
 }
 
-/// Returns how many modules were visited.
+/// Returns how many modules and recordings were found.
 fn scan(source: Source, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found)) -> usize {
     let mut visited: usize = 0;
     survey(source, |name, found| match found {
@@ -197,7 +214,11 @@ fn scan(source: Source, left: &mut Leftovers, visit: &mut dyn FnMut(String, Foun
         }
         found => {
             visited += 1;
-            visit(name, found);
+            match found {
+                Ok(Finding::Module(module)) => visit(name, Ok(*module)),
+                Ok(Finding::Recording(bytes)) => left.add_recording(&name, Contents::of_bytes(&bytes)),
+                Err(error) => visit(name, Err(error)),
+            }
         }
     });
     visited
@@ -215,8 +236,9 @@ fn walk(folder: &Path, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found
         .filter_entry(|entry| entry.metadata().map_or(true, |found| seen.insert((found.dev(), found.ino()))))
     {
         match entry {
-            Ok(entry) if recording::is_recording(entry.path()) => {
-                visited += read_builds(entry.path(), None, left)
+            Ok(entry) if is_recording(entry.path()) => {
+                left.add_recording(&entry.path().to_string_lossy(), Contents::of_file(entry.path()));
+                visited += 1;
             }
             Ok(entry) if entry.file_type().is_file() => {
                 visited += scan(Source::file(entry.path()), left, visit)
@@ -230,9 +252,7 @@ fn walk(folder: &Path, left: &mut Leftovers, visit: &mut dyn FnMut(String, Found
                 match error.io_error().filter(|cause| {
                     !path.is_symlink() || cause.kind() == std::io::ErrorKind::PermissionDenied
                 }) {
-                    Some(cause) => left
-                        .errors
-                        .push(Remark::new(path.to_string_lossy(), format!("it cannot be read: {cause}"))),
+                    Some(cause) => left.add_unreadable(&path.to_string_lossy(), cause),
                     None => left.skipped.push(Remark::new(
                         path.to_string_lossy(),
                         "it is a link that loops or leads nowhere",

@@ -111,6 +111,7 @@ pub fn run(args: &InspectArgs, out: &mut Output) -> Status {
             ));
         }
     }
+    left.warn_of_unchecked();
     let status = if damaged.is_empty() { Status::Passed } else { Status::Failed }.and(left.print_errors());
     damaged.iter().for_each(|remark| output::error(&format!("{}: {}", remark.source, remark.message)));
     if args.json {

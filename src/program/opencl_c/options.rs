@@ -5,9 +5,21 @@ use std::path::PathBuf;
 use super::Doubt;
 
 /// Options that name no file.
-const HARMLESS: [&str; 9] = ["-w", "-g", "-g0", "-gline-tables-only", "-O0", "-O1", "-O2", "-O3", "-Os"];
+const HARMLESS: &[&str] = &[
+    "-w",
+    "-g",
+    "-g0",
+    "-gline-tables-only",
+    "-O0",
+    "-O1",
+    "-O2",
+    "-O3",
+    "-Os",
+    "-vc-codegen",
+    "-disable-finalizer-msg",
+];
 /// How others start that name none.
-const HARMLESS_STARTS: [&str; 2] = ["-cl-", "-W"];
+const HARMLESS_STARTS: &[&str] = &["-cl-", "-W", "-ze-", "-spir-std="];
 
 #[derive(Default)]
 pub struct Options<'a> {
@@ -24,6 +36,10 @@ impl<'a> Options<'a> {
         let (mut options, mut words) = (Self::default(), words(text)?.into_iter());
         while let Some(word) = words.next() {
             let Some((flag @ ("-I" | "-D" | "-U"), joined)) = word.split_at_checked(2) else {
+                if word == "-x" && words.as_slice().first() == Some(&"spir") {
+                    options.without_folders.extend([word].into_iter().chain(words.next()));
+                    continue;
+                }
                 if !is_harmless(word) {
                     return Err("an option may name a file");
                 }
@@ -107,6 +123,7 @@ mod tests {
             "-include x.h",
             "-isystem x",
             "@file",
+            "-x c++",
             "-Wp,-Ix",
             "-I a\\ b",
             "-I=x",
@@ -118,6 +135,7 @@ mod tests {
             assert!(Options::parse(options).is_err(), "{options}");
         }
         assert!(Options::parse("-w -O2 -DA=\"a - b\" -cl-mad-enable").is_ok());
+        assert!(Options::parse("-x spir -spir-std=1.2 -ze-opt-large-register-file").is_ok());
         assert!(
             Options::parse("-DNAME=\\\"text\\\" -I x")
                 .unwrap()

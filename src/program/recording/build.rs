@@ -120,6 +120,13 @@ impl Recorded {
         Self { step: Step::Link { units, options: text_of(options) }, seconds: 0.0, whole: false, files }
     }
 
+    /// Whether it should replace an earlier record of the same step. That one may have been timed
+    /// on a cache hit, or made by a program that never asks for binaries.
+    pub fn tells_more_than(&self, earlier: &Self) -> bool {
+        const NOISE: f64 = 0.1;
+        self.whole && !earlier.whole || self.seconds > 2.0 * earlier.seconds + NOISE
+    }
+
     /// SPIR-V has none.
     pub fn units(&self) -> &[Unit] {
         match &self.step {

@@ -106,9 +106,18 @@ impl Pipeline {
 
 /// The options, with their folders moved under `root`. Those that might make the driver write a file are refused.
 fn checked(options: &str, root: Option<&Path>) -> Result<CString> {
-    let options =
-        with_folders_under(options, root.and_then(Path::to_str).unwrap_or_default()).map_err(unsupported)?;
+    check_text(options)?;
+    let options = with_folders_under(options, root.and_then(Path::to_str).unwrap_or_default())
+        .map_err(|why| unsupported(format_args!("{why} (its options are {options:?})")))?;
     CString::new(options).map_err(|_| unsupported("its options hold a NUL"))
+}
+
+/// A recording holds text, so other bytes in a name or an option were replaced when it was made.
+fn check_text(text: &str) -> Result<()> {
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(unsupported(format_args!("{text:?} was not UTF-8 when it was recorded")));
+    }
+    Ok(())
 }
 
 /// A unit whose headers are on disk.
@@ -128,9 +137,15 @@ impl Placed {
             path.metadata().is_ok_and(|found| found.is_file() && found.len() == bytes.len() as u64)
                 && std::fs::read(path).is_ok_and(|found| found == bytes)
         };
-        let is_in_place = unit.folder.is_dir() && unit.headers.iter().all(is_unchanged);
-        let folder =
-            if is_in_place { unit.folder.clone() } else { lay_out(build, unit, root).map_err(unwritable)? };
+        let can_enter = std::env::set_current_dir(&unit.folder).is_ok();
+        let is_in_place = unit.headers.iter().all(is_unchanged);
+        unit.headers.iter().try_for_each(|(path, _)| check_text(&path.to_string_lossy()))?;
+        // The working folder may be gone although the headers, with their absolute paths, are not.
+        let folder = if is_in_place && can_enter {
+            unit.folder.clone()
+        } else {
+            lay_out(build, unit, root).map_err(unwritable)?
+        };
         std::env::set_current_dir(&folder).map_err(unwritable)?;
 
         // The key has the text as this driver gives it back.
@@ -139,6 +154,7 @@ impl Placed {
         };
         let mut headers: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
         for (name, file) in &unit.given {
+            check_text(name)?;
             // Drivers write these to disk, under their names.
             if !Path::new(name)
                 .components()

@@ -141,6 +141,7 @@ pub unsafe fn clLinkProgram(
         !objects.is_empty() && objects.iter().all(has_all) && !words(call).contains(&"-create-library")
     };
     let Some(call) = call.filter(makes_executable) else {
+        setup::warn_if_recording();
         if let Err(error) = catch_up() {
             setup::report(start, Ending::Failed(error.to_string()), Vec::new());
             // SAFETY: as above.
@@ -220,6 +221,8 @@ pub unsafe fn clLinkProgram(
         setup::record_spirv(start, &modules, options);
     } else if readings.len() == inputs.len() {
         setup::record(start, || Recorded::of_link(&readings, call.options.as_deref()));
+    } else {
+        setup::warn_if_recording();
     }
     let (front, status) = match linked.or_else(|| program::stand_in(context, &call, stage)) {
         Some(front) => (front, status),

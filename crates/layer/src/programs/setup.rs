@@ -46,11 +46,18 @@ pub fn record(start: Instant, build: impl FnOnce() -> Recorded) {
     static WRITER: Mutex<Option<Writer>> = Mutex::new(None);
     let Some(path) = std::env::var_os(unstable::RECORDING_FILE) else { return };
     let build = Recorded { seconds: start.elapsed().as_secs_f64(), ..build() };
-    if let Err(cause) = lock(&WRITER).get_or_insert_default().add(path.as_ref(), &build) {
+    if let Err(cause) = lock(&WRITER).get_or_insert_default().add(path.as_ref(), build) {
         log::warn!(
             "a build is missing from the recording, because {} cannot be written: {cause}",
             path.display()
         );
+    }
+}
+
+/// For a link that only the driver can make.
+pub fn warn_if_recording() {
+    if std::env::var_os(unstable::RECORDING_FILE).is_some() {
+        log::warn!("a link is left out of the recording, because only the driver can make it");
     }
 }
 

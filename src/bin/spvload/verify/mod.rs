@@ -48,12 +48,16 @@ pub fn run(args: &VerifyArgs, out: &mut Output) -> Result<Status, Fatal> {
         cores: Default::default(),
     };
     let (mut left, builds) = pool.run(|submit| {
-        let mut left =
-            inputs::for_each_finding(&args.inputs.paths, args.options.as_deref(), &mut |source, found| {
-                if let Some((index, work)) = survey.add(source.clone(), found) {
-                    submit(index, source, work);
-                }
-            });
+        let from_settings =
+            Some(&spvload::unstable::pipeline(&loader).settings.options).filter(|it| !it.is_empty());
+        let options = args.options.as_ref().or(from_settings).map(String::as_str);
+        let mut left = inputs::for_each_finding(&args.inputs.paths, options, &mut |source, found| {
+            if let Some((index, work)) = survey.add(source.clone(), found) {
+                submit(index, source, work);
+            }
+        });
+        // A recorded build has all that its program linked in, so `--link` must not mend it.
+        survey.libraries.clear();
         let mut replays: Vec<(usize, String, Work)> = Vec::new();
         for (source, build) in std::mem::take(&mut left.builds) {
             let added = match build.linked().transpose() {
