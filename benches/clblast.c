@@ -1,5 +1,6 @@
 // An application that knows nothing of spvload. It calls 16 of CLBlast's routines in two
-// precisions, each of which builds a program at its first call.
+// precisions, each of which builds a program at its first call. With any argument, it has CLBlast
+// build the programs of all its routines instead.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <clblast_c.h>
 #include <stdio.h>
@@ -35,13 +36,14 @@ static cl_mem zeros(cl_context context) {
   return clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof values, values, NULL);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
   cl_platform_id platform;
   cl_device_id device;
   if (clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL)) {
     fputs("there is no OpenCL device\n", stderr);
     return 1;
   }
+  if (count > 1) return CLBlastFillCache(device) != CLBlastSuccess;
   cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
   cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
   cl_mem x = zeros(context), y = zeros(context), a = zeros(context);

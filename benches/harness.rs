@@ -83,11 +83,15 @@ pub fn time(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     work().map(|()| start.elapsed().as_secs_f64())
 }
 
-/// Each contender's median. They take turns, and each round starts with another.
+/// Each contender's median. They take turns in changing orders, since a run is affected by the one before it.
 pub fn medians<const N: usize>(rounds: usize, mut run: impl FnMut(usize) -> Result<f64>) -> Result<[f64; N]> {
     let mut samples: [Vec<f64>; N] = std::array::from_fn(|_| Vec::new());
     for round in 0..rounds {
-        for contender in (0..N).map(|turn| (round + turn) % N) {
+        let mut order: [usize; N] = std::array::from_fn(|turn| (round / 2 + turn) % N);
+        if round % 2 == 1 {
+            order.reverse();
+        }
+        for contender in order {
             samples[contender].push(run(contender)?);
         }
     }

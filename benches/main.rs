@@ -16,8 +16,9 @@ use harness::{Bench, Result};
 
 type Group = fn(&Bench) -> Result<()>;
 
-const GROUPS: [(&str, Group); 16] = [
+const GROUPS: [(&str, Group); 17] = [
     ("application", application::clblast),
+    ("all-routines", application::all_routines),
     ("first-kernel", start::first_kernel),
     ("rebuild", start::rebuild),
     ("parallel", parallel::small_kernels),

@@ -37,7 +37,7 @@ pub fn real_module(bench: &Bench) -> Result<()> {
     let binary = bench.folder.join("lookback.bin").to_string_lossy().into_owned();
     bench.child::<0>("Intel", &["save-binary", &module, &binary])?;
     let warm = |mode: &str| {
-        medians(31, |contender| match contender {
+        medians(61, |contender| match contender {
             0 => bench.seconds("Intel", &["all", mode, &module]),
             _ => bench.seconds("Intel", &["raw-any", &binary]),
         })
@@ -76,7 +76,7 @@ pub fn auto_never_loses(bench: &Bench) -> Result<()> {
         let name = module.rsplit('/').next().unwrap_or_default();
         at_most(
             &format!("`{name}`, among the three worst in that run"),
-            cold(module, 21)?,
+            cold(module, 61)?,
             1.05,
             ", `module`",
         );

@@ -95,7 +95,7 @@ pub fn warm(bench: &Bench) -> Result<()> {
         bench.forget()?;
         output_of(bench.command(SPVLOAD, driver).args(["verify", &module]))?;
         let binary = bench.binaries(driver, std::iter::once(std::fs::read(&module)?))?.remove(0);
-        let times = medians(31, |contender| match contender {
+        let times = medians(101, |contender| match contender {
             0 => bench.seconds(driver, &["all", "module", &module]),
             1 => bench.seconds(driver, &["raw-all", "100", &binary]),
             _ => bench.pyopencl(driver, &["all", &binary]),

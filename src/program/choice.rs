@@ -6,7 +6,7 @@ use super::outline::Cut;
 use super::pipeline::Pipeline;
 use super::plan::{Code, Plan, Planner};
 use super::prepared::{Caller, Prepared};
-use super::programs::Programs;
+use super::programs::{Programs, UNOPTIMISED};
 use super::quirks::Policy;
 use super::settings::BuildMode;
 use super::target::Target;
@@ -107,7 +107,12 @@ fn whole_or_parts(planner: Planner<'_>, usage: Use, make: impl Fn(Plan) -> Progr
     }
     let gains =
         |code: &Code| code.adapted.gains_from_parts(&parts.plan.outline.parts, planner.settings.jobs());
-    if planner.settings.mode != Some(BuildMode::Auto) || !parts.plan.code(planner).is_ok_and(gains) {
+    // Without its optimiser a driver is so fast that parts cost more than they save.
+    let is_optimised = !has_option(&whole.plan, UNOPTIMISED);
+    if planner.settings.mode != Some(BuildMode::Auto)
+        || !is_optimised
+        || !parts.plan.code(planner).is_ok_and(gains)
+    {
         return Ok(whole);
     }
     if matches!(usage, Use::MaybeBinary(is_likely) if is_likely()) {
@@ -132,5 +137,9 @@ fn must_be_whole(plan: &Plan) -> bool {
         }
     };
     // Parts have no debug information.
-    has_variables_at_stake || plan.options.split_whitespace().any(|option| option == "-g")
+    has_variables_at_stake || has_option(plan, "-g")
+}
+
+fn has_option(plan: &Plan, wanted: &str) -> bool {
+    plan.options.split_whitespace().any(|option| option == wanted)
 }

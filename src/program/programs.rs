@@ -23,7 +23,7 @@ use crate::error::{Cause, Diagnosis, Error, ErrorKind, Result};
 use crate::spirv::Spirv;
 use crate::text::{display_name, escape};
 
-const UNOPTIMISED: &str = "-cl-opt-disable";
+pub(super) const UNOPTIMISED: &str = "-cl-opt-disable";
 const LONG_BUILD: Duration = Duration::from_secs(10);
 /// Fewer slices than this are built before a worker has started.
 pub const SLICES_FOR_WORKERS: usize = 8;

@@ -132,6 +132,7 @@ fn on_intel_auto_builds_parts_only_where_they_pay_and_takes_what_the_cache_has()
         assert_eq!(counts(rig, Loader::builder().build_mode(BuildMode::Module), large(2)), (1, 0));
 
         assert_eq!(counts(rig, auto(4).build_options("-g"), large(2)), (1, 0));
+        assert_eq!(counts(rig, auto(4).build_options("-cl-opt-disable"), large(2)), (1, 0));
         assert!(counts(rig, auto(4).worker("/no/worker"), large(4)).0 > 0);
         assert_eq!(rig.warnings(), [""; 0]);
     });
