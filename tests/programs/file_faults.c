@@ -43,7 +43,7 @@ ssize_t write(int descriptor, const void *bytes, size_t size) {
     return REAL(write)(descriptor, bytes, size);
 }
 
-ssize_t read(int descriptor, void *bytes, size_t size) {
+ssize_t pread64(int descriptor, void *bytes, size_t size, off64_t offset) {
     static int has_shrunk;
     struct stat found;
     if (!has_shrunk && is_our_descriptor(descriptor) && is_due("shrink") && fstat(descriptor, &found) == 0) {
@@ -51,7 +51,7 @@ ssize_t read(int descriptor, void *bytes, size_t size) {
         snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
         has_shrunk = truncate(link, found.st_size / 2) == 0;
     }
-    return REAL(read)(descriptor, bytes, size);
+    return REAL(pread64)(descriptor, bytes, size, offset);
 }
 
 int flock(int descriptor, int operation) {
