@@ -4,6 +4,7 @@
 //! compilers and settings files that it is known to open later. It leaves out paths, times, and
 //! whatever the host program loaded, so that it is the same in every program and on identical nodes.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::offset_of;
@@ -250,10 +251,14 @@ fn read_elf(file: &File, hash: &mut Sha256) -> object::Result<Vec<String>> {
         }
     }
     let Some((entries, link)) = sections.dynamic(endian, &data)? else { return Ok(Vec::new()) };
-    // Only the needed names are read, because LLVM's string table has megabytes.
+    // LLVM's string table has megabytes, so only blocks of it are read. The needed names mostly share one.
+    const BLOCK: u64 = 1024;
     let (start, size) = sections.section(link)?.file_range(endian).unwrap_or_default();
     let name_at = |offset: u64| {
-        data.read_bytes_at_until(start.saturating_add(offset)..start.saturating_add(size), 0).ok()
+        let block = offset - offset % BLOCK;
+        let bytes =
+            data.read_bytes_at(start.checked_add(block)?, size.checked_sub(block)?.min(2 * BLOCK)).ok()?;
+        Some(CStr::from_bytes_until_nul(bytes.get((offset - block) as usize..)?).ok()?.to_bytes())
     };
     let needed = entries.iter().filter(|entry| entry.d_tag(endian) == object::elf::DT_NEEDED);
     let names = needed.filter_map(|entry| name_at(entry.val(endian)));
