@@ -85,7 +85,7 @@ pub fn clblast(bench: &Bench) -> Result<()> {
     application.under_layer(&[])?;
     let [warm, warm_recorded] =
         medians(
-            61,
+            201,
             |contender| if contender == 0 { application.under_layer(&[]) } else { application.record() },
         )?;
     faster("A warm start", [warm, plain], 10.0, ", without spvload");
