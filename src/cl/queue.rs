@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
+use std::sync::Arc;
 
 use opencl3::command_queue::{CL_QUEUE_DEVICE, CL_QUEUE_REFERENCE_COUNT};
 use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
@@ -75,6 +76,22 @@ impl Queue {
         check("clEnqueueBarrierWithWaitList", unsafe {
             (self.0.api.clEnqueueBarrierWithWaitList)(self.0.raw, 1, &event.0.raw, null_mut())
         })
+    }
+
+    /// Holds back later commands until the earlier ones have ended on the device, without blocking the
+    /// caller. It goes through the host, since a driver may take a queue's own events for granted.
+    pub fn drain_before_next(&self, context: &Context) -> ClResult<()> {
+        unsafe extern "C" fn open(_: Raw, _: i32, gate: *mut c_void) {
+            // SAFETY: this is the reference that was given away below.
+            let _ = unsafe { Arc::from_raw(gate.cast::<Event>()) }.complete();
+        }
+        let (earlier, gate) = (self.marker()?, Arc::new(Event::create_user_event(context)?));
+        let data = Arc::into_raw(gate.clone());
+        // SAFETY: the reference goes to the callback, or comes back if there will be none.
+        unsafe {
+            earlier.when_complete(open, data.cast_mut().cast()).inspect_err(|_| drop(Arc::from_raw(data)))
+        }?;
+        self.wait_for(&gate)
     }
 
     pub fn finish(&self) -> ClResult<()> {

@@ -110,6 +110,25 @@ void own_streams_and_host_functions() {
   TRUE(calls == 1 && fetch(cell) == 11 && fetch(other) == 6);
 }
 
+// Without SVM the two cells share a buffer. A copy that could overtake would do so about once in 500 times.
+void copies_keep_their_order() {
+  int *cell = zeros<int>(), *other = zeros<int>(), *pinned;
+  OK(hipHostMalloc(&pinned, 4));
+  std::atomic<bool> done{false};
+  std::thread neighbour([&] {
+    while (!done) add<<<1, 1>>>(other, 1), OK(hipStreamSynchronize(0));
+  });
+  for (int sum = 0; sum < 6000;) {
+    add<<<1, 1>>>(cell, 1), sum++;
+    EQUAL(fetch(cell), sum);
+    add<<<1, 1>>>(cell, 1), sum++;
+    OK(hipMemcpyAsync(pinned, cell, 4, hipMemcpyDeviceToHost, 0)), OK(hipStreamSynchronize(0));
+    EQUAL(*pinned, sum);
+  }
+  done = true;
+  neighbour.join();
+}
+
 void idle_streams_cost_nothing() {
   int *cell = zeros<int>();
   auto calls_for_a_pair = [] {
@@ -214,6 +233,7 @@ int main(int, char **arguments) {
   alarm(120);
   CASE(everything);
   CASE(unified_memory);
+  CASE(copies_keep_their_order);
   CASE(peers);
   CASE(static_destructor);
   CASE(runtime_compiler);

@@ -360,6 +360,14 @@ fn properties_rows_pointers_and_own_streams_are_as_in_hip() {
 }
 
 #[test]
+#[ignore = "needs Mesa, clang 19 and llvm-spirv"]
+fn a_copy_waits_for_its_kernel_while_another_stream_uses_the_same_arena() {
+    for sandbox in Sandbox::without_svm() {
+        passes(&mut case(&sandbox, "host", "copies_keep_their_order", ""));
+    }
+}
+
+#[test]
 #[ignore = "needs PoCL, clang 19 and llvm-spirv"]
 fn usm_stands_in_for_system_svm() {
     for driver in ["intel", "pocl"] {

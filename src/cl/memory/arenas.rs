@@ -84,6 +84,15 @@ impl Arenas {
             .ok_or(ClError { call: "the search for an address's buffer", code: CL_INVALID_VALUE })
     }
 
+    /// Call it before each transfer. Mesa remembers only the last use of a buffer, so once another
+    /// queue has used the arena, a transfer can overtake the kernel that is ahead of it in its own.
+    fn keep_order(&self, queue: &Queue, blocking: Blocking) -> ClResult<()> {
+        match blocking {
+            Blocking::Yes => queue.finish(),
+            Blocking::No => queue.drain_before_next(&self.context),
+        }
+    }
+
     /// Takes a range from an arena that has room.
     fn take(&self, size: u64, alignment: u64, has_mirror: bool) -> Option<u64> {
         let table = &mut *lock(&self.table);
@@ -204,6 +213,7 @@ impl Memory for Arenas {
         size: usize,
         blocking: Blocking,
     ) -> ClResult<()> {
+        self.keep_order(queue, blocking)?;
         // SAFETY: the caller vouches for the host's ends, and the driver keeps a buffer for its commands.
         unsafe {
             match (to, from) {
@@ -229,17 +239,19 @@ impl Memory for Arenas {
     }
 
     unsafe fn fill(&self, queue: &Queue, to: u64, byte: u8, size: usize) -> ClResult<()> {
+        self.keep_order(queue, Blocking::No)?;
         queue.fill_buffer(self.arena_of(to)?.place(to), byte, size)
     }
 
     unsafe fn map(&self, queue: &Queue, start: u64, size: usize) -> ClResult<()> {
         let arena = self.arena_of(start)?;
+        self.keep_order(queue, Blocking::Yes)?;
         match arena.view {
             // SAFETY: the caller vouches for the allocation, whose mirror is open.
             HostView::Reserved(_) => unsafe {
                 queue.read(arena.place(start), start as *mut u8, size, Blocking::Yes)
             },
-            HostView::TheBuffer => queue.finish(),
+            HostView::TheBuffer => Ok(()),
         }
     }
 
