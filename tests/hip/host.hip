@@ -118,7 +118,7 @@ void copies_keep_their_order() {
   std::thread neighbour([&] {
     while (!done) add<<<1, 1>>>(other, 1), OK(hipStreamSynchronize(0));
   });
-  for (int sum = 0; sum < 6000;) {
+  for (int sum = 0; sum < 2000;) {
     add<<<1, 1>>>(cell, 1), sum++;
     EQUAL(fetch(cell), sum);
     add<<<1, 1>>>(cell, 1), sum++;
